@@ -1,0 +1,1 @@
+"""The `ogive` command, which wires the other packages together."""

@@ -1,0 +1,26 @@
+"""Ogive's engine: a plain library that takes responses to a calibration and a report."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from ogive_engine.calibration import calibrate
+    from ogive_engine.data.responses import Responses
+    from ogive_engine.errors import InputError
+    from ogive_engine.score.scorer import Scorer
+
+__all__ = ["InputError", "Responses", "Scorer", "calibrate"]
+
+_HOMES = {
+    "InputError": "errors",
+    "Responses": "data.responses",
+    "Scorer": "score.scorer",
+    "calibrate": "calibration",
+}
+
+
+def __getattr__(name: str) -> Any:
+    # On demand, so that a process that only needs the schema or the reader never loads numba.
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -1,0 +1,79 @@
+"""Compiles kernels, and runs them on threads."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
+from functools import cache
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+import scipy.linalg  # noqa: F401  (loads scipy's BLAS, so that `quiet_blas` finds it)
+from threadpoolctl import ThreadpoolController
+
+from ogive_engine.arrays import Ints
+
+F = TypeVar("F", bound=Callable[..., Any])
+T = TypeVar("T")
+R = TypeVar("R")
+
+# Sums may be reordered, so that they vectorise; NaN and infinity keep their meaning.
+_OPTIONS = {
+    "nogil": True,
+    "cache": True,
+    "error_model": "numpy",
+    "fastmath": {"reassoc", "contract", "nsz", "arcp"},
+}
+
+
+def kernel(function: F) -> F:
+    """Compiles a function that does only arithmetic on arrays. It releases the GIL."""
+    return cast(F, numba.njit(**_OPTIONS)(function))
+
+
+def inline(function: F) -> F:
+    """Compiles a helper of kernels, to be merged into their loops."""
+    return cast(F, numba.njit(forceinline=True, **_OPTIONS)(function))
+
+
+def thread_count() -> int:
+    """`OGIVE_THREADS`, else the cores that this process may use."""
+    return int(os.environ.get("OGIVE_THREADS") or numba.config.NUMBA_DEFAULT_NUM_THREADS)
+
+
+@cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    # One per process: a forked child inherits the pool but not its threads.
+    return ThreadPoolExecutor(thread_count(), thread_name_prefix="ogive-kernel")
+
+
+def in_parallel(work: Callable[[T], R], chunks: Sequence[T]) -> Iterator[R]:
+    """Does `work` on each chunk, and yields the results in order. Calls must not nest."""
+    if len(chunks) < 2 or thread_count() < 2:
+        return map(work, chunks)
+    return _pool(os.getpid()).map(work, chunks)
+
+
+def split_evenly(start: Ints, least: int, most: int = 8) -> list[tuple[int, int]]:
+    """Cuts the rows with these offsets into ranges of equal work, at least `least` each.
+
+    The cuts depend on the data alone, so sums come out the same for any number of threads.
+    """
+    n_rows, work = len(start) - 1, int(start[-1] - start[0])
+    n_chunks = min(most, work // least)
+    if n_chunks < 2:
+        return [(0, n_rows)]
+    n_chunks = 1 << (n_chunks.bit_length() - 1)
+    cuts = np.searchsorted(start, start[0] + work * np.arange(1, n_chunks) // n_chunks).tolist()
+    return list(zip([0, *cuts], [*cuts, n_rows], strict=True))
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
+
+
+def quiet_blas() -> AbstractContextManager[object]:
+    """Keeps BLAS on one thread: its spinning threads would take the kernels' cores."""
+    return cast(AbstractContextManager[object], _blas().limit(limits=1))

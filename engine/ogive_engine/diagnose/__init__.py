@@ -1,0 +1,1 @@
+"""Evidence of whether the model fits."""

@@ -1,0 +1,1 @@
+"""Estimates item parameters and their standard errors."""

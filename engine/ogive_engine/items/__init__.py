@@ -1,0 +1,1 @@
+"""Item models: their curves, parameters, constraints and priors."""

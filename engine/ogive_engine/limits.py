@@ -1,0 +1,10 @@
+"""The largest problems that the engine accepts."""
+
+MAX_PERSONS = 10_000_000
+MAX_ITEMS = 200_000
+MAX_SCORE = 100
+MAX_CATEGORIES = 32
+MAX_GROUPS = 500
+MAX_CLASSES = 12
+MAX_DIMENSIONS = 20
+MAX_ID_LENGTH = 1_000

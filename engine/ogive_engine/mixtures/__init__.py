@@ -1,0 +1,1 @@
+"""Latent classes, logistic mixtures and the modality of mixed item curves."""

@@ -1,0 +1,1 @@
+"""Reads files and inline data into a `Dataset`."""

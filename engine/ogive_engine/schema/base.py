@@ -1,0 +1,43 @@
+"""What all options and all results share."""
+
+import polars as pl
+from pydantic import BaseModel, ConfigDict, Field, InstanceOf
+from pydantic.json_schema import SkipJsonSchema
+
+
+class Options(BaseModel):
+    """Input. A misspelt name is refused, since ignoring it would give a different analysis."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class Record(BaseModel):
+    """Output."""
+
+    model_config = ConfigDict(frozen=True)
+
+
+class Notice(Record):
+    """Something that the reader of a result should know."""
+
+    code: str
+    message: str
+    items: list[str] = Field(default_factory=list)
+
+
+class Fit(Record):
+    """What every fitted model reports."""
+
+    converged: bool
+    iterations: int
+    log_likelihood: float = Field(description="The method's own, without priors.")
+    n_parameters: int
+    aic: float
+    bic: float
+    n_persons: int
+    warnings: list[Notice] = Field(default_factory=list)
+    # A row per submitted person: `id`, `status`, then the model's own columns. A frame, because a
+    # million models would take seconds and gigabytes. None under `diagnostics="none"`.
+    persons: SkipJsonSchema[InstanceOf[pl.DataFrame] | None] = Field(
+        default=None, exclude=True, repr=False
+    )

@@ -1,0 +1,103 @@
+"""The one-population item response models, and their options."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from ogive_engine.limits import MAX_CATEGORIES, MAX_SCORE
+from ogive_engine.schema.base import Options
+
+Location = Annotated[float, Field(ge=-1_000, le=1_000)]
+Spread = Annotated[float, Field(ge=1e-3, le=1_000)]
+Score = Annotated[int, Field(ge=0, le=MAX_SCORE)]
+Design = Literal["fixed", "adaptive"]
+
+
+class Anchor(Options):
+    """The parameters of one item that are held fixed."""
+
+    discrimination: Annotated[float, Field(ge=-50, le=50)] | None = None
+    difficulty: Location | None = Field(None, description="For ordered items, their mean.")
+    thresholds: list[Location] | None = Field(None, min_length=1, max_length=MAX_CATEGORIES - 1)
+    guessing: Annotated[float, Field(ge=0, lt=1)] | None = None
+    upper: Annotated[float, Field(gt=0, le=1)] | None = None
+    categories: list[Score] | None = Field(
+        None,
+        min_length=2,
+        max_length=MAX_CATEGORIES,
+        description="The scores that `thresholds` lie between, if the data may not show them all.",
+    )
+
+
+class NormalPrior(Options):
+    mean: Location
+    sd: Spread
+
+
+class LogNormalPrior(Options):
+    meanlog: Annotated[float, Field(ge=-3, le=3)]
+    sdlog: Spread
+
+
+class BetaPrior(Options):
+    """A beta density on the parameter itself."""
+
+    alpha: float = Field(ge=1, le=1e6)
+    beta: float = Field(ge=1, le=1e6)
+
+
+class Priors(Options):
+    """All the priors to use; a parameter that is not listed has none."""
+
+    discrimination: NormalPrior | LogNormalPrior | None = None
+    difficulty: NormalPrior | None = Field(None, description="On each threshold, too.")
+    intercept: NormalPrior | None = None
+    guessing: BetaPrior | None = None
+    upper: BetaPrior | None = None
+
+
+class ItemModelOptions(Options):
+    """The options that every one-population model takes."""
+
+    design: Design | None = Field(
+        None, description="`adaptive` if earlier answers chose later items. Left out: detected."
+    )
+    populations: Literal["auto", "one", "booklets"] = "auto"
+    reference_group: str | None = Field(None, description="The group that sets the scale.")
+    anchors: dict[str, Anchor] = Field(default_factory=dict)
+    priors: Literal["auto", "none"] | Priors = "auto"
+    max_score: Score | None = Field(
+        None, description="The highest real score, where it looks like a code for 'missing'."
+    )
+    max_iterations: int = Field(1_000, ge=1, le=100_000)
+
+
+class RaschModel(ItemModelOptions):
+    """Slope 1: the Rasch, partial credit and rating scale models."""
+
+    type: Literal["rasch", "pcm", "rsm"]
+    method: Literal["cml", "jml", "mml"] | None = Field(
+        None, description="Left out: `cml` for a fixed design, `mml` for an adaptive one."
+    )
+    bias_correction: bool = Field(True, description="Multiplies JML estimates by (k − 1)/k.")
+    origin: Literal["items", "persons", "anchors"] | None = Field(
+        None, description="What sets 0 on the scale. Left out: anchors if any, else the items."
+    )
+
+
+class BinaryModel(ItemModelOptions):
+    """Right or wrong answers, with one to four parameters per item."""
+
+    type: Literal["1pl", "2pl", "3pl", "4pl"]
+    link: Literal["logit", "probit"] = "logit"
+    method: Literal["mml", "mcem"] = "mml"
+
+
+class OrderedModel(ItemModelOptions):
+    """Ordered scores with a slope per item: generalised partial credit or graded response."""
+
+    type: Literal["gpcm", "grm"]
+    method: Literal["mml", "mcem"] = "mml"
+
+
+ItemModel = RaschModel | BinaryModel | OrderedModel

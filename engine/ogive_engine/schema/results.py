@@ -1,0 +1,108 @@
+"""The result of a one-population calibration."""
+
+from typing import Literal
+
+import polars as pl
+from pydantic import Field, InstanceOf
+from pydantic.json_schema import SkipJsonSchema
+
+from ogive_engine.schema.base import Fit, Record
+from ogive_engine.schema.diagnostics import ItemDiagnostics, ModelDiagnostics
+from ogive_engine.schema.models import ItemModel
+
+Scoring = Literal["eap", "wle", "map", "ml"]
+ItemStatus = Literal[
+    "estimated",
+    "shrunk",
+    "anchored",
+    "unbounded",
+    "no_responses",
+    "all_highest",
+    "all_lowest",
+    "uninformative",
+    "excluded",
+]
+PersonStatus = Literal["estimated", "no_responses", "all_highest", "all_lowest", "excluded"]
+
+
+class StandardErrors(Record):
+    """Null where a parameter is fixed or not part of the model."""
+
+    discrimination: float | None = None
+    difficulty: float | None = None
+    intercept: float | None = None
+    thresholds: list[float | None] | None = None
+    guessing: float | None = None
+    upper: float | None = None
+
+
+class ItemEstimate(Record):
+    id: str
+    status: ItemStatus
+    n: int = Field(description="How many persons answered the item.")
+    discrimination: float | None = None
+    difficulty: float | None = Field(None, description="For ordered items, the mean threshold.")
+    intercept: float | None = Field(None, description="−discrimination · difficulty.")
+    thresholds: list[float] | None = None
+    categories: list[int] | None = Field(
+        None, description="For ordered items, the submitted score of category 0, 1, …"
+    )
+    guessing: float | None = None
+    upper: float | None = None
+    se: StandardErrors | None = None
+
+
+class Item(ItemDiagnostics, ItemEstimate):
+    """An item's parameters and the evidence of its fit."""
+
+
+class Population(Record):
+    group: str | None
+    n: int
+    mean: float
+    sd: float
+    se_mean: float | None = None
+    se_sd: float | None = None
+
+
+class ScoreRow(Record):
+    """The ability that a raw score on all the estimated items stands for."""
+
+    raw_score: int
+    ability: float | None
+    se: float | None
+
+
+class InformationPoint(Record):
+    ability: float
+    information: float
+
+
+class Precision(Record):
+    """How well the test measures."""
+
+    reliability: float | None
+    separation: float | None
+    information: list[InformationPoint] = Field(
+        description="Test information of the items that an average person answered."
+    )
+
+
+class Calibration(ModelDiagnostics, Fit):
+    model: ItemModel = Field(discriminator="type", description="With each default resolved.")
+    scoring: Scoring
+    n_responses: int
+    items: list[Item]
+    populations: list[Population]
+    standard_errors: Literal["full", "blockwise", "sandwich", "blockwise-sandwich"] | None = Field(
+        None, description="How the observed information was inverted."
+    )
+    monte_carlo_error: float | None = Field(
+        None, description="After MCEM, the largest of any slope, intercept or asymptote."
+    )
+    precision: Precision | None = None
+    score_table: list[ScoreRow] | None = None
+    # Observed against expected mean scores: `item`, `ability`, `n`, `observed`, `expected`.
+    curves: SkipJsonSchema[InstanceOf[pl.DataFrame] | None] = Field(
+        default=None, exclude=True, repr=False
+    )

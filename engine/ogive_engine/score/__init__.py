@@ -1,0 +1,1 @@
+"""Estimates abilities, given the items."""

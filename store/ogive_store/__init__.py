@@ -1,0 +1,1 @@
+"""The tables, and every change of state of datasets, jobs, banks and keys."""

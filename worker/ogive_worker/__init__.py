@@ -1,0 +1,1 @@
+"""Runs jobs, in embedded processes or under Celery."""
