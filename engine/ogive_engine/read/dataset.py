@@ -2,22 +2,54 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
+import numpy as np
 import polars as pl
+from pydantic import Field
 
+from ogive_engine.arrays import Floats, Mask
+from ogive_engine.errors import InputError, name_some
+from ogive_engine.limits import MAX_DIMENSIONS
+from ogive_engine.read.options import Layout
 from ogive_engine.schema.base import Notice, Record
 
 if TYPE_CHECKING:
     from ogive_engine.data.responses import Responses
 
+Format = Literal["csv", "xlsx", "parquet", "jsonl", "inline"]
+Role = Literal["person", "item", "score", "time", "event_id", "group", "weight", "count"]
+
+
+class LeftOut(Record):
+    column: str
+    reason: str
+
 
 class DatasetSummary(Record):
-    layout: Literal["wide", "long"]
+    """What was read as what. It names rows, never persons, so it outlives an erasure."""
+
+    layout: Layout
     n_persons: int
     n_items: int
-    n_responses: int
+    n_responses: int = Field(description="Without the repeats.")
     warnings: list[Notice]
+    format: Format = "inline"
+    platform: Literal["moodle", "canvas"] | None = None
+    sheet: str | None = None
+    header_row: int | None = None
+    columns: dict[Role, str] = Field({}, description="The column that was read in each role.")
+    left_out: list[LeftOut] = Field([], description="The first 100 columns that were not read.")
+    first_items: list[str] = Field([], description="The first 100 item ids.")
+    n_repeats: int = Field(0, description="Further answers of a person to one item.")
+    max_value: float | None = Field(None, description="Above 1, a binary model does not apply.")
+
+
+class Observations(NamedTuple):
+    values: Floats  # (n_persons, n_columns): NaN in a gap, and all along an excluded person's row
+    person_ids: pl.Series
+    columns: list[str]  # without the excluded ones
+    excluded: Mask  # (n_persons,)
 
 
 @dataclass(frozen=True)
@@ -25,9 +57,15 @@ class Dataset:
     """Three frames that can be stored as they are; `cells` points into the other two by row.
 
     persons: `id` (text), in order of first appearance; optionally `group`, `weight`, `count`.
-    items:   `id` (text), in order of first appearance; optionally `key`.
-    cells:   `person`, `item` (UInt32) and `value` (any numeric type), one row per response that
-             counts; optionally `time`, `event_id`, `choice`.
+    items:   `id` (text), in order of first appearance; optionally `key` (text, null for an item
+             that came scored).
+    cells:   `person`, `item` (UInt32) and `value` (UInt8 or Float64), one row for every attempt,
+             in the order submitted. Optionally:
+             `repeat`    true for an attempt that does not count; `counted` leaves those out
+             `time`      UTC, in microseconds; may be null
+             `event_id`  text; may be null
+             `choice`    the answer that `key` scored, as text; null for a blank
+             `row`       the place in the file or list, kept if some value is neither 0 nor 1
     """
 
     summary: DatasetSummary
@@ -35,18 +73,70 @@ class Dataset:
     items: pl.DataFrame
     cells: pl.DataFrame
 
+    def counted(self, *columns: str) -> pl.DataFrame:
+        """These columns of the cells that count: at most one per person and item."""
+        cells = self.cells[list(columns)]
+        return cells.filter(~self.cells["repeat"]) if "repeat" in self.cells else cells
+
     def responses(
         self, exclude_items: Collection[str] = (), exclude_persons: Collection[str] = ()
     ) -> "Responses":
         from ogive_engine.data.responses import Responses
 
+        person, item, value = self.counted("person", "item", "value")
         return Responses.from_indices(
-            self.cells["person"].to_numpy(),
-            self.cells["item"].to_numpy(),
-            self.cells["value"].to_numpy(),
+            person.to_numpy(),
+            item.to_numpy(),
+            value.to_numpy(),
             person_ids=self.persons["id"],
             item_ids=self.items["id"].to_list(),
             exclude_items=exclude_items,
             exclude_persons=exclude_persons,
+            locate=self.locate,
             **{name: self.persons[name] for name in self.persons.columns if name != "id"},
         )
+
+    def observations(
+        self, exclude_items: Collection[str] = (), exclude_persons: Collection[str] = ()
+    ) -> Observations:
+        """The values as a table of real numbers, for models of measurements."""
+        kept = ~_among(self.items["id"], exclude_items, "exclude_items")
+        excluded = _among(self.persons["id"], exclude_persons, "exclude_persons")
+        if kept.sum() > MAX_DIMENSIONS:
+            raise InputError(
+                "too_many_dimensions",
+                f"The data have {kept.sum():,} columns of numbers, and the limit is "
+                f"{MAX_DIMENSIONS}. Leave some out with `exclude_items`.",
+            )
+        person, item, value = (c.to_numpy() for c in self.counted("person", "item", "value"))
+        used = kept[item] & ~excluded[person]
+        values = np.full((len(excluded), kept.sum()), np.nan)
+        values[person[used], (np.cumsum(kept) - 1)[item[used]]] = value[used]
+        columns = self.items["id"].filter(kept).to_list()
+        return Observations(values, self.persons["id"], columns, excluded)
+
+    def locate(self, person: int, item: int) -> str:
+        """Words the place of a response as its sender would look for it."""
+        person_id, item_id = self.persons["id"][int(person)], self.items["id"][int(item)]
+        whose = f"person {person_id!r}, item {item_id!r}"
+        if "row" not in self.cells:
+            return whose
+        cells = self.counted("person", "item", "row")
+        row = cells.filter(person=int(person), item=int(item))["row"].first()
+        match self.summary.format, self.summary.layout:
+            case "inline", "long":
+                return f"records[{row!r}] ({whose})"
+            case "inline", "wide":
+                return f"responses[{row!r}][{item}] ({whose})"
+            case _, "long":
+                return f"column {self.summary.columns['score']!r}, row {row!r} (item {item_id!r})"
+        return f"column {item_id!r}, row {row!r}"
+
+
+def _among(ids: pl.Series, chosen: Collection[str], option: str) -> Mask:
+    mask = ids.is_in(pl.Series(list(chosen), dtype=pl.String).implode())
+    if unknown := sorted(set(chosen) - set(ids.filter(mask))):
+        raise InputError(
+            "unknown_id", f"`{option}` names {name_some(unknown)}, which the data do not have."
+        )
+    return mask.to_numpy()

@@ -1,0 +1,75 @@
+"""How a file is to be read. Every field is optional: each settles one thing that a file leaves open."""
+
+import io
+import json
+from typing import Annotated, Any, Literal
+
+from pydantic import ConfigDict, Field, field_validator
+
+from ogive_engine.limits import MAX_ID_LENGTH, MAX_ITEMS
+from ogive_engine.schema.base import Options
+
+Name = Annotated[str, Field(max_length=MAX_ID_LENGTH)]
+Layout = Literal["wide", "long"]
+Repeats = Literal["first", "last"]
+Blanks = Literal["missing", "wrong"]
+
+
+class ReadOptions(Options):
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    person: Name | None = Field(None, description="The column of person ids.")
+    item: Name | None = Field(None, description="In a long table, the column of item ids.")
+    score: Name | None = Field(None, description="In a long table, the column of scores.")
+    time: Name | None = Field(None, description="The column that orders repeated answers.")
+    event_id: Name | None = Field(None, description="In a long table, the column of row ids.")
+    group: Name | None = Field(None, description="The column of each person's group.")
+    weight: Name | None = Field(None, description="The column of sampling weights.")
+    count: Name | None = Field(None, description="The column of how many persons a row stands for.")
+    ignore: list[Name] = Field([], max_length=MAX_ITEMS, description="Columns to leave out.")
+    include: list[Name] = Field(
+        [], max_length=MAX_ITEMS, description="Columns that are items, whatever they look like."
+    )
+    missing: list[Name] = Field([], max_length=100, description="Codes for 'not observed'.")
+    blanks: Blanks = Field("missing", description="`wrong` scores blank and `NA` cells as 0.")
+    key: dict[Name, Name] = Field(
+        {}, max_length=MAX_ITEMS, description="Each item's right answer, as a JSON object."
+    )
+    repeats: Repeats = Field(
+        "first", description="Which of a person's answers to one item counts: by time, else by row."
+    )
+    layout: Layout | None = Field(
+        None, description="`wide`: a column per item. `long`: a row per response."
+    )
+    header: int | None = Field(
+        None, ge=0, le=100, description="The row of the column names, or 0 if there is none."
+    )
+    sheet: Name | None = Field(None, description="The name of a workbook's sheet.")
+    separator: Literal[",", ";", "tab", "|", "space"] | None = None
+    decimal: Literal[".", ","] | None = Field(None, description="The decimal mark in `1,234`.")
+    dates: Literal["day-first", "month-first"] | None = Field(
+        None, description="How to read `01/02/2024`."
+    )
+    encoding: Name = Field("utf-8", description="Of a text file, such as `cp1252` or `utf-16`.")
+
+    @field_validator("ignore", "include", "missing", mode="before")
+    @classmethod
+    def _one_or_several(cls, value: Any) -> Any:
+        return [value] if isinstance(value, str | int | float) else value
+
+    @field_validator("key", mode="before")
+    @classmethod
+    def _from_form_field(cls, value: Any) -> Any:
+        try:
+            return json.loads(value) if isinstance(value, str) else value
+        except (ValueError, RecursionError):
+            raise ValueError('must be a JSON object such as {"q1": "B", "q2": "D"}') from None
+
+    @field_validator("encoding")
+    @classmethod
+    def _is_an_encoding(cls, value: str) -> str:
+        try:
+            io.TextIOWrapper(io.BytesIO(), encoding=value)
+        except LookupError:
+            raise ValueError("must name a text encoding, such as cp1252 or utf-16") from None
+        return value
