@@ -12,7 +12,6 @@ from pydantic import (
     AfterValidator,
     BeforeValidator,
     ConfigDict,
-    FailFast,
     Field,
     StringConstraints,
     model_validator,
@@ -31,6 +30,8 @@ from ogive_engine.schema.base import Options
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 MICROSECOND = timedelta(microseconds=1)
+# One error a list is enough: a hundred thousand would take seconds to build and megabytes to send.
+_FIRST_ERROR = Field(fail_fast=True)
 
 
 def _as_text(value: Any) -> Any:
@@ -45,8 +46,8 @@ def _as_text(value: Any) -> Any:
 _Text = Annotated[str, StringConstraints(min_length=1, max_length=MAX_ID_LENGTH)]
 Id = Annotated[_Text, BeforeValidator(_as_text, json_schema_input_type=_Text | float)]
 Time = Annotated[datetime, AfterValidator(lambda t: t if t.tzinfo else t.replace(tzinfo=UTC))]
-Matrix = Annotated[list[Annotated[list[float | None], FailFast()]], FailFast()]
-Ids = Annotated[list[Id], FailFast()]
+Matrix = Annotated[list[Annotated[list[float | None], _FIRST_ERROR]], _FIRST_ERROR]
+Ids = Annotated[list[Id], _FIRST_ERROR]
 
 
 # A dict, because a model apiece would triple the time that a batch takes to parse.
@@ -61,7 +62,7 @@ class ResponseRecord(TypedDict):
     event_id: NotRequired[Id | None]
 
 
-Records = Annotated[list[ResponseRecord], FailFast(), Field(min_length=1)]
+Records = Annotated[list[ResponseRecord], _FIRST_ERROR, Field(min_length=1)]
 
 
 class InlineData(Options):
