@@ -34,8 +34,6 @@ def assemble(
     if n_repeats:
         cells = cells | {"repeat": repeat}
         warnings = [*warnings, _repeats_notice(n_repeats, rule, timed="time" in cells)]
-    if is_binary(value):
-        cells = {name: column for name, column in cells.items() if name != "row"}
     summary = DatasetSummary(
         n_persons=len(persons),
         n_items=len(items),
@@ -59,20 +57,21 @@ def check_size(n_persons: int, n_items: int) -> None:
             )
 
 
-def narrow(values: Floats) -> NDArray[np.uint8] | Floats:
+def narrow(values: Floats) -> NDArray[np.int8] | Floats:
     """One byte a value, where that loses nothing."""
-    small = values.clip(0, 255).astype(np.uint8)
+    small = values.clip(0, 127).astype(np.int8)
     return small if (small == values).all() else values
 
 
 def is_binary(values: NDArray[Any]) -> bool:
-    return bool(values.dtype == np.uint8 and values.max(initial=0) <= 1)
+    return bool(values.dtype == np.int8 and values.max(initial=0) <= 1)
 
 
 def _repeats_notice(n_repeats: int, rule: Repeats, timed: bool) -> Notice:
     other = "last" if rule == "first" else "first"
+    order = "time and then by row" if timed else "row"
     return Notice(
         code="repeats",
         message=f"Repeated answers of a person to one item: {n_repeats:,}. Only the {rule} answer "
-        f"counts, by {'time and then by ' if timed else ''}row; `repeats={other}` takes the {other}.",
+        f"counts, by {order}; `repeats={other}` takes the {other}.",
     )

@@ -59,7 +59,7 @@ class Dataset:
     persons: `id` (text), in order of first appearance; optionally `group`, `weight`, `count`.
     items:   `id` (text), in order of first appearance; optionally `key` (text, null for an item
              that came scored).
-    cells:   `person`, `item` (UInt32) and `value` (UInt8 or Float64), one row for every attempt,
+    cells:   `person`, `item` (UInt32) and `value` (Int8 or Float64), one row for every attempt,
              in the order submitted. Optionally:
              `repeat`    true for an attempt that does not count; `counted` leaves those out
              `time`      UTC, in microseconds; may be null

@@ -22,7 +22,7 @@ from typing_extensions import TypedDict
 from ogive_engine.arrays import Ints
 from ogive_engine.errors import InputError, name_some
 from ogive_engine.limits import MAX_ID_LENGTH
-from ogive_engine.read.assemble import TIME, assemble, check_size, narrow
+from ogive_engine.read.assemble import TIME, assemble, check_size, is_binary, narrow
 from ogive_engine.read.dataset import Dataset
 from ogive_engine.read.options import Repeats
 from ogive_engine.read.repeats import NO_TIME, find_repeats
@@ -70,7 +70,7 @@ class InlineData(Options):
 
     responses: Matrix | None = Field(None, description="A row per person; null: not observed.")
     observations: Matrix | None = Field(None, description="A row of real numbers per person.")
-    items: Ids | None = Field(None, description="An id per column. Left out: 1, 2, …")
+    items: Ids | None = Field(None, description="An id per column. Left out: item1, …")
     persons: Ids | None = Field(None, description="An id per row. Left out: 1, 2, …")
     records: Records | None = Field(None, description="A record per response.")
     repeats: Repeats = Field("first", description="Which of a person's answers to an item counts.")
@@ -103,7 +103,8 @@ def from_records(records: Sequence[ResponseRecord], repeats: Repeats = "first") 
     check_size(len(persons), len(items))
     value = np.array([record["score"] for record in records], dtype=np.float64)
     row = np.flatnonzero(~np.isnan(value)).astype(np.uint32)
-    cells = {"person": person[row], "item": item[row], "value": narrow(value[row]), "row": row}
+    person, item = person[row], item[row]
+    cells: dict[str, Any] = {"person": person, "item": item, "value": narrow(value[row])}
 
     scored = [record for record in records if record["score"] is not None]
     times, order = [record.get("time") for record in scored], None
@@ -113,8 +114,8 @@ def from_records(records: Sequence[ResponseRecord], repeats: Repeats = "first") 
         cells["time"] = pl.Series(ticks, dtype=TIME)
     if any(event_ids := [record.get("event_id") for record in scored]):
         cells["event_id"] = pl.Series(event_ids, dtype=pl.String)
-    repeat = find_repeats(person[row], item[row], order, repeats)
-    return assemble(persons, items, cells, repeat, repeats, [], layout="long")
+    repeat = find_repeats(person, item, order, repeats)
+    return assemble(persons, items, _with_rows(cells, row), repeat, repeats, [], layout="long")
 
 
 def from_matrix(
@@ -124,7 +125,7 @@ def from_matrix(
     repeats: Repeats = "first",
 ) -> Dataset:
     if item_ids is None:
-        item_ids = [str(n + 1) for n in range(len(rows[0]) if rows else 0)]
+        item_ids = [f"item{n + 1}" for n in range(len(rows[0]) if rows else 0)]
     if person_ids is None:
         person_ids = [str(n + 1) for n in range(len(rows))]
     _check_shape(rows, item_ids, person_ids)
@@ -133,9 +134,9 @@ def from_matrix(
     values = np.array(rows, dtype=np.float64).reshape(len(rows), len(items))
     observed = ~np.isnan(values)
     row, item = (index.astype(np.uint32) for index in np.nonzero(observed))
-    cells = {"person": person[row], "item": item, "value": narrow(values[observed]), "row": row}
+    cells = {"person": person[row], "item": item, "value": narrow(values[observed])}
     repeat = find_repeats(person[row], item, None, repeats) if len(persons) < len(rows) else None
-    return assemble(persons, items, cells, repeat, repeats, [], layout="wide")
+    return assemble(persons, items, _with_rows(cells, row), repeat, repeats, [], layout="wide")
 
 
 def _check_shape(
@@ -158,6 +159,10 @@ def _check_shape(
                 f"Row [{index}] has {len(row):,} values for {len(item_ids):,} items. "
                 "Give one per item, with null where nothing was observed.",
             )
+
+
+def _with_rows(cells: dict[str, Any], row: Ints) -> dict[str, Any]:
+    return cells if is_binary(cells["value"]) else cells | {"row": row}
 
 
 def _number(ids: Iterable[str]) -> tuple[pl.DataFrame, Ints]:

@@ -1,4 +1,4 @@
-"""How a file is to be read. Every field is optional: each settles one thing that a file leaves open."""
+"""How a file is to be read. Each field settles one thing that a file may leave open."""
 
 import io
 import json

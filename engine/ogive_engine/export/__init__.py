@@ -1,0 +1,1 @@
+"""Results as flat tables, and item parameters back from them."""

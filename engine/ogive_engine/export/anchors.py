@@ -1,0 +1,115 @@
+"""Item parameters from an earlier result, as the `anchors` of a new one."""
+
+import json
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+from pydantic import ValidationError
+
+from ogive_engine.errors import InputError
+from ogive_engine.export.escaping import unescape
+from ogive_engine.read.formats.source import open_table
+from ogive_engine.read.options import ReadOptions
+from ogive_engine.read.table import Table, brief, tidy_all
+from ogive_engine.read.values import interpret
+from ogive_engine.schema.models import Anchor
+
+MAX_BYTES = 2**28
+_PARAMETER = re.compile(r"(discrimination|difficulty|guessing|upper)|(thresholds|categories)_(\d+)")
+
+
+def read_anchors(path: str | Path) -> dict[str, Anchor]:
+    """From exported items, in any format that a table may have, or from JSON.
+
+    The JSON may be a job, its result, a list of items, or anchors as a model takes them.
+    """
+    path = Path(path)
+    items = _items_in_json(path) if path.stat().st_size <= MAX_BYTES else None
+    if items is None:
+        with open_table(path, ReadOptions(), MAX_BYTES) as table:
+            items = _items_in_table(table)
+    return anchors_from_items(items)
+
+
+def anchors_from_items(items: Iterable[Mapping[str, Any]]) -> dict[str, Anchor]:
+    """Items without a finite estimate are passed over."""
+    anchors: dict[str, Anchor] = {}
+    for item in items:
+        name = str(item["id"])
+        given = {field: item[field] for field in Anchor.model_fields if item.get(field) is not None}
+        if "thresholds" in given:
+            given.pop("difficulty", None)  # only their mean
+        if given.keys() <= {"categories"} or item.get("status") == "unbounded":
+            continue
+        if name in anchors:
+            raise InputError(
+                "invalid_anchors", f"The item {brief(name)} has two sets of parameters. Keep one."
+            )
+        try:
+            anchors[name] = Anchor(**given)
+        except ValidationError as error:
+            fault = error.errors()[0]
+            raise InputError(
+                "invalid_anchors",
+                f"The anchor {brief(name)} is faulty. {fault['loc'][0]}: {fault['msg']}.",
+            ) from None
+    if not anchors:
+        raise _no_parameters()
+    return anchors
+
+
+def _items_in_json(path: Path) -> list[Mapping[str, Any]] | None:
+    """None if the file is not JSON."""
+    try:
+        found = json.loads(path.read_bytes())
+    except (ValueError, RecursionError):
+        return None
+    for level in "result", "items":
+        found = found.get(level, found) if isinstance(found, dict) else found
+    if isinstance(found, dict) and all(isinstance(fields, dict) for fields in found.values()):
+        return [fields | {"id": name} for name, fields in found.items()]
+    if isinstance(found, list) and all(isinstance(item, dict) and "id" in item for item in found):
+        return found
+    raise _no_parameters()
+
+
+def _items_in_table(table: Table) -> list[Mapping[str, Any]]:
+    names = [name.lower() for name in table.names]
+    id_column = next((names.index(name) for name in ("id", "item") if name in names), None)
+    blocks = list(table.blocks)
+    if id_column is None or not blocks:
+        raise _no_parameters()
+    cells = [tidy_all(column) for column in pl.concat(blocks)]
+    ids = cells[id_column] if table.format == "parquet" else unescape(cells[id_column])
+    items: list[dict[str, Any]] = [{"id": name} for name in ids]
+    if "status" in names:
+        for item, status in zip(items, cells[names.index("status")], strict=True):
+            item["status"] = status
+    matches = [
+        (m, column) for column, name in enumerate(names) if (m := _PARAMETER.fullmatch(name))
+    ]
+    for match, column in sorted(matches, key=lambda found: int(found[0][3] or 0)):
+        meanings = interpret(cells[column].str.replace(",", "."))
+        if (faulty := np.isnan(meanings.number) & ~meanings.blank).any():
+            raise InputError(
+                "invalid_anchors",
+                f"The value at {table.place(column, faulty.argmax())} is not a number. Correct it.",
+            )
+        for row in np.flatnonzero(~meanings.blank):
+            if match[1]:
+                items[row][match[1]] = float(meanings.number[row])
+            else:
+                items[row].setdefault(match[2], []).append(float(meanings.number[row]))
+    return [item for item in items if item["id"]]
+
+
+def _no_parameters() -> InputError:
+    return InputError(
+        "invalid_anchors",
+        "The anchors hold no item parameters. Give a result's items, as exported or as JSON, or a "
+        "table with the columns `id` and `difficulty` (and `discrimination`, `thresholds_1`, …).",
+    )

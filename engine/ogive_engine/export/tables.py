@@ -1,0 +1,115 @@
+"""A result's items and persons as CSV or Parquet, a chunk of bytes at a time."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, Literal
+
+import polars as pl
+
+from ogive_engine.export.escaping import escape
+
+TableFormat = Literal["csv", "parquet"]
+MEDIA_TYPES: dict[TableFormat, str] = {
+    "csv": "text/csv; charset=utf-8",
+    "parquet": "application/vnd.apache.parquet",
+}
+ROWS_PER_CHUNK = 20_000
+BYTES_PER_CHUNK = 2**20
+
+
+def export_items(result: Mapping[str, Any], format: TableFormat) -> Iterator[bytes]:
+    """`result` is as JSON has it. Latent classes give a row per class and item."""
+    return _write([item_table(result)], format)
+
+
+def export_persons(frames: Iterable[pl.DataFrame], format: TableFormat) -> Iterator[bytes]:
+    """The frames share their columns, and all the lists in a column are equally long."""
+    return _write(_flat_frames(iter(frames)), format)
+
+
+def item_table(result: Mapping[str, Any]) -> pl.DataFrame:
+    """`se.thresholds[0]` becomes `se_thresholds_1`. Fields that no item has are left out."""
+    rows = result.get("items", [])
+    if "classes" in result:
+        shared = {item["id"]: item for item in rows}
+        rows = [
+            {"class": n, "class_weight": group["weight"]} | shared.get(item["id"], {}) | item
+            for n, group in enumerate(result["classes"], 1)
+            for item in group["items"]
+        ]
+    elif "components" in result:
+        rows = [{"component": n} | row for n, row in enumerate(result["components"], 1)]
+    nested = pl.DataFrame([_with_flags_as_text(row) for row in rows], infer_schema_length=None)
+    columns = [column for field in nested for column in _flatten(field)]
+    return pl.DataFrame([column for column in columns if column.count()])
+
+
+def _with_flags_as_text(item: Mapping[str, Any]) -> Mapping[str, Any]:
+    if "flags" not in item:
+        return item
+    return {
+        **item,
+        "flags": " ".join(flag["code"] for flag in item["flags"]),
+        "flag_messages": " ".join(flag["message"] for flag in item["flags"]),
+    }
+
+
+def _flatten(column: pl.Series) -> Iterator[pl.Series]:
+    if isinstance(column.dtype, pl.Struct):
+        parts = {field.name: field for field in column.struct.unnest()}
+    elif isinstance(column.dtype, pl.List | pl.Array):
+        lists = column if isinstance(column.dtype, pl.List) else column.arr.to_list()
+        longest = max(lists.list.len().drop_nulls().unique(), default=0)
+        parts = {str(n + 1): lists.list.get(n, null_on_oob=True) for n in range(longest)}
+    else:
+        is_label = isinstance(column.dtype, pl.Enum | pl.Categorical)
+        yield column.cast(pl.String) if is_label else column
+        return
+    for name, part in parts.items():
+        yield from _flatten(part.alias(f"{column.name}_{name}"))
+
+
+def _flat_frames(frames: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    # The header needs each list's length, which persons without an estimate do not show.
+    held = []
+    for frame in frames:
+        held.append(frame)
+        if all(column.count() for column in frame if column.dtype.is_nested()):
+            break
+    nothing = None
+    for frame in chain([pl.concat(held)] if held else [], frames):
+        flat = pl.DataFrame([column for field in frame for column in _flatten(field)])
+        nothing = flat.clear() if nothing is None else nothing
+        yield pl.concat([nothing, flat], how="diagonal")
+
+
+def _write(frames: Iterable[pl.DataFrame], format: TableFormat) -> Iterator[bytes]:
+    return _csv(frames) if format == "csv" else _parquet(frames)
+
+
+def _csv(frames: Iterable[pl.DataFrame]) -> Iterator[bytes]:
+    is_first = True
+    for frame in frames:
+        for start in range(0, max(len(frame), is_first), ROWS_PER_CHUNK):
+            rows = frame[start : start + ROWS_PER_CHUNK]
+            rows = rows.with_columns(escape(texts) for texts in rows if texts.dtype == pl.String)
+            text = rows.fill_nan(None).write_csv(include_header=is_first, quote_style="non_numeric")
+            # Without the byte-order mark, Excel shows accents as pairs of other letters.
+            yield text.encode("utf-8-sig" if is_first and not text.isascii() else "utf-8")
+            is_first = False
+
+
+def _parquet(frames: Iterable[pl.DataFrame]) -> Iterator[bytes]:
+    """polars cannot append to a Parquet file, so the frames wait on disk rather than in memory."""
+    with TemporaryDirectory() as folder:
+        parts = []
+        for number, frame in enumerate(frames):
+            parts.append(Path(folder, f"{number}.arrow"))
+            frame.write_ipc(parts[-1])
+        whole = Path(folder, "whole.parquet")
+        (pl.scan_ipc(parts, glob=False) if parts else pl.LazyFrame()).sink_parquet(whole)
+        with whole.open("rb") as file:
+            while chunk := file.read(BYTES_PER_CHUNK):
+                yield chunk

@@ -1,0 +1,143 @@
+"""From the texts in the score cells to values: as they stand, or marked against a key."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from ogive_engine.arrays import Ints, Mask
+from ogive_engine.errors import InputError, name_some
+from ogive_engine.read.assemble import narrow
+from ogive_engine.read.codebook import Coded, code_all
+from ogive_engine.read.options import ReadOptions
+from ogive_engine.read.table import brief, tidy_all
+from ogive_engine.read.values import Meanings, interpret
+from ogive_engine.schema.base import Notice
+
+
+class Scored(NamedTuple):
+    observed: Mask
+    columns: dict[str, Any]  # `value`, and `choice` under a key; for the observed cells only
+    warnings: list[Notice]
+
+
+def meanings_of(answers: Coded, options: ReadOptions) -> Meanings:
+    meanings = interpret(answers.texts, options.missing, options.decimal)
+    # Yes and no are scores in a table of them, but not in a column for consent beside the items.
+    if meanings.yes_no.any():
+        uses = np.bincount(answers.codes, minlength=len(answers.texts))
+        if uses[meanings.yes_no].sum() < uses[~np.isnan(meanings.number)].sum() / 2:
+            meanings.number[meanings.yes_no] = np.nan
+    return meanings
+
+
+def score_answers(
+    answers: Coded,
+    meanings: Meanings,
+    item: Ints,
+    items: pl.DataFrame,
+    options: ReadOptions,
+    place: Callable[[int], str],
+) -> Scored:
+    """`items` has an `id` and perhaps a `key` for each value of `item`; `place` words a cell."""
+    codes, is_gap = answers.codes, meanings.blank | meanings.missing
+    unreadable = (np.isnan(meanings.number) & ~is_gap)[codes]
+    value = narrow(np.nan_to_num(meanings.number))[codes]
+    blank, missing = meanings.blank[codes], meanings.missing[codes]
+    warnings = []
+    columns: dict[str, Any] = {}
+    if "key" in items:
+        keyed = items["key"].is_not_null().to_numpy()[item]
+        choice, keys = _spelt_alike(answers.texts, items["key"])
+        right = keyed & (choice.codes[codes] == keys[item]) & ~missing
+        blank &= ~right  # "NA" or "-" may be the very answer
+        unreadable &= ~keyed
+        value = np.where(keyed, right, value)
+        spelling = choice.texts.gather(choice.codes[codes])
+        spelling = spelling.scatter(np.flatnonzero(right), items["key"].gather(item[right]))
+        columns["choice"] = spelling.set(pl.Series(blank | ~keyed), None)
+        warnings += _check_key(items, item[keyed & ~blank & ~missing], item[right])
+    if unreadable.any():
+        cell = int(unreadable.argmax())
+        raise _not_a_score(answers.text(cell), meanings.unclear[codes[cell]], place(cell))
+    observed = ~missing if options.blanks == "wrong" else ~(missing | blank)
+    warnings += _gap_notices(answers, blank, missing, options)
+    columns["value"] = value
+    if not observed.all():
+        columns = {name: take(column, observed) for name, column in columns.items()}
+    if columns["value"].dtype != np.int8:  # perhaps only for numbers in columns that were left out
+        columns["value"] = narrow(columns["value"])
+    return Scored(observed, columns, warnings)
+
+
+def take(column: Any, kept: Mask) -> Any:
+    return column.filter(kept) if isinstance(column, pl.Series) else column[kept]
+
+
+def as_choices(texts: pl.Series) -> pl.Series:
+    """A spreadsheet or a data frame turns the choice 3 into 3.0, and people type b for B."""
+    texts = tidy_all(texts).str.replace(r"^(-?\d+)(?:\.0+|,00?)$", "$1")
+    return texts.str.to_uppercase().zip_with(texts.str.len_chars() == 1, texts)
+
+
+def _spelt_alike(texts: pl.Series, keys: pl.Series) -> tuple[Coded, Ints]:
+    """One code and one spelling for each answer, whatever its letter case; and the keys' codes."""
+    choices = pl.concat([as_choices(texts), keys.fill_null("")])
+    codes = code_all(choices.str.to_lowercase()).codes
+    spellings = choices.gather(np.unique(codes, return_index=True)[1])
+    return Coded(codes[: len(texts)], spellings), codes[len(texts) :]
+
+
+def _check_key(items: pl.DataFrame, answered: Ints, right: Ints) -> list[Notice]:
+    n_answers, n_right = (np.bincount(some, minlength=len(items)) for some in (answered, right))
+    never = items.filter((n_answers > 0) & (n_right == 0))
+    if len(never) and not len(right):
+        name, key = never.row(0)
+        raise InputError(
+            "key_matches_nothing",
+            f"No answer in the file equals its `key`: for {brief(name)} that is {brief(key)}. "
+            "Spell the key as the file spells the choices, or leave it out if the file is scored.",
+        )
+    findings = {
+        "key_never_chosen": (never, "Nobody gave the answer that `key` calls right for {}."),
+        "not_in_key": (
+            items.filter(pl.col("key").is_null()),
+            "`key` has no answer for {}, so the values there were taken as scores.",
+        ),
+    }
+    return [
+        Notice(code=code, message=message.format(name_some(ids)), items=ids[:100])
+        for code, (found, message) in findings.items()
+        if (ids := found["id"].to_list())
+    ]
+
+
+def _not_a_score(text: str, is_unclear: bool, place: str) -> InputError:
+    if is_unclear:
+        return InputError(
+            "unclear_number",
+            f"The value {brief(text)} at {place} may have a decimal mark or a thousands mark. "
+            "Set `decimal` to the file's decimal mark: ',' or '.'.",
+        )
+    return InputError(
+        "not_a_number",
+        f"The value {brief(text)} at {place} is not a score. Correct it, or list it under "
+        "`missing` if it means 'not observed'. If the cells hold the chosen answers, give the "
+        "right ones as `key`. `ignore` leaves a column out.",
+    )
+
+
+def _gap_notices(answers: Coded, blank: Mask, missing: Mask, options: ReadOptions) -> list[Notice]:
+    notices = []
+    if options.blanks == "wrong":
+        message = f"Blank cells scored as wrong: {np.count_nonzero(blank):,}."
+        notices.append(Notice(code="blanks_scored_wrong", message=message))
+    elif blank.any():
+        missing = missing | (blank & (answers.texts != "").to_numpy()[answers.codes])
+    if missing.any():
+        codes, uses = np.unique(answers.codes[missing], return_counts=True)
+        found = zip(answers.texts.gather(codes[:8]), uses[:8], strict=True)
+        listed = ", ".join(f"{brief(text)} ({n:,})" for text, n in found)
+        notices.append(Notice(code="not_observed", message=f"Read as not observed: {listed}."))
+    return notices

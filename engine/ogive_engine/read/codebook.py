@@ -1,0 +1,92 @@
+"""Numbers the distinct texts of a column, so that each is tidied and interpreted only once."""
+
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from ogive_engine.arrays import Ints
+
+Codes = NDArray[np.uint32]
+Hashes = NDArray[np.uint64]
+SLOTS_PER_TEXT = 4
+
+
+class Coded(NamedTuple):
+    codes: Codes
+    texts: pl.Series
+
+    def text(self, index: int) -> str:
+        return str(self.texts[int(self.codes[index])])
+
+
+class Codebook:
+    """Gives texts the codes 0, 1, … in order of first appearance, over any number of blocks.
+
+    An open-addressing table of 64-bit hashes, probed for a whole block at once. On many distinct
+    ids that is several times as fast as a polars `Categorical`, whose codes also come in no fixed
+    order. Among a million ids, two share a hash with a probability of 3e-8.
+    """
+
+    def __init__(self) -> None:
+        self._slots = np.full(2**10, -1, dtype=np.int32)
+        self._hashes = np.zeros(len(self._slots) // SLOTS_PER_TEXT, dtype=np.uint64)
+        self._texts = [pl.Series(dtype=pl.String)]
+        self._size = 0
+
+    def __len__(self) -> int:
+        return self._size
+
+    @property
+    def texts(self) -> pl.Series:
+        return pl.concat(self._texts, rechunk=True)
+
+    def code(self, texts: pl.Series) -> Codes:
+        if not self._size and len(texts) > 1_000:
+            self.code(texts[:1_000])  # A column of scores has little more to show.
+        hashes = texts.hash().to_numpy()
+        codes = self._find(hashes)
+        new = np.flatnonzero(codes < 0)
+        if len(new):
+            first = new[pl.Series(hashes[new]).arg_unique().to_numpy()]
+            # `+ ""` copies, where a gathered text would keep its whole block in memory.
+            self._texts.append(texts.gather(first) + "")
+            self._add(hashes[first])
+            codes[new] = self._find(hashes[new])
+        return codes.view(np.uint32)
+
+    def _home(self, hashes: Hashes) -> Ints:
+        return (hashes >> np.uint64(65 - len(self._slots).bit_length())).view(np.int64)
+
+    def _find(self, hashes: Hashes) -> NDArray[np.int32]:
+        """The code of each hash, or −1."""
+        slot = self._home(hashes)
+        codes = self._slots.take(slot)
+        astray = np.flatnonzero((self._hashes.take(codes) != hashes) & (codes >= 0))
+        slot = slot[astray]
+        while len(astray):
+            slot += 1
+            codes[astray] = found = self._slots.take(slot, mode="wrap")
+            still = (self._hashes.take(found) != hashes[astray]) & (found >= 0)
+            astray, slot = astray[still], slot[still]
+        return codes
+
+    def _add(self, hashes: Hashes) -> None:
+        start, self._size = self._size, self._size + len(hashes)
+        if self._size > len(self._hashes):
+            hashes, start = np.concatenate([self._hashes[:start], hashes]), 0
+            self._hashes = np.zeros(2 ** self._size.bit_length(), dtype=np.uint64)
+            self._slots = np.full(SLOTS_PER_TEXT * len(self._hashes), -1, dtype=np.int32)
+        self._hashes[start : self._size] = hashes
+        codes, slot = np.arange(start, self._size), self._home(hashes)
+        while len(codes):
+            free = self._slots[slot] < 0
+            self._slots[slot[free]] = codes[free]
+            lost = self._slots[slot] != codes
+            codes, slot = codes[lost], (slot[lost] + 1) % len(self._slots)
+
+
+def code_all(texts: pl.Series) -> Coded:
+    book = Codebook()
+    return Coded(book.code(texts), book.texts)

@@ -1,0 +1,72 @@
+"""The columns of a wide table whose values show that they are not items."""
+
+import numpy as np
+
+from ogive_engine.arrays import Floats, Mask
+from ogive_engine.limits import MAX_SCORE
+from ogive_engine.read.codebook import Coded, Codes
+from ogive_engine.read.names import is_doubtful_item
+from ogive_engine.read.plan import Plan
+from ogive_engine.read.table import Table
+from ogive_engine.read.values import Meanings
+
+# Columns that stay at or below this hold item scores, not measurements.
+SMALL_SCORE = 10
+
+
+def find_extra_columns(
+    answers: Coded, meanings: Meanings, row: Codes, column: Codes, plan: Plan, table: Table
+) -> dict[int, str]:
+    """Each one's position, with the reason. `column` points into `plan.items`."""
+    n_columns = len(plan.items)
+    is_open = np.array([position not in plan.certain for position in plan.items], dtype=np.bool_)
+    is_number = ~np.isnan(meanings.number)
+    is_text = ~(is_number | meanings.blank | meanings.missing | meanings.unclear)
+    reasons: dict[str, Mask] = {}
+    text = np.zeros(n_columns, dtype=np.bool_)
+    if is_text.any():
+        n_texts, n_numbers = (
+            np.bincount(column[kind[answers.codes]], minlength=n_columns)
+            for kind in (is_text, is_number)
+        )
+        # Any more numbers, and it is an item with faulty cells, which the user must hear of.
+        reasons["text"] = text = is_open & (n_texts > 9 * n_numbers)
+    if not np.isin(meanings.number[is_number], (0, 1)).all():
+        cells = is_number[answers.codes] & ~text[column]
+        value, row, column = meanings.number[answers.codes[cells]], row[cells], column[cells]
+        doubtful = np.array([is_doubtful_item(table.names[position]) for position in plan.items])
+        reasons["not an item"] = unlike = is_open & _unlike_scores(value, column, doubtful)
+        reasons["the others' total"] = is_open & _is_total(value, row, column, unlike | text)
+    return {plan.items[n]: why for why, found in reasons.items() for n in np.flatnonzero(found)}
+
+
+def _unlike_scores(value: Floats, column: Codes, doubtful: Mask) -> Mask:
+    """Beside columns of small scores: those of large numbers, and doubtful ones out of range.
+
+    A few odd values never make a column unlike the rest: those are faults, for the job to refuse.
+    """
+
+    def share(cells: Mask) -> Floats:
+        return np.bincount(column[cells], minlength=len(doubtful)) / np.maximum(sizes, 1)
+
+    sizes = np.bincount(column, minlength=len(doubtful))
+    odd = (value != np.rint(value)) | (value > SMALL_SCORE)
+    small = (share(odd) < 0.5) & (sizes > 0) & ~doubtful
+    if small.sum() < max(2, np.count_nonzero(~doubtful & (sizes > 0)) / 2):
+        return np.zeros(len(doubtful), dtype=np.bool_)
+    highest = value[small[column] & ~odd].max()
+    beyond = doubtful & (share(odd | (value > highest)) > 0.25)
+    return beyond | (share(value > MAX_SCORE) > 0.9)
+
+
+def _is_total(value: Floats, row: Codes, column: Codes, skipped: Mask) -> Mask:
+    """The column, whatever its name, that equals the sum of the others in every row."""
+    cells = ~skipped[column]
+    value, row, column = value[cells], row[cells], column[cells]
+    is_half = np.isclose(2 * value, np.bincount(row, value)[row])
+    sizes, halves = (
+        np.bincount(some, minlength=len(skipped)) for some in (column, column[is_half])
+    )
+    several = np.bincount(column[value > 1], minlength=len(skipped)) >= 2
+    total: Mask = (halves == sizes) & several & (np.count_nonzero(sizes) > 2)
+    return total

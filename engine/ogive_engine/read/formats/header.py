@@ -1,0 +1,146 @@
+"""Finds the row of column names beneath titles and export details, or finds that there is none."""
+
+from collections import Counter
+from itertools import zip_longest
+from typing import NamedTuple
+
+from ogive_engine.errors import InputError
+from ogive_engine.limits import MAX_CATEGORIES, MAX_COLUMNS
+from ogive_engine.read.names import names_a_role
+from ogive_engine.read.table import tidy
+from ogive_engine.read.values import is_blank, looks_like_score
+from ogive_engine.schema.base import Notice
+
+Row = list[str]
+ROWS_COMPARED = 50
+COLUMNS_COMPARED = 100
+
+
+class Heading(NamedTuple):
+    names: list[str]
+    sample: list[Row]
+    first_row: int
+    header_row: int | None
+    warnings: list[Notice]
+
+
+def find_heading(first_rows: list[Row], header_row: int | None) -> Heading:
+    check_width(max(map(len, first_rows), default=0))
+    rows = [[tidy(cell) for cell in row] for row in first_rows]
+    if not any(map(any, rows)):
+        raise InputError("empty_file", "The file is empty. Export the table again.")
+    warnings = []
+    if header_row is None:
+        header_row, start = _find_header(rows)
+        warnings = _notices(rows, header_row, start)
+    elif (start := header_row) > len(rows):
+        raise InputError("no_header", f"`header` is {header_row}, but no such row was found.")
+    body = rows[start:]
+    if header_row:
+        names = _with_row_names(rows[header_row - 1], body)
+    else:
+        names = _invented_names([row for row in body if any(row)])
+    sample = [(row + [""] * (len(names) - len(row)))[: len(names)] for row in body]
+    return Heading(names, sample, start + 1, header_row or None, warnings)
+
+
+def check_width(n_columns: int) -> None:
+    if n_columns > MAX_COLUMNS:
+        raise InputError(
+            "too_many_columns",
+            f"The table has more than {MAX_COLUMNS:,} columns, which is the limit. "
+            "Send it as a long table, with a row per response.",
+        )
+
+
+def _find_header(rows: list[Row]) -> tuple[int, int]:
+    """The header's row number, or 0, and how many rows precede the data."""
+    filled = [sum(map(bool, row)) for row in rows]
+    fullest = max(filled)
+    used = [n for n, count in enumerate(filled) if count]
+
+    def is_title(n: int) -> bool:
+        is_detail = filled[n] <= 2 and bool(rows[n][0])  # "Exported on: …"
+        return filled[n] < fullest and (is_detail or 2 * filled[n] <= fullest)
+
+    top = next(n for n in used if not is_title(n))
+    if _is_data(rows, top):
+        # What passed for titles may be rows with gaps, or a header with unnamed columns.
+        above = [n for n in used if n < top]
+        while above and _is_data(rows, above[-1]):
+            top = above.pop()
+        is_header = above and above[-1] == top - 1 and filled[top - 1] >= 2
+        return (top if is_header else 0), top
+    for below in (n for n in used if n > top):
+        # Group names or export details may be as wide as the header beneath them.
+        if any(map(names_a_role, rows[top])) or _is_data(rows, below):
+            break
+        if not any(map(names_a_role, rows[below])) and len({*rows[below]}) <= len({*rows[top]}):
+            break
+        top = below
+    return top + 1, top + 1
+
+
+def _is_data(rows: list[Row], index: int) -> bool:
+    """Whether a row is like those beneath it."""
+    row = rows[index][:COLUMNS_COMPARED]
+    body = [row[:COLUMNS_COMPARED] for row in rows[index + 1 : index + 1 + ROWS_COMPARED]]
+    columns = [
+        [cell for cell in column if not is_blank(cell)]
+        for column in zip_longest(*body, fillvalue="")
+    ]
+    for cell, column in zip(row, columns, strict=False):
+        if is_blank(cell) or looks_like_score(cell) or cell in column:
+            continue
+        if names_a_role(cell) or sum(map(looks_like_score, column)) > 0.8 * len(column):
+            return False
+    counts = Counter(cell for column in columns for cell in column)
+    recurring = {cell for cell, n in counts.items() if n > 1}
+    cells = [cell for cell in row if not is_blank(cell)]
+    if numbers := [cell for cell in cells if looks_like_score(cell)]:
+        return not _are_item_numbers(numbers, recurring, counts.total())
+    return 2 * sum(cell in recurring for cell in cells) >= len(cells)
+
+
+def _are_item_numbers(numbers: Row, recurring: set[str], n_compared: int) -> bool:
+    """Tells the header `1,2,3,4` or `101,205,317` from a row of scores or of measurements."""
+    if len(set(numbers)) < max(len(numbers), 2) or not all(map(str.isdecimal, numbers)):
+        return False
+    counting = numbers in ([str(n + first) for n in range(len(numbers))] for first in (0, 1))
+    if counting and (len(numbers) >= 4 or (len(numbers) == 3 and numbers[-1] not in recurring)):
+        return True
+    scores = {cell for cell in recurring if looks_like_score(cell)}
+    if not scores or len(scores) > min(MAX_CATEGORIES, n_compared / 4):
+        return False
+    return all(len(score) < 3 or score[1] in ".," for score in scores) and (
+        sum(number not in scores and len(number) > 1 for number in numbers) > len(numbers) / 2
+    )
+
+
+def _invented_names(body: list[Row]) -> Row:
+    width = max(map(len, body))
+    # Two ids and a score can only be a long table.
+    if width == 3 and all(list(map(looks_like_score, row[:2])) == [False] * 2 for row in body):
+        return ["person", "item", "score"]
+    return [str(n + 1) for n in range(width)]
+
+
+def _with_row_names(header: Row, body: list[Row]) -> Row:
+    """R's `write.table` puts a name before each row, and nothing above those names."""
+    rows = [row for row in body if any(row)]
+    longer = all(len(row) == len(header) + 1 for row in rows) and any(row[-1] for row in rows)
+    named = longer and len({row[0] for row in rows}) == len(rows) > 2
+    return ["", *header] if named else header
+
+
+def _notices(rows: list[Row], header_row: int, start: int) -> list[Notice]:
+    notices = []
+    if not header_row:
+        message = (
+            "No row of column names was found. If there is one, give its row number as `header`."
+        )
+        notices.append(Notice(code="no_header", message=message))
+    if n_titles := sum(map(any, rows[: start - bool(header_row)])):
+        message = f"Rows above the table were left out: {n_titles}."
+        notices.append(Notice(code="title_rows", message=message))
+    return notices

@@ -1,0 +1,102 @@
+"""Tells a file's format from its content, since an upload may have any name."""
+
+import gzip
+import re
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from tempfile import TemporaryFile
+from typing import IO
+from zipfile import BadZipFile
+
+import fastexcel
+import polars as pl
+
+from ogive_engine.errors import InputError
+from ogive_engine.read.formats.delimited import read_delimited
+from ogive_engine.read.formats.records import read_json_lines, read_parquet
+from ogive_engine.read.formats.size import check_unpacked
+from ogive_engine.read.formats.text import open_text
+from ogive_engine.read.formats.workbook import read_workbook
+from ogive_engine.read.options import ReadOptions
+from ogive_engine.read.table import Table
+
+GZIP, ZIP, PARQUET = b"\x1f\x8b", b"PK\x03\x04", b"PAR1\x15"
+OTHER_FORMATS = {
+    b"\xd0\xcf\x11\xe0": "an old or password-protected Office file",
+    b"%PDF": "a PDF document",
+    b"$FL2": "an SPSS file",
+    b"<stata_dta>": "a Stata file",
+    b"\x28\xb5\x2f\xfd": "packed with zstd",
+    b"\xfd7zXZ": "packed with xz",
+    b"BZh91AY": "packed with bzip2",
+    b"7z\xbc\xaf": "a 7z archive",
+    GZIP: "packed twice",
+}
+DAMAGE = (
+    BadZipFile,
+    EOFError,
+    NotImplementedError,
+    fastexcel.FastExcelError,
+    gzip.BadGzipFile,
+    pl.exceptions.PanicException,
+    pl.exceptions.PolarsError,
+    zlib.error,
+)
+
+
+@contextmanager
+def open_table(path: Path, options: ReadOptions, max_bytes: int) -> Iterator[Table]:
+    """The table is read as it is used, so faults in the file are worded for the whole block."""
+    check_unpacked(path.stat().st_size, max_bytes)
+    try:
+        with ExitStack() as stack:
+            file: IO[bytes] = stack.enter_context(path.open("rb"))
+            if _start(file).startswith(GZIP):
+                file = _unpack(file, stack.enter_context(TemporaryFile()), max_bytes)
+            yield _read(file, options, max_bytes, stack)
+    except UnicodeError as error:
+        raise InputError(
+            "wrong_encoding",
+            f"The file is not text in the encoding {options.encoding}. Save it as 'CSV UTF-8' or "
+            "xlsx, or give its `encoding`: cp1252 for Excel's plain 'CSV' on a Western Windows, "
+            "utf-16 for its 'Unicode Text'.",
+        ) from error
+    except DAMAGE as error:
+        raise InputError(
+            "damaged_file", "The file is damaged or cut short. Export or copy it again."
+        ) from error
+
+
+def _read(file: IO[bytes], options: ReadOptions, max_bytes: int, stack: ExitStack) -> Table:
+    start = _start(file)
+    for signature, what in OTHER_FORMATS.items():
+        if start.startswith(signature):
+            raise InputError(
+                "unknown_format",
+                f"The file is {what}. Save it as CSV, xlsx, Parquet or JSON Lines.",
+            )
+    if start.startswith(ZIP):
+        return read_workbook(file, options, max_bytes)
+    if start.startswith(PARQUET):
+        return read_parquet(file, max_bytes)
+    text = stack.enter_context(open_text(file, options.encoding))
+    is_json = re.match(r'\s*(\{\s*["}]|\[\s*[\[{])', text.read(1_000))
+    text.seek(0)
+    return read_json_lines(text) if is_json else read_delimited(text, options)
+
+
+def _start(file: IO[bytes]) -> bytes:
+    start = file.read(16)
+    file.seek(0)
+    return start
+
+
+def _unpack(packed: IO[bytes], target: IO[bytes], max_bytes: int) -> IO[bytes]:
+    with gzip.open(packed) as source:
+        while chunk := source.read(2**20):
+            target.write(chunk)
+            check_unpacked(target.tell(), max_bytes)
+    target.seek(0)
+    return target

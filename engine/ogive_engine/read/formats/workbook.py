@@ -1,0 +1,89 @@
+"""Excel workbooks (xlsx)."""
+
+import re
+from typing import IO
+from zipfile import ZipFile
+
+import fastexcel
+import polars as pl
+
+from ogive_engine.errors import InputError, name_some
+from ogive_engine.limits import MAX_SHEET_CELLS
+from ogive_engine.read.formats.header import find_heading
+from ogive_engine.read.formats.size import check_unpacked
+from ogive_engine.read.options import ReadOptions
+from ogive_engine.read.table import SAMPLE_ROWS, Table
+from ogive_engine.schema.base import Notice
+
+# Of a cell with content; formatting alone makes a tag that closes itself.
+_CELL_ADDRESS = re.compile(rb"""\sr\s*=\s*["']([A-Za-z]+)(\d{1,12})["'][^<>]*(?<!/)>""")
+
+
+def read_workbook(file: IO[bytes], options: ReadOptions, max_bytes: int) -> Table:
+    with ZipFile(file) as archive:
+        _check_archive(archive, max_bytes)
+    file.seek(0)
+    workbook = fastexcel.read_excel(file.read())
+    sheet, warnings = _choose_sheet(workbook, options.sheet)
+    grid = sheet.to_polars()
+    first_rows = [[cell or "" for cell in row] for row in grid.head(SAMPLE_ROWS).iter_rows()]
+    heading = find_heading(first_rows, options.header)
+    heading.warnings.extend(warnings)
+    body: pl.DataFrame = grid[heading.first_row - 1 :]
+    return Table("xlsx", blocks=body.iter_slices(), sheet=sheet.name, **heading._asdict())
+
+
+def _check_archive(archive: ZipFile, max_bytes: int) -> None:
+    """A sheet is loaded as a rectangle out to its farthest cell, so its extent comes first."""
+    if "xl/workbook.xml" not in archive.namelist():
+        raise InputError(
+            "unknown_format",
+            "The file is a zip archive but no xlsx workbook. Unpack it, or save it as xlsx or CSV.",
+        )
+    check_unpacked(sum(member.file_size for member in archive.infolist()), max_bytes)
+    for member in archive.infolist():
+        n_rows = n_columns = 0
+        with archive.open(member) as xml:
+            tail = b""
+            while chunk := xml.read(2**22):
+                if addresses := _CELL_ADDRESS.findall(tail + chunk):
+                    letters, numbers = map(set, zip(*addresses, strict=True))
+                    n_rows = max(n_rows, *map(int, numbers))
+                    n_columns = max(n_columns, *map(_column_number, letters))
+                tail = chunk[-200:]
+        if n_rows * n_columns > MAX_SHEET_CELLS:
+            raise InputError(
+                "too_many_cells",
+                f"A sheet reaches to row {n_rows:,} and column {n_columns:,}; the limit is "
+                f"{MAX_SHEET_CELLS:,} cells. Clear stray cells, or save the sheet as CSV.",
+            )
+
+
+def _column_number(letters: bytes) -> int:
+    return sum((letter - 64) * 26**place for place, letter in enumerate(letters[:8].upper()[::-1]))
+
+
+def _choose_sheet(
+    workbook: fastexcel.ExcelReader, name: str | None
+) -> tuple[fastexcel.ExcelSheet, list[Notice]]:
+    """The one named, or else the first visible one with a table on it."""
+    names = workbook.sheet_names
+
+    def load(name: str) -> fastexcel.ExcelSheet:
+        return workbook.load_sheet(name, header_row=None, skip_rows=0, dtypes="string")
+
+    if name in names:
+        return load(name), []
+    if name is not None or not names:
+        raise InputError(
+            "unknown_sheet", f"The workbook has no sheet {name!r}. Its sheets: {name_some(names)}."
+        )
+    sheets = (sheet for sheet in map(load, names) if sheet.visible == "visible")
+    sheet = next((s for s in sheets if s.width > 1 and s.height > 2), None) or load(names[0])
+    if others := [other for other in names if other != sheet.name]:
+        message = (
+            f"The sheet {sheet.name!r} was read, and not {name_some(others)}. "
+            "`sheet` chooses another."
+        )
+        return sheet, [Notice(code="other_sheets", message=message)]
+    return sheet, []

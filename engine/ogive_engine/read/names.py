@@ -1,0 +1,75 @@
+"""The column names and row labels that people and platforms use."""
+
+import re
+
+from ogive_engine.read.dataset import Role
+
+_words = str.split
+
+# In order of preference, and spelt as `plain` leaves them.
+USUAL_NAMES: dict[Role, list[str]] = {
+    "person": _words(
+        "person personid userid studentid anonstudentid learnerid participantid respondentid "
+        "candidateid examineeid pupilid subjectid idstud id student user learner participant "
+        "respondent candidate examinee pupil username"
+    ),
+    "item": _words(
+        "item itemid questionid problemid exerciseid taskid itemname question problem exercise task"
+    ),
+    "score": _words(
+        "score resp correct iscorrect answeredcorrectly response points mark outcome result value "
+        "grade answer"
+    ),
+    "time": _words(
+        "timestamp datetime dateanswered answeredat submittedat createdat submitted starttime "
+        "startedon time date"
+    ),
+    "event_id": ["eventid"],
+}
+CHOICE_NAMES = _words("choice answer answervalue useranswer selected option response resp")
+_ROLE_NAMES = {name for names in USUAL_NAMES.values() for name in names}
+
+# In a wide table, these describe the person or the sitting.
+_NEVER_ITEMS = {
+    *USUAL_NAMES["person"],
+    *_words(
+        "name firstname lastname surname email emailaddress index row rownames unnamed0 group "
+        "class section cohort school country gender sex age grade weight count booklet attempt "
+        "score total totalscore rawscore sumscore comment comments notes"
+    ),
+}
+# These may also name an item ("mean", "percent_2"), so the values have to bear them out.
+_DOUBTFUL_WORDS = set(
+    _words(
+        "total subtotal sum score scores percent percentage pct average avg mean grade mark marks "
+        "points result correct rank theta ability id no nr number age year years time duration "
+        "seconds minutes weight wgt count freq frequency group class school gender form version "
+        "booklet gesamt summe punkte note nota totaal totale somme"
+    )
+)
+
+# The label of a row that is about the items, not a person's answers.
+SUMMARY_LABEL = (
+    r"(?i)^(?:(?:grand|overall|class|group|item) )?(?:totals?|sum|mean|averages?|avg|median"
+    r"|std\.? ?dev\.?|p[- ]?value|(?:%|n|percent|total) correct|(?:answer )?key|points possible"
+    r"|max(?:imum|\.)? (?:points|score|marks?)|summe|gesamt|mittelwert|durchschnitt|moyenne|somme"
+    r"|promedio|suma|totale|totaal|gemiddelde) ?:?$"
+)
+
+
+def plain(name: str) -> str:
+    """`User ID`, `UserId` and `user_id` are one name."""
+    return re.sub(r"[\W_]", "", name.casefold())
+
+
+def names_a_role(name: str) -> bool:
+    return plain(name) in _ROLE_NAMES
+
+
+def is_never_an_item(name: str) -> bool:
+    return plain(name) in _NEVER_ITEMS
+
+
+def is_doubtful_item(name: str) -> bool:
+    words = [word.casefold() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)]
+    return len(words) <= 3 and ("%" in name or not _DOUBTFUL_WORDS.isdisjoint(words))

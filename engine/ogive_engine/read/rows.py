@@ -1,0 +1,123 @@
+"""What a row says beside its scores: whether it counts, whose it is, and that person's traits."""
+
+import numpy as np
+import polars as pl
+
+from ogive_engine.arrays import Ints, Mask
+from ogive_engine.errors import InputError
+from ogive_engine.limits import MAX_ID_LENGTH
+from ogive_engine.read.codebook import Coded, Codes, code_all
+from ogive_engine.read.dataset import Role
+from ogive_engine.read.names import SUMMARY_LABEL
+from ogive_engine.read.options import ReadOptions
+from ogive_engine.read.plan import Plan
+from ogive_engine.read.scan import Scan
+from ogive_engine.read.table import Table, brief, id_too_long
+from ogive_engine.read.values import interpret
+from ogive_engine.schema.base import Notice
+
+TRAITS: tuple[Role, ...] = "group", "weight", "count"
+# How far from the table's head or foot a row of totals may stand.
+EDGE = 10
+
+
+def is_filled(column: Coded) -> Mask:
+    return (column.texts != "").to_numpy()[column.codes]
+
+
+def drop_summary_rows(kept: Mask, labels: list[Coded], table: Table) -> list[Notice]:
+    """Clears `kept` for rows such as "Total" or "Answer key" at the table's head and foot."""
+    found: dict[int, str] = {}
+    for start, step in (int(kept.argmax()), 1), (len(kept) - 1 - int(kept[::-1].argmax()), -1):
+        edge = [row for row in range(start, start + step * EDGE, step) if 0 <= row < len(kept)]
+        texts = [column.texts.gather(column.codes[edge]) for column in labels]
+        matches = [text.str.contains(SUMMARY_LABEL).to_list() for text in texts]
+        for at, row in enumerate(edge):
+            # A label stands once, where a person of that name may have many rows.
+            for column, match in zip(labels, matches, strict=True):
+                if match[at] and np.count_nonzero(column.codes == column.codes[row]) == 1:
+                    found[row] = column.text(row)
+            if kept[row] and row not in found:
+                break
+    kept[list(found)] = False
+    listed = ", ".join(f"{row + table.first_row} ({found[row]!r})" for row in sorted(found))
+    message = f"Rows that are about the items, not persons, were left out: {listed}."
+    return [Notice(code="summary_rows", message=message)] if found else []
+
+
+def number_ids(column: Coded, kept: Mask, position: int, table: Table) -> Coded:
+    """The distinct ids of the rows that are kept, and each row's place among them."""
+    if (too_long := column.texts.str.len_chars() > MAX_ID_LENGTH).any():
+        raise id_too_long(table.place(position, too_long.to_numpy()[column.codes].argmax()))
+    used = np.ones(len(column.texts), dtype=np.bool_)
+    if not kept.all():
+        used[:] = False
+        used[column.codes[kept]] = True
+    # Tidying may have made two texts equal.
+    ids = code_all(column.texts.filter(used))
+    if len(ids.texts) == len(column.texts):
+        return column
+    places = np.zeros(len(used), dtype=np.uint32)
+    places[used] = ids.codes
+    return Coded(places[column.codes], ids.texts)
+
+
+def event_ids(ids: pl.Series, rows: Codes | None, plan: Plan, table: Table) -> pl.Series:
+    if (too_long := ids.str.len_chars() > MAX_ID_LENGTH).any():
+        raise id_too_long(table.place(plan.roles["event_id"], too_long.arg_true()[0]))
+    return ids if rows is None else ids.gather(rows)
+
+
+def no_id(role: Role, place: str) -> InputError:
+    return InputError(
+        f"no_{role}",
+        f"The cell at {place} is empty, but its row has a score. Fill in the {role}, or remove "
+        "the row.",
+    )
+
+
+def describe_persons(
+    person: Coded, kept: Mask, scan: Scan, plan: Plan, table: Table, options: ReadOptions
+) -> pl.DataFrame:
+    """Their ids, with the group, weight and count if the options name those columns."""
+    persons = {"id": person.texts}
+    for role in TRAITS:
+        if role not in plan.roles:
+            continue
+        column, position = scan.columns[role], plan.roles[role]
+        values, valid = _trait_values(role, column.texts, options)
+        if (faulty := kept & ~valid[column.codes]).any():
+            row = int(faulty.argmax())
+            kind = {"group": "a label", "weight": "a number", "count": "a whole number"}[role]
+            raise InputError(
+                f"invalid_{role}",
+                f"The {role} at {table.place(position, row)} is {brief(column.text(row))}. Each "
+                f"row needs {kind}{'' if role == 'group' else ' of at least 0'} there.",
+            )
+        first = _first_rows(person.codes, kept, len(person.texts))
+        alike = code_all(values.cast(pl.String)).codes[column.codes]
+        if (differs := kept & (alike != alike[first][person.codes])).any():
+            row = int(differs.argmax())
+            raise InputError(
+                f"invalid_{role}",
+                f"The {role} at {table.place(position, row)} is not that of row "
+                f"{first[person.codes[row]] + table.first_row}, which is the same person's. "
+                f"Give each person one {role}, or each of the two persons their own id.",
+            )
+        persons[role] = values.gather(column.codes[first])
+    return pl.DataFrame(persons)
+
+
+def _trait_values(role: Role, texts: pl.Series, options: ReadOptions) -> tuple[pl.Series, Mask]:
+    if role == "group":
+        labels = texts.str.replace(r"^(\d+)\.0$", "$1")
+        return labels, labels.str.len_chars().is_between(1, MAX_ID_LENGTH).to_numpy()
+    number = interpret(texts, decimal=options.decimal).number
+    return pl.Series(number), (number >= 0) & ((number % 1 == 0) | (role == "weight"))
+
+
+def _first_rows(person: Codes, kept: Mask, n_persons: int) -> Ints:
+    rows = np.flatnonzero(kept)
+    first = np.full(n_persons, len(kept))
+    np.minimum.at(first, person[rows], rows)
+    return first
