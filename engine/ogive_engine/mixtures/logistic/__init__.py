@@ -1,0 +1,1 @@
+"""Mixtures of Malik–Abraham logistic distributions, for tables of real numbers."""

@@ -1,0 +1,217 @@
+"""Fits a logistic mixture to a table of real numbers, and describes it."""
+
+from math import sqrt
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from ogive_engine.arrays import Floats, Mask
+from ogive_engine.compiled import in_parallel
+from ogive_engine.errors import name_some
+from ogive_engine.mixtures.climb import Run
+from ogive_engine.mixtures.logistic.analysis import MAX_CONDITION, identification_warnings
+from ogive_engine.mixtures.logistic.distribution import Mixture
+from ogive_engine.mixtures.logistic.em import BLOCK, LogisticProblem, as_mixture
+from ogive_engine.mixtures.logistic.information import observed_information
+from ogive_engine.mixtures.logistic.measurements import Measurements
+from ogive_engine.mixtures.logistic.shape import modes_and_ridgelines
+from ogive_engine.mixtures.logistic.table import Table, tabulate
+from ogive_engine.mixtures.search import Search, membership_columns, systematic_sample
+from ogive_engine.progress import Progress
+from ogive_engine.schema.base import Notice
+from ogive_engine.schema.logistic_mixtures import (
+    Component,
+    ComponentErrors,
+    Conditioning,
+    LogisticMixtureFit,
+    LogisticMixtureModel,
+    PathPoint,
+)
+
+# Starts are tried on a sample with this many rows per parameter, if the table is much larger.
+_ROWS_PER_PARAMETER = 100
+_LEAST_SAMPLE = 2_000
+# A correlation draws a warning if it is this far from ½, and by this many standard errors.
+_CORRELATION_GAP, _CORRELATION_ERRORS = 0.2, 4
+
+
+def fit_logistic_mixture(
+    data: Measurements, model: LogisticMixtureModel, full: bool, seed: int, progress: Progress
+) -> LogisticMixtureFit:
+    """Unless `full`, only the estimates and their likelihood."""
+    table = tabulate(data)
+    # Narrower than half the gap between rounded values, a component gains by fitting the rounding.
+    floor = np.maximum(model.min_scale, table.resolution / 2)
+    problem = LogisticProblem(table.points, table.weights, floor)
+    sample = _sample(problem, int(np.max(model.components)))
+    search = Search(problem, sample, model, "components", seed, progress, -table.log_unit)
+    outcome = search.choose(model.components)
+
+    standard = as_mixture(outcome.parameters)
+    mixture = table.restore(standard)
+    at_floor = standard.scales < floor * (1 + 1e-6)
+    log_density, memberships = _evaluate(mixture, data.values)
+    correlations, warnings = _correlations(mixture, data, memberships)
+    warnings = [*outcome.warnings, *_floor_warnings(at_floor, table, data.columns), *warnings]
+    errors, details = None, dict[str, Any]()
+    if full:
+        information = observed_information(
+            standard,
+            table.points,
+            table.weights,
+            table.squared_weights,
+            lambda done: progress("standard errors", done),
+        )
+        errors = information.standard_errors(at_floor, sandwich=data.weight is not None)
+        errors = errors and table.restore(errors, shifted=False)
+        conditioning = information.conditioning()
+        warnings += _identification(conditioning, problem.n_persons, mixture, errors)
+        last = PathPoint(iteration=outcome.run.iterations, **conditioning.model_dump())
+        modes, ridgelines = modes_and_ridgelines(mixture)
+        details = {
+            "modes": modes,
+            "ridgelines": ridgelines,
+            "conditioning": conditioning,
+            "path": [*_path(outcome.run, sample), last],
+            "histograms": table.histograms(),
+            "persons": _persons(data, log_density, memberships),
+        }
+    return LogisticMixtureFit(
+        **outcome.fields(memberships, data.mass),
+        **details,
+        model=model,
+        n_persons=len(data.values),
+        columns=data.columns,
+        components=_components(mixture, errors, correlations),
+        scale_floor=(floor * table.spread)[np.argsort(table.order)].tolist(),
+        warnings=warnings,
+    )
+
+
+def _sample(problem: LogisticProblem, size: int) -> LogisticProblem:
+    n = max(_LEAST_SAMPLE, _ROWS_PER_PARAMETER * problem.n_parameters(size))
+    if len(problem.weights) <= 2 * n:
+        return problem
+    rows, counts = systematic_sample(problem.weights, n)
+    return LogisticProblem(np.asfortranarray(problem.points[rows]), counts, problem.floor)
+
+
+def _evaluate(mixture: Mixture, values: Floats) -> tuple[Floats, Floats]:
+    parts = in_parallel(
+        lambda first: mixture.terms(values[first : first + BLOCK])[:2], range(0, len(values), BLOCK)
+    )
+    log_density, memberships = map(np.hstack, zip(*parts, strict=True))
+    return log_density, memberships
+
+
+def _components(
+    mixture: Mixture, errors: Mixture | None, correlations: list[float | None]
+) -> list[Component]:
+    def known(values: Floats) -> list[float | None]:
+        return [None if np.isnan(value) else value for value in values.tolist()]
+
+    return [
+        Component(
+            weight=mixture.weights[i],
+            location=mixture.locations[i].tolist(),
+            scale=mixture.scales[i].tolist(),
+            se=errors
+            and ComponentErrors(
+                weight=errors.weights[i] or None,
+                location=known(errors.locations[i]),
+                scale=known(errors.scales[i]),
+            ),
+            correlation=correlation,
+        )
+        for i, correlation in enumerate(correlations)
+    ]
+
+
+def _correlations(
+    mixture: Mixture, data: Measurements, memberships: Floats
+) -> tuple[list[float | None], list[Notice]]:
+    """Each component's correlation farthest from ½, over the rows that have both columns."""
+    size, dimensions = mixture.locations.shape
+    if dimensions == 1:
+        return [None] * size, []
+    first, second = np.triu_indices(dimensions, 1)
+    seen = (~np.isnan(data.values.T)).astype(float)
+    found: list[float | None] = []
+    warnings = []
+    for i, held in enumerate(memberships * data.mass):
+        z = (
+            np.nan_to_num(data.values.T - mixture.locations[i, :, None])
+            / mixture.scales[i, :, None]
+        )
+        n = (seen * held) @ seen.T + 1e-300
+        mean, square = (z * held) @ seen.T / n, (z * z * held) @ seen.T / n
+        sd = np.sqrt(np.maximum(square - mean**2, 1e-12))
+        pairs = (((z * held) @ z.T / n - mean * mean.T) / (sd * sd.T))[first, second].clip(-1, 1)
+        counts = n[first, second]
+        gaps = np.abs(pairs - 0.5) * (counts > 2)
+        found.append(pairs[gaps.argmax()] if gaps.any() else None)
+        # At ½, a correlation's standard error is a little over (1 − ½²)/√n.
+        gaps *= gaps * np.sqrt(counts) > _CORRELATION_ERRORS * 0.8
+        if gaps[worst := gaps.argmax()] > _CORRELATION_GAP:
+            message = (
+                f"Within component {i + 1}, {data.columns[first[worst]]!r} and "
+                f"{data.columns[second[worst]]!r} correlate at {pairs[worst]:.2f}, but this "
+                "distribution fixes every correlation at 0.5. Components may have been added only "
+                "to make up for that, so do not read them as groups."
+            )
+            remedy = " Try reversing one of the two columns." if pairs[worst] < -0.2 else ""
+            warnings.append(Notice(code="correlation_mismatch", message=message + remedy))
+    return found, warnings
+
+
+def _identification(
+    conditioning: Conditioning, n_persons: float, mixture: Mixture, errors: Mixture | None
+) -> list[Notice]:
+    # Sampling noise alone gives a spare component a least eigenvalue of the order of 1/√n.
+    warnings = identification_warnings(conditioning, min(MAX_CONDITION, 2 * sqrt(n_persons)))
+    if warnings or (errors and (mixture.weights > 2 * errors.weights).all()):
+        return warnings
+    message = (
+        "The mixture is barely identified: the data cannot tell every component's weight from 0. "
+        "Use fewer components."
+    )
+    return [Notice(code="barely_identified", message=message)]
+
+
+def _floor_warnings(at_floor: Mask, table: Table, columns: list[str]) -> list[Notice]:
+    warnings = []
+    for i in np.flatnonzero(at_floor.any(axis=1)):
+        names = [columns[column] for column in sorted(table.order[at_floor[i]])]
+        message = (
+            f"Component {i + 1} has shrunk to the least scale allowed in {name_some(names)}. It "
+            "may be a heap of equal values, such as a ceiling or a code for 'not observed'. "
+            "If it is a real, very narrow group, lower `min_scale`."
+        )
+        warnings.append(Notice(code="scale_at_floor", message=message, items=names))
+    return warnings
+
+
+def _path(run: Run, sample: LogisticProblem) -> list[PathPoint]:
+    data = sample.points, sample.weights, sample.weights
+    return [
+        PathPoint(
+            iteration=iteration,
+            **observed_information(as_mixture(parameters), *data).conditioning().model_dump(),
+        )
+        for iteration, parameters in run.path
+        if iteration < run.iterations
+    ]
+
+
+def _persons(data: Measurements, log_density: Floats, memberships: Floats) -> pl.DataFrame:
+    status = pl.Series("status", ["estimated", "no_responses", "excluded"])
+    blank = np.where(data.empty, np.nan, 1.0)
+    return pl.DataFrame(
+        [
+            data.person_ids.cast(pl.String).alias("id"),
+            status.gather(np.where(data.excluded, 2, data.empty)),
+            *membership_columns(memberships * blank, "component"),
+            pl.Series("log_density", log_density * blank, nan_to_null=True),
+        ]
+    )

@@ -1,0 +1,67 @@
+"""The data of a logistic mixture: a table of real numbers, with a row per person."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+
+from ogive_engine.arrays import Floats, Mask
+from ogive_engine.data import intake
+from ogive_engine.errors import InputError
+from ogive_engine.limits import MAX_DIMENSIONS, MAX_PERSONS
+from ogive_engine.read.dataset import Dataset, Observations
+
+
+@dataclass(frozen=True, eq=False)
+class Measurements:
+    values: Floats  # (n, D); NaN is not observed
+    person_ids: pl.Series
+    columns: list[str]
+    excluded: Mask
+    count: Floats | None = None
+    weight: Floats | None = None
+
+    @classmethod
+    def from_dataset(cls, dataset: Dataset, observations: Observations) -> Self:
+        traits = {
+            name: intake.person_numbers(dataset.persons[name], name, observations.person_ids)
+            for name in ("count", "weight")
+            if name in dataset.persons
+        }
+        return cls(*observations, traits.get("count"), traits.get("weight"))
+
+    @classmethod
+    def from_table(cls, table: Any) -> Self:
+        """From an array or data frame; a flat array is one column."""
+        values = intake.as_numbers(table, "observations").astype(np.float64, copy=False)
+        values = values[:, None] if values.ndim == 1 else values
+        if values.ndim != 2 or not values.size:
+            raise InputError("no_observations", "Give a table of numbers with a row per person.")
+        n, dimensions = values.shape
+        if n > MAX_PERSONS or dimensions > MAX_DIMENSIONS:
+            raise InputError(
+                "too_large",
+                f"The table has {n:,} rows and {dimensions:,} columns; the limits are "
+                f"{MAX_PERSONS:,} and {MAX_DIMENSIONS}. Each row should be a person.",
+            )
+        names = getattr(table, "columns", [f"x{column + 1}" for column in range(dimensions)])
+        return cls(values, pl.Series(np.arange(1, n + 1)), list(map(str, names)), np.zeros(n, bool))
+
+    @cached_property
+    def empty(self) -> Mask:
+        return np.logical_and.reduce([np.isnan(column) for column in self.values.T])  # type: ignore[no-any-return]
+
+    @cached_property
+    def heads(self) -> Floats:
+        """How many persons each row stands for in the fit."""
+        heads = np.where(self.empty, 0.0, 1.0 if self.count is None else self.count)
+        return heads if self.weight is None else heads * (self.weight > 0)
+
+    @cached_property
+    def mass(self) -> Floats:
+        """Each row's weight in the likelihood. Sampling weights are scaled to a mean of 1."""
+        if self.weight is None:
+            return self.heads
+        return self.heads * self.weight * float(self.heads.sum() / (self.heads @ self.weight or 1))

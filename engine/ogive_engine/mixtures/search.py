@@ -1,0 +1,194 @@
+"""Finds the best of several starts for each size of mixture, and chooses a size by BIC."""
+
+from dataclasses import dataclass
+from math import ceil, log
+from typing import Any
+
+import numpy as np
+import polars as pl
+from scipy.special import entr
+
+from ogive_engine.arrays import Floats, Ints
+from ogive_engine.errors import InputError
+from ogive_engine.mixtures.climb import Problem, Run
+from ogive_engine.progress import Progress
+from ogive_engine.schema.base import Notice
+from ogive_engine.schema.mixtures import Candidate, SearchOptions
+
+_SHORT_RUN = 15
+# Close enough to the top to rank starts and sizes; only the winner is taken further.
+_RANKING_TOLERANCE = 1e-8
+
+
+@dataclass(frozen=True)
+class Outcome:
+    run: Run
+    candidates: list[Candidate]
+    warnings: list[Notice]
+
+    @property
+    def parameters(self) -> Floats:
+        """Heaviest first."""
+        return self.run.parameters[np.argsort(-self.run.weights, kind="stable")]
+
+    @property
+    def chosen(self) -> Candidate:
+        return next(candidate for candidate in self.candidates if candidate.chosen)
+
+    def fields(self, memberships: Floats, weights: Floats) -> dict[str, Any]:
+        """What every `MixtureFit` reports, given memberships (size, n) and the persons' weights."""
+        size = len(memberships)
+        doubt = np.average(entr(memberships).sum(axis=0), weights=weights)
+        shared = {"converged", "log_likelihood", "n_parameters", "aic", "bic"}
+        return self.chosen.model_dump(include=shared) | {
+            "iterations": self.run.iterations,
+            "candidates": self.candidates,
+            "entropy": 1 - doubt / log(size) if size > 1 else None,
+        }
+
+
+def membership_columns(memberships: Floats, label: str) -> list[pl.Series]:
+    """The likeliest class, from 1, and all the probabilities. NaN memberships become null."""
+    likeliest = np.where(np.isnan(memberships[0]), np.nan, memberships.argmax(axis=0) + 1)
+    return [
+        pl.Series(label, likeliest, nan_to_null=True).cast(pl.Int32),
+        *(
+            pl.Series(f"probability_{number}", row, nan_to_null=True)
+            for number, row in enumerate(memberships, 1)
+        ),
+    ]
+
+
+def systematic_sample(weights: Floats, n: int) -> tuple[Ints, Floats]:
+    """The rows at n equal steps through the summed weights, and how often each is met."""
+    reached = weights.cumsum()
+    marks = (np.arange(n) + np.sqrt(0.2)) * reached[-1] / n  # Irrational, to fall between rows.
+    rows, counts = np.unique(reached.searchsorted(marks), return_counts=True)
+    return rows, counts.astype(float)
+
+
+@dataclass(frozen=True)
+class Search:
+    """`sample` is the problem on part of the data, on which starts are tried; or all of it."""
+
+    problem: Problem
+    sample: Problem
+    options: SearchOptions
+    noun: str  # "classes" or "components"
+    seed: int
+    progress: Progress
+    constant: float = 0.0  # The part of the log likelihood that `problem` leaves out.
+
+    def choose(self, sizes: int | list[int]) -> Outcome:
+        asked = sorted({sizes} if isinstance(sizes, int) else set(sizes))
+        finals = {size: self._finalists(size) for size in self._affordable(asked)}
+        ranked = [self._candidate(runs, chosen=False) for runs in finals.values()]
+        size = min(ranked, key=lambda candidate: (candidate.emptied, candidate.bic)).size
+        best = finals[size][0]
+        self._advance(best, self.problem, self.options.tolerance, 1.0)
+        candidates = [self._candidate(runs, chosen=k == size) for k, runs in finals.items()]
+        outcome = Outcome(best, candidates, [])
+        outcome.warnings.extend(self._warnings(outcome, asked))
+        return outcome
+
+    def _affordable(self, sizes: list[int]) -> list[int]:
+        needed = self.problem.n_parameters
+        if needed(sizes[0]) >= self.problem.n_persons:
+            raise InputError(
+                "too_few_persons",
+                f"With `{self.noun}` {sizes[0]} the model has {needed(sizes[0]):,} parameters, but "
+                f"only {self.problem.n_persons:,.0f} persons inform them. It needs more persons "
+                f"than parameters, and about ten times as many for a stable fit.",
+            )
+        return [size for size in sizes if needed(size) < self.problem.n_persons]
+
+    def _finalists(self, size: int) -> list[Run]:
+        """The continued runs, best first. Those that met on the sample are one object."""
+        n_starts = self._n_starts(size)
+        rough = max(self.options.tolerance, _RANKING_TOLERANCE)
+        runs = []
+        for number in range(n_starts):
+            runs.append(Run(self.sample.start(size, np.random.default_rng([self.seed, number]))))
+            self._advance(runs[-1], self.sample, rough, 0.4 * number / n_starts, _SHORT_RUN)
+        runs = sorted(runs, key=self._merit)[: max(3, ceil(n_starts / 3))]
+        for number, run in enumerate(runs):
+            self._advance(run, self.sample, rough, 0.4 + 0.3 * number / len(runs))
+        runs.sort(key=self._merit)
+        if self.sample is self.problem:
+            return runs
+        runs = [next(other for other in runs if _agree(run, other, self.sample)) for run in runs]
+        for run in {id(run): run for run in runs}.values():
+            self._advance(run, self.problem, rough, 0.7)
+        return sorted(runs, key=self._merit)
+
+    def _n_starts(self, size: int) -> int:
+        return self.options.starts if size > 1 else 1
+
+    def _advance(
+        self, run: Run, problem: Problem, tolerance: float, done: float, most: int | None = None
+    ) -> None:
+        limit = self.options.max_iterations
+        stage = f"fitting {self.noun}: {len(run.parameters)}"
+        run.advance(
+            problem, tolerance, min(most or limit, limit), lambda: self.progress(stage, done)
+        )
+
+    def _emptied(self, run: Run) -> bool:
+        return bool(run.weights.min() * self.problem.n_persons < self.problem.least_members)
+
+    def _merit(self, run: Run) -> tuple[bool, float]:
+        # A class fitted to a handful of persons can reach any likelihood, so it cannot win.
+        return self._emptied(run), -run.log_likelihood
+
+    def _candidate(self, runs: list[Run], chosen: bool) -> Candidate:
+        best, size = runs[0], len(runs[0].parameters)
+        n_parameters = self.problem.n_parameters(size)
+        log_likelihood = best.log_likelihood + self.constant
+        return Candidate(
+            size=size,
+            chosen=chosen,
+            converged=best.converged,
+            log_likelihood=log_likelihood,
+            n_parameters=n_parameters,
+            aic=2 * n_parameters - 2 * log_likelihood,
+            bic=n_parameters * log(self.problem.n_persons) - 2 * log_likelihood,
+            emptied=self._emptied(best),
+            starts=self._n_starts(size),
+            continued=len(runs),
+            reached_best=sum(_agree(run, best, self.problem) for run in runs),
+        )
+
+    def _warnings(self, outcome: Outcome, asked: list[int]) -> list[Notice]:
+        chosen, tried = outcome.chosen, [candidate.size for candidate in outcome.candidates]
+        lowest = min(outcome.candidates, key=lambda candidate: candidate.bic)
+        few = f"holds fewer than {self.problem.least_members:g} persons"
+        found = {
+            "not_converged": not chosen.converged
+            and f"EM was still climbing after {outcome.run.iterations:,} iterations. Raise "
+            f"`max_iterations`, or fit fewer {self.noun}.",
+            "best_not_repeated": chosen.continued > 1
+            and chosen.reached_best == 1
+            and "Only one start reached the best likelihood, so a better fit may exist. "
+            "Raise `starts`.",
+            "emptied": chosen.emptied
+            and f"The lightest of the {self.noun} {few}, so its parameters mean little. "
+            f"Fit fewer {self.noun}.",
+            "size_passed_over": lowest is not chosen
+            and lowest.emptied
+            and f"BIC is lowest for {lowest.size} {self.noun}, but one of them {few}, so that fit "
+            "was passed over. Look for outliers.",
+            "sizes_skipped": tried != asked
+            and f"More than {tried[-1]} {self.noun} would have more parameters than there are "
+            "persons, and were not tried.",
+            "largest_size_chosen": len(tried) > 1
+            and chosen.size == tried[-1]
+            and f"BIC chose the most {self.noun} that were tried, {chosen.size}; more may fit "
+            "better still.",
+        }
+        return [Notice(code=code, message=message) for code, message in found.items() if message]
+
+
+def _agree(one: Run, other: Run, problem: Problem) -> bool:
+    """Whether two runs differ by no more than stopping at the ranking tolerance can explain."""
+    gap = abs(one.log_likelihood - other.log_likelihood)
+    return gap < max(0.01, 500 * _RANKING_TOLERANCE * problem.n_persons)
