@@ -28,11 +28,10 @@ def read_anchors(path: str | Path) -> dict[str, Anchor]:
     The JSON may be a job, its result, a list of items, or anchors as a model takes them.
     """
     path = Path(path)
-    items = _items_in_json(path) if path.stat().st_size <= MAX_BYTES else None
-    if items is None:
-        with open_table(path, ReadOptions(), MAX_BYTES) as table:
-            items = _items_in_table(table)
-    return anchors_from_items(items)
+    if path.stat().st_size <= MAX_BYTES and (anchors := _anchors_in_json(path)):
+        return anchors
+    with open_table(path, ReadOptions(), MAX_BYTES) as table:
+        return anchors_from_items(_items_in_table(table))
 
 
 def anchors_from_items(items: Iterable[Mapping[str, Any]]) -> dict[str, Anchor]:
@@ -49,20 +48,24 @@ def anchors_from_items(items: Iterable[Mapping[str, Any]]) -> dict[str, Anchor]:
             raise InputError(
                 "invalid_anchors", f"The item {brief(name)} has two sets of parameters. Keep one."
             )
-        try:
-            anchors[name] = Anchor(**given)
-        except ValidationError as error:
-            fault = error.errors()[0]
-            raise InputError(
-                "invalid_anchors",
-                f"The anchor {brief(name)} is faulty. {fault['loc'][0]}: {fault['msg']}.",
-            ) from None
+        anchors[name] = _anchor(name, given)
     if not anchors:
         raise _no_parameters()
     return anchors
 
 
-def _items_in_json(path: Path) -> list[Mapping[str, Any]] | None:
+def _anchor(name: str, fields: Mapping[str, Any]) -> Anchor:
+    try:
+        return Anchor.model_validate(fields)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        raise InputError(
+            "invalid_anchors",
+            f"The anchor {brief(name)} is faulty. {fault['loc'][0]}: {fault['msg']}.",
+        ) from None
+
+
+def _anchors_in_json(path: Path) -> dict[str, Anchor] | None:
     """None if the file is not JSON."""
     try:
         found = json.loads(path.read_bytes())
@@ -71,9 +74,9 @@ def _items_in_json(path: Path) -> list[Mapping[str, Any]] | None:
     for level in "result", "items":
         found = found.get(level, found) if isinstance(found, dict) else found
     if isinstance(found, dict) and all(isinstance(fields, dict) for fields in found.values()):
-        return [fields | {"id": name} for name, fields in found.items()]
+        return {name: _anchor(name, fields) for name, fields in found.items()}
     if isinstance(found, list) and all(isinstance(item, dict) and "id" in item for item in found):
-        return found
+        return anchors_from_items(found)
     raise _no_parameters()
 
 

@@ -42,9 +42,9 @@ def score_answers(
 ) -> Scored:
     """`items` has an `id` and perhaps a `key` for each value of `item`; `place` words a cell."""
     codes, is_gap = answers.codes, meanings.blank | meanings.missing
-    unreadable = (np.isnan(meanings.number) & ~is_gap)[codes]
+    unreadable = answers.where(np.isnan(meanings.number) & ~is_gap)
     value = narrow(np.nan_to_num(meanings.number))[codes]
-    blank, missing = meanings.blank[codes], meanings.missing[codes]
+    blank, missing = answers.where(meanings.blank), answers.where(meanings.missing)
     warnings = []
     columns: dict[str, Any] = {}
     if "key" in items:
@@ -134,7 +134,7 @@ def _gap_notices(answers: Coded, blank: Mask, missing: Mask, options: ReadOption
         message = f"Blank cells scored as wrong: {np.count_nonzero(blank):,}."
         notices.append(Notice(code="blanks_scored_wrong", message=message))
     elif blank.any():
-        missing = missing | (blank & (answers.texts != "").to_numpy()[answers.codes])
+        missing = missing | (blank & answers.where(answers.texts != ""))
     if missing.any():
         codes, uses = np.unique(answers.codes[missing], return_counts=True)
         found = zip(answers.texts.gather(codes[:8]), uses[:8], strict=True)

@@ -25,6 +25,8 @@ def order_attempts(
     """
 
     def repeats_by(order: Ints | None) -> Mask:
+        if len(answers.person.texts) == np.count_nonzero(answers.kept):  # a row per person
+            return np.zeros(len(person), dtype=np.bool_)
         order = at(scan.attempts[0], answers.row) if scan.attempts else order
         return find_repeats(person, answers.item, order, options.repeats)
 

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from ogive_engine.arrays import Ints
+from ogive_engine.arrays import Ints, Mask
 
 Codes = NDArray[np.uint32]
 Hashes = NDArray[np.uint64]
@@ -19,6 +19,17 @@ class Coded(NamedTuple):
 
     def text(self, index: int) -> str:
         return str(self.texts[int(self.codes[index])])
+
+    def where(self, chosen: Mask | pl.Series) -> Mask:
+        """Which entries have one of the chosen texts."""
+        chosen = np.asarray(chosen)
+        if np.count_nonzero(chosen) > 2:
+            return chosen[self.codes]
+        # Mostly there is one such text or none, and comparing beats looking up tenfold.
+        found = np.zeros(len(self.codes), dtype=np.bool_)
+        for code in np.flatnonzero(chosen).tolist():
+            found |= self.codes == code
+        return found
 
 
 class Codebook:

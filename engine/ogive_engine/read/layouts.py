@@ -66,8 +66,8 @@ def read_long(scan: Scan, plan: Plan, table: Table, options: ReadOptions) -> Ans
 def read_wide(scan: Scan, plan: Plan, table: Table, options: ReadOptions) -> Answers:
     answers, row, column = scan.columns["score"], scan.cell_row, scan.cell_column
     labels = [scan.columns[name] for name in ("person", "label") if name in scan.columns]
-    has_cells = np.zeros(scan.n_rows, dtype=np.bool_)
-    has_cells[row[is_filled(answers)]] = True
+    n_cells = np.diff(np.searchsorted(row, np.arange(scan.n_rows + 1, dtype=np.uint32)))
+    has_cells = n_cells > np.bincount(row[~is_filled(answers)], minlength=scan.n_rows)
     kept = np.logical_or.reduce([has_cells, *map(is_filled, labels)])
     warnings = drop_summary_rows(kept, labels, table)
     person = _persons_of_wide(scan, plan, table, kept, has_cells, warnings)
@@ -91,8 +91,9 @@ def read_wide(scan: Scan, plan: Plan, table: Table, options: ReadOptions) -> Ans
         return table.place(plan.items[item[cell]], row[cell])
 
     scored = score_answers(answers, meanings, item, items, options, place)
-    observed = scored.observed
-    return Answers(kept, person, items, row[observed], item[observed], scored, warnings)
+    if not scored.observed.all():
+        row, item = row[scored.observed], item[scored.observed]
+    return Answers(kept, person, items, row, item, scored, warnings)
 
 
 def at(values: NDArray[Number], rows: Codes | None) -> NDArray[Number]:
@@ -155,7 +156,8 @@ def _check_is_wide(
 ) -> None:
     """Refuses what would make a useless wide table, and is likelier something else."""
     texts = [table.names[column] for column, why in plan.left_out.items() if why == "text"]
-    if not plan.items or (len(texts) > max(2 * len(plan.items), 3) and not plan.certain):
+    mostly_text = len(texts) >= 2 * len(plan.items) and not (plan.certain or options.layout)
+    if not plan.items or (mostly_text and (len(texts) > 4 or "person" not in plan.roles)):
         raise InputError(
             "no_items",
             f"Too few columns hold scores; the columns are {table.listed()}. If they hold the "

@@ -141,6 +141,11 @@ def _plan_wide(columns: Columns, options: ReadOptions) -> Plan:
             columns.left_out[column] = "no name"
         elif is_never_an_item(table.names[column]) or (column == 0 and _counts_rows(table)):
             columns.left_out[column] = "not an item"
+    if not columns.free() and not columns.included:
+        # With no items beside it, a score is no total: it is the one measurement.
+        for column in columns.matching("score"):
+            if columns.left_out.get(column) == "not an item":
+                del columns.left_out[column]
     items = sorted([*columns.free(), *columns.included])
     return Plan(
         "wide", columns.roles, columns.left_out, items, columns.included, person_is_guess, key

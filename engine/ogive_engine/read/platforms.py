@@ -97,7 +97,7 @@ def _find_moodle_person(
     ids = [n for n in complete if plain(names[n]) in ("idnumber", "username")]
     person = columns.roles["person"] = [*addresses, *ids, *free][0]
     if not addresses and not ids and len(free) > 1:
-        cells[person] = (cells[free[1]] + " " + cells[person]).str.strip_chars()
+        cells[person] = (cells[free[1]] + " " + cells[person]).str.strip_chars().alias(str(person))
         columns.left_out[free[1]] = "part of the person's name"
         message = (
             "The export lacks an address or id for some persons, so persons go by their names, "

@@ -22,7 +22,7 @@ EDGE = 10
 
 
 def is_filled(column: Coded) -> Mask:
-    return (column.texts != "").to_numpy()[column.codes]
+    return ~column.where(column.texts == "")
 
 
 def drop_summary_rows(kept: Mask, labels: list[Coded], table: Table) -> list[Notice]:
@@ -48,7 +48,7 @@ def drop_summary_rows(kept: Mask, labels: list[Coded], table: Table) -> list[Not
 def number_ids(column: Coded, kept: Mask, position: int, table: Table) -> Coded:
     """The distinct ids of the rows that are kept, and each row's place among them."""
     if (too_long := column.texts.str.len_chars() > MAX_ID_LENGTH).any():
-        raise id_too_long(table.place(position, too_long.to_numpy()[column.codes].argmax()))
+        raise id_too_long(table.place(position, column.where(too_long).argmax()))
     used = np.ones(len(column.texts), dtype=np.bool_)
     if not kept.all():
         used[:] = False
@@ -86,7 +86,7 @@ def describe_persons(
             continue
         column, position = scan.columns[role], plan.roles[role]
         values, valid = _trait_values(role, column.texts, options)
-        if (faulty := kept & ~valid[column.codes]).any():
+        if (faulty := kept & column.where(~valid)).any():
             row = int(faulty.argmax())
             kind = {"group": "a label", "weight": "a number", "count": "a whole number"}[role]
             raise InputError(

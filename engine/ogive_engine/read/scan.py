@@ -60,7 +60,7 @@ def scan_table(table: Table, plan: Plan, options: ReadOptions) -> Scan:
         if plan.layout == "wide":
             row, place, codes = _cells(block[:, plan.items], books["score"], options)
             for name, part in ("row", row + n_rows), ("column", place), ("score", codes):
-                parts[name].append(part.astype(np.uint32, copy=False))
+                parts[name].append(part)
         n_rows += len(block)
         n_responses += len(parts["score"][-1])
         _check_limits(books, n_rows, len(plan.items), n_responses)
@@ -91,15 +91,16 @@ def _read_ahead(blocks: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
             yield block
 
 
-def _cells(block: pl.DataFrame, book: Codebook, options: ReadOptions) -> tuple[Any, Any, Codes]:
+def _cells(block: pl.DataFrame, book: Codebook, options: ReadOptions) -> tuple[Codes, ...]:
     """The row, column and code of each cell that may hold a response."""
     stacked = pl.concat([pl.Series(dtype=pl.String), *block])
-    codes = book.code(stacked).reshape(block.shape[::-1]).T
-    empty = book.code(pl.Series([None], dtype=pl.String))[0]
-    kept = np.ones(codes.shape, np.bool_) if options.blanks == "wrong" else codes != empty
-    row = np.repeat(np.arange(len(kept), dtype=np.uint32), kept.sum(axis=1))
-    column = np.broadcast_to(np.arange(block.width, dtype=np.uint32), kept.shape)
-    return row, column[kept], codes[kept]
+    codes = book.code(stacked).reshape(block.shape[::-1]).T.ravel()
+    row = np.arange(block.height, dtype=np.uint32).repeat(block.width)
+    column = np.tile(np.arange(block.width, dtype=np.uint32), block.height)
+    if options.blanks == "wrong" or not stacked.has_nulls():
+        return row, column, codes
+    kept = codes != book.code(stacked.clear(1))[0]
+    return row[kept], column[kept], codes[kept]
 
 
 def _check_limits(books: dict[str, Codebook], n_rows: int, width: int, n_responses: int) -> None:

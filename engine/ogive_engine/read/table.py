@@ -1,6 +1,6 @@
 """A file as named columns of text: what every format yields and every layout starts from."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import SupportsInt
 from unicodedata import normalize
@@ -48,8 +48,14 @@ def tidy(cell: str | None) -> str:
     return normalize("NFC", cell.strip(PADDING)) if cell else ""
 
 
+def tidy_row(cells: Iterable[str | None]) -> list[str]:
+    row = [cell.strip(PADDING) if cell else "" for cell in cells]
+    return row if "".join(row).isascii() else list(map(tidy, row))
+
+
 def tidy_all(cells: pl.Series) -> pl.Series:
-    return cells.fill_null("").str.strip_chars(PADDING).str.normalize("NFC")
+    cells = cells.fill_null("").str.strip_chars(PADDING)
+    return cells.str.normalize("NFC") if cells.str.contains("[[:^ascii:]]").any() else cells
 
 
 def brief(text: str) -> str:

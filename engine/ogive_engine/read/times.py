@@ -42,7 +42,7 @@ class TimeColumn:
     def add(self, texts: pl.Series) -> None:
         if self.is_counter:
             # The bits of floats that are not negative sort as the floats do.
-            quick = _as_number(texts).reinterpret(signed=True)
+            quick = _as_number(texts).reinterpret(dtype=pl.Int64)
             quick = quick.set(quick < 0, None)
         else:
             quick = _from_number(texts).fill_null(_from_iso(texts))

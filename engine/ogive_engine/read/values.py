@@ -34,7 +34,7 @@ class Meanings(NamedTuple):
 
 
 def looks_like_score(cell: str) -> bool:
-    return bool(_NUMBER.fullmatch(cell)) or cell.lower() in WORDS
+    return bool(_NUMBER.fullmatch(cell)) or (len(cell) > 1 and cell.lower() in WORDS)
 
 
 def is_blank(cell: str) -> bool:

@@ -1,13 +1,14 @@
 """Finds the row of column names beneath titles and export details, or finds that there is none."""
 
 from collections import Counter
+from collections.abc import Sequence
 from itertools import zip_longest
 from typing import NamedTuple
 
 from ogive_engine.errors import InputError
 from ogive_engine.limits import MAX_CATEGORIES, MAX_COLUMNS
 from ogive_engine.read.names import names_a_role
-from ogive_engine.read.table import tidy
+from ogive_engine.read.table import tidy_row
 from ogive_engine.read.values import is_blank, looks_like_score
 from ogive_engine.schema.base import Notice
 
@@ -24,9 +25,9 @@ class Heading(NamedTuple):
     warnings: list[Notice]
 
 
-def find_heading(first_rows: list[Row], header_row: int | None) -> Heading:
+def find_heading(first_rows: Sequence[Sequence[str]], header_row: int | None) -> Heading:
     check_width(max(map(len, first_rows), default=0))
-    rows = [[tidy(cell) for cell in row] for row in first_rows]
+    rows = list(map(tidy_row, first_rows))
     if not any(map(any, rows)):
         raise InputError("empty_file", "The file is empty. Export the table again.")
     warnings = []

@@ -14,7 +14,7 @@ from ogive_engine.read.dataset import Format
 from ogive_engine.read.formats.header import check_width
 from ogive_engine.read.formats.size import check_unpacked
 from ogive_engine.read.formats.text import BLOCK_LENGTH, read_block
-from ogive_engine.read.table import SAMPLE_ROWS, Table, tidy
+from ogive_engine.read.table import SAMPLE_ROWS, Table, tidy_row
 
 CELLS_PER_BLOCK = 2_000_000
 
@@ -95,5 +95,5 @@ def _table(format: Format, names: list[str], blocks: Iterator[pl.DataFrame]) -> 
     first = next(blocks, None) if names else None
     if first is None:
         raise InputError("empty_file", "The file has no rows. Export the table again.")
-    sample = [[tidy(cell) for cell in row] for row in first.head(SAMPLE_ROWS).iter_rows()]
-    return Table(format, [tidy(name) for name in names], sample, chain([first], blocks))
+    sample = list(map(tidy_row, first.head(SAMPLE_ROWS).iter_rows()))
+    return Table(format, tidy_row(names), sample, chain([first], blocks))

@@ -5,6 +5,7 @@ import re
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO
@@ -37,7 +38,6 @@ OTHER_FORMATS = {
 DAMAGE = (
     BadZipFile,
     EOFError,
-    NotImplementedError,
     fastexcel.FastExcelError,
     gzip.BadGzipFile,
     pl.exceptions.PanicException,
@@ -48,14 +48,26 @@ DAMAGE = (
 
 @contextmanager
 def open_table(path: Path, options: ReadOptions, max_bytes: int) -> Iterator[Table]:
-    """The table is read as it is used, so faults in the file are worded for the whole block."""
+    """The table's blocks are read as they are used, so use them before leaving the context."""
     check_unpacked(path.stat().st_size, max_bytes)
-    try:
-        with ExitStack() as stack:
-            file: IO[bytes] = stack.enter_context(path.open("rb"))
+    with ExitStack() as stack:
+        file: IO[bytes] = stack.enter_context(path.open("rb"))
+        with _faults_worded(options):
             if _start(file).startswith(GZIP):
                 file = _unpack(file, stack.enter_context(TemporaryFile()), max_bytes)
-            yield _read(file, options, max_bytes, stack)
+            table = _read(file, options, max_bytes, stack)
+
+        def blocks() -> Iterator[pl.DataFrame]:
+            with _faults_worded(options):
+                yield from table.blocks
+
+        yield replace(table, blocks=blocks())
+
+
+@contextmanager
+def _faults_worded(options: ReadOptions) -> Iterator[None]:
+    try:
+        yield
     except UnicodeError as error:
         raise InputError(
             "wrong_encoding",

@@ -2,7 +2,7 @@
 
 import re
 from typing import IO
-from zipfile import ZipFile
+from zipfile import BadZipFile, ZipFile
 
 import fastexcel
 import polars as pl
@@ -20,13 +20,16 @@ _CELL_ADDRESS = re.compile(rb"""\sr\s*=\s*["']([A-Za-z]+)(\d{1,12})["'][^<>]*(?<
 
 
 def read_workbook(file: IO[bytes], options: ReadOptions, max_bytes: int) -> Table:
-    with ZipFile(file) as archive:
-        _check_archive(archive, max_bytes)
+    try:
+        with ZipFile(file) as archive:
+            _check_archive(archive, max_bytes)
+    except (OSError, RuntimeError, UnicodeError) as error:  # from a garbled table of contents
+        raise BadZipFile from error
     file.seek(0)
     workbook = fastexcel.read_excel(file.read())
     sheet, warnings = _choose_sheet(workbook, options.sheet)
     grid = sheet.to_polars()
-    first_rows = [[cell or "" for cell in row] for row in grid.head(SAMPLE_ROWS).iter_rows()]
+    first_rows = grid.head(SAMPLE_ROWS).fill_null("").rows()
     heading = find_heading(first_rows, options.header)
     heading.warnings.extend(warnings)
     body: pl.DataFrame = grid[heading.first_row - 1 :]

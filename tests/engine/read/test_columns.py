@@ -1,0 +1,126 @@
+"""Which column is read as what."""
+
+import numpy as np
+import polars as pl
+import pytest
+
+N = 12
+ITEMS = pl.DataFrame(np.random.default_rng(1).integers(2, size=(N, 5)), schema=list("abcde"))
+TOTAL = ITEMS.sum_horizontal()
+NAMES = pl.Series([f"Pupil {letter}" for letter in "ABCDEFGHIJKL"])
+IDS = [f"s{n}" for n in range(N)]
+
+
+def left_out(dataset):
+    return [entry.column for entry in dataset.summary.left_out]
+
+
+@pytest.mark.parametrize(
+    "header", ["user_id,problem_id,correct", "UserId,QuestionId,IsCorrect", "id,item,resp"]
+)
+def test_logs_are_recognised_among_other_columns(header, read, scores):
+    dataset = read(f"skill,{header},time\nx,007,1,1,35\ny,7,1,0,12\n")
+    assert scores(dataset) == {("007", "1"): 1, ("7", "1"): 0}
+    assert left_out(dataset) == ["skill", "time"]
+
+
+def test_a_user_id_comes_before_a_row_id(read):
+    assert read("id,user_id,item,score\n1,a,x,1\n2,a,y,0\n").summary.columns["person"] == "user_id"
+
+
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        ("Name", NAMES),
+        ("E-mail", NAMES + "@example.org"),
+        ("Total", TOTAL),
+        ("Yhteensä", TOTAL),
+        ("Percent correct", TOTAL * 20),
+        ("mean", TOTAL / 5),
+        ("algebra_total", ITEMS[:, :4].sum_horizontal()),
+        ("Matrikel", pl.Series(range(40_100, 40_100 + N))),
+        ("gender", ITEMS["a"] + 1),
+        ("consent", pl.Series(["yes", "no"] * 6)),
+        ("finished", pl.Series(["2024-03-01"] * N)),
+    ],
+)
+def test_what_is_not_an_item_is_left_out_and_reported(name, values, read, warnings):
+    dataset = read(ITEMS.with_columns(values.alias(name), id=pl.Series(IDS)).write_csv())
+    assert dataset.items["id"].to_list() == ITEMS.columns
+    assert dataset.cells["value"].to_list() == ITEMS.to_numpy().ravel().tolist()
+    assert repr(name) in warnings(dataset)["columns_left_out"]
+
+
+def test_items_with_doubtful_names_or_no_answers_stay(read):
+    table = ITEMS.rename({"a": "mean", "b": "percent_2"}).with_columns(c=pl.col("c") * 2, d=None)
+    assert read(table.write_csv()).items["id"].to_list() == table.columns
+
+
+def test_include_makes_a_column_an_item(read):
+    content = ITEMS.rename({"a": "count"}).write_csv()
+    assert [read(content, include=names).summary.n_items for names in ([], ["count"])] == [4, 5]
+
+
+@pytest.mark.parametrize(
+    ("first", "expected"),
+    [
+        (NAMES, NAMES.to_list()),
+        (pl.Series(range(501, 501 + N)), [str(n) for n in range(501, 501 + N)]),
+        (NAMES.replace("Pupil B", "Pupil A"), [str(n + 1) for n in range(N)]),
+    ],
+    ids=["names", "numbers", "namesakes"],
+)
+def test_an_unfamiliar_column_names_the_persons_if_it_tells_them_apart(first, expected, read):
+    dataset = read(ITEMS.select(first.alias("Élève"), pl.all()).write_csv())
+    assert dataset.persons["id"].to_list() == expected
+    assert dataset.items["id"].to_list() == ITEMS.columns
+
+
+def test_numbered_persons_keep_their_places_past_an_empty_row(read):
+    assert read("a,b\n1,0\n,\nNA,NA\n0,1\n").persons["id"].to_list() == ["1", "3", "4"]
+
+
+def test_a_person_without_answers_comes_back(read):
+    assert read("id,a,b\nx,1,0\ny,,\n").persons["id"].to_list() == ["x", "y"]
+    assert read("id,item,resp\nx,a,1\ny,b,\n").summary.n_persons == 2
+
+
+def test_a_person_called_like_a_total_stays(read):
+    assert read("id,a,b\nx,1,0\nSum,1,1\ny,0,0\n").summary.n_persons == 3
+    assert read("id,item,resp\nx,a,1\nSum,a,1\nSum,b,0\n").summary.n_responses == 3
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "id,g,w,n,a,b\nx,f,1.5,3,1,0\ny,m,30,1,0,1\n",
+        "id,g,w,n,item,resp\nx,f,1.5,3,a,1\ny,m,30,1,a,0\nx,f,1.50,3,b,0\n",
+    ],
+)
+def test_groups_weights_and_counts_belong_to_persons(content, read):
+    dataset = read(content, group="G", weight="w", count="n")
+    assert dataset.persons.rows() == [("x", "f", 1.5, 3), ("y", "m", 30, 1)]
+    assert dataset.items["id"].to_list() == ["a", "b"]
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "words"),
+    [
+        ("id,a,b\nx,1,0\n", {"group": "sex"}, ["`group`", "'sex'", "'id', 'a', 'b'"]),
+        ("id,a,b\nx,1,0\n", {"group": "a", "ignore": "a"}, ["'a'", "one role"]),
+        ("id,a,a\nx,1,0\n", {}, ["Several columns", "'a'"]),
+        ("id,item,score,score\nx,a,1,0\n", {}, ["2 columns", "'score'"]),
+        ("id,a,b\nx,1,0\n,1,1\n", {}, ["'id', row 3", "empty"]),
+        ("id,item,resp\nx,a,1\nx,,0\n", {}, ["'item', row 3", "empty"]),
+        ("id,w,a\nx,-1,0\n", {"weight": "w"}, ["'w', row 2", "'-1'"]),
+        ("id,n,a\nx,1.5,0\n", {"count": "n"}, ["'n', row 2", "whole"]),
+        ("id,g,item,resp\nx,f,a,1\nx,m,b,1\n", {"group": "g"}, ["row 3", "row 2"]),
+        ("item,ann,bo\nq1,1,0\nq2,0,1\n", {}, ["`person` or `score`", "layout=wide"]),
+        ("id,frage,ok\n" + "x,1,1\nx,2,0\nx,3,0\n", {}, ["`item` and `score`"]),
+        ("wer,frage,ok\n" + "x,a,1\nx,b,0\ny,a,0\ny,b,1\n", {}, ["`person`, `item` and `score`"]),
+        ("id,q1,q2\nx,A,B\ny,C,B\n", {}, ["`key`"]),
+    ],
+)
+def test_a_doubtful_table_is_refused_with_what_settles_it(content, options, words, refusal):
+    message = refusal(content, **options).message
+    assert all(word in message for word in words), message
