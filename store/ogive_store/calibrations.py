@@ -1,0 +1,69 @@
+"""Admits calibration jobs: checks their size, picks their queue and stores them with their data."""
+
+from pydantic import Field
+
+from ogive_engine import limits
+from ogive_engine.read.dataset import Dataset
+from ogive_engine.schema.request import CalibrationRequest
+from ogive_store import datasets, jobs
+from ogive_store.database import Database, new_id
+from ogive_store.errors import TooLarge
+from ogive_store.settings import MIB, Settings
+
+KIND = "calibration"
+
+
+class CalibrationOrder(CalibrationRequest):
+    """What is stored of a job's request: everything but the data."""
+
+    exclude_items: list[str] = Field(default_factory=list, description="Ids to leave out.")
+    exclude_persons: list[str] = Field(default_factory=list, description="Ids to leave out.")
+
+
+def submit(
+    database: Database,
+    settings: Settings,
+    tenant: str,
+    order: CalibrationOrder,
+    data: str | Dataset,
+    once: jobs.Idempotency | None = None,
+) -> jobs.Job:
+    """`data` is a stored dataset's id, or inline data. All is stored, or nothing."""
+    with database.write() as connection:
+        if earlier := jobs.repeated(connection, tenant, once):
+            return earlier
+        if isinstance(data, str):
+            stored = datasets.get(connection, tenant, data, hold=True)
+            dataset_id, name, size = stored.id, stored.name, stored.summary
+        else:
+            dataset_id, name, size = new_id(), None, data.summary
+            datasets.add(connection, tenant, dataset_id, data, name)
+        return jobs.submit(
+            connection,
+            settings,
+            tenant,
+            kind=KIND,
+            request=order,
+            model=order.model.type,
+            queue=queue_for(settings, size.n_persons, size.n_items, size.n_responses, order),
+            name=name,
+            dataset_id=dataset_id,
+            once=once,
+        )
+
+
+def queue_for(
+    settings: Settings, n_persons: int, n_items: int, n_responses: int, request: CalibrationRequest
+) -> jobs.Queue:
+    """Refuses a job that would not fit in memory."""
+    needed = limits.estimated_bytes(n_persons, n_items, n_responses) / MIB
+    if needed > settings.max_memory_mb:
+        raise TooLarge(
+            "job_too_large",
+            f"{n_responses:,} responses of {n_persons:,} persons to {n_items:,} items need about "
+            f"{needed:,.0f} MiB, and a job may use {settings.max_memory_mb:,.0f} "
+            "(OGIVE_MAX_MEMORY_MB). Submit a sample of the persons, or have the limit raised.",
+        )
+    seconds = limits.estimated_seconds(n_persons, n_items, n_responses, request)
+    # The estimate is rough, and a job that outstays the short queue has to start again.
+    return "short" if 3 * seconds < settings.short_job_seconds else "long"

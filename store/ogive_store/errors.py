@@ -1,0 +1,36 @@
+"""Why the store refuses a request."""
+
+
+class Refusal(Exception):
+    """The message names the cause and the remedy, and is fit to show to the client."""
+
+    def __init__(self, code: str, message: str) -> None:
+        super().__init__(code, message)
+        self.code = code
+        self.message = message
+
+    def __str__(self) -> str:
+        return self.message
+
+
+class NotFound(Refusal):
+    """Also what another tenant gets, so that ids reveal nothing."""
+
+
+class Conflict(Refusal):
+    """The request does not suit the present state of what it names."""
+
+
+class TooLarge(Refusal):
+    """Past one of the operator's limits."""
+
+
+class QueueFull(Refusal):
+    """The same request will be accepted later."""
+
+
+def not_found(what: str, name: str) -> NotFound:
+    return NotFound(
+        f"{what}_not_found",
+        f"There is no {what} {name[:80]!r}. It may have been deleted, or belong to another tenant.",
+    )

@@ -1,0 +1,44 @@
+"""The `OGIVE_*` variables. docs/operation.md explains each."""
+
+from pathlib import Path
+from typing import Literal
+
+from pydantic import Field
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+MIB = 2**20
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="OGIVE_", env_ignore_empty=True, frozen=True)
+
+    data_dir: Path = Path("ogive-data")
+    database_url: str | None = Field(None, repr=False)
+    broker_url: str | None = Field(None, repr=False)
+    workers: int = Field(2, ge=1)
+    lease_seconds: float = Field(30, gt=0)
+    retention_days: float | None = Field(None, gt=0)
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+
+    max_upload_mb: float = Field(2_048, gt=0)
+    max_unpacked_mb: float = Field(4_096, gt=0)
+    max_json_mb: float = Field(16, gt=0)
+    max_queued_jobs: int = Field(2_000, ge=1)
+    max_memory_mb: float = Field(8_192, gt=0)
+    max_job_seconds: float = Field(6 * 3_600, gt=0)
+    max_read_seconds: float = Field(900, gt=0)
+    short_job_seconds: float = Field(15, gt=0)
+
+    @property
+    def embedded(self) -> bool:
+        return self.broker_url is None
+
+    @property
+    def long_workers(self) -> int:
+        """How many of a pool's processes may run long jobs. The rest are kept for short ones."""
+        return max(1, self.workers // 2)
+
+    @property
+    def beat_seconds(self) -> float:
+        """The pause between heartbeats, and between rounds of upkeep."""
+        return min(1.0, self.lease_seconds / 8)

@@ -1,0 +1,91 @@
+"""The chores that keep jobs moving. Every API process does them; none minds the others."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from ogive_store import attempts, datasets, jobs, totals
+from ogive_store.database import UNAVAILABLE, Database
+from ogive_store.errors import Refusal
+from ogive_store.logs import log
+from ogive_store.settings import Settings
+
+Chore = Callable[[Database, Settings], None]
+
+
+def remove_abandoned_uploads(database: Database, settings: Settings) -> None:
+    """Removes what a killed process left half written or half deleted."""
+    with database.read() as connection:
+        abandoned = datasets.older_than(connection, 2 * settings.max_read_seconds, ready=False)
+    for tenant, dataset_id in abandoned:
+        datasets.purge(database, tenant, dataset_id)
+
+
+def apply_retention(database: Database, settings: Settings) -> None:
+    if settings.retention_days is None:
+        return
+    age = settings.retention_days * 86_400
+    with database.read() as connection:
+        old_jobs = jobs.ended_before(connection, age)
+        old_datasets = datasets.older_than(connection, age, ready=True)
+    # A refusal means that another process was quicker, or that a new job needs the dataset.
+    for job in old_jobs:
+        with suppress(Refusal):
+            with database.write() as connection:
+                jobs.delete(connection, job.tenant, job.id)
+            log("job_expired", job=job.id, tenant=job.tenant)
+    for tenant, dataset_id in old_datasets:
+        with suppress(Refusal):
+            datasets.delete(database, tenant, dataset_id)
+            log("dataset_expired", dataset=dataset_id, tenant=tenant)
+
+
+# Each runs about once a second on a thread of its own, so a slow one delays no other.
+CHORES: list[Chore] = [remove_abandoned_uploads, apply_retention]
+
+
+class QueueKeeper:
+    """The chore that recovers crashed jobs, and reminds the workers of the jobs that wait."""
+
+    def __init__(self, remind: Callable[[int], None]) -> None:
+        self._remind = remind
+        self._reachable_since = self._last_reached = time.monotonic()
+
+    def __call__(self, database: Database, settings: Settings) -> None:
+        with database.read() as connection:
+            unfinished = totals.unfinished(connection)
+        now = time.monotonic()
+        if now - self._last_reached > settings.lease_seconds / 2:
+            self._reachable_since = now
+        self._last_reached = now
+        # No worker can renew its lease in an outage, so after one each gets a whole lease's time.
+        if now - self._reachable_since > settings.lease_seconds:
+            attempts.recover_expired(database)
+        if waiting := sum(n for (status, _), (n, _) in unfinished.items() if status == "queued"):
+            self._remind(waiting)
+
+
+class Upkeep:
+    """Repeats chores until it is closed."""
+
+    def __init__(self, database: Database, settings: Settings, chores: list[Chore]) -> None:
+        self._database = database
+        self._settings = settings
+        self._closed = threading.Event()
+        for chore in chores:
+            threading.Thread(target=self._repeat, args=[chore], daemon=True).start()
+
+    def close(self) -> None:
+        self._closed.set()
+
+    def _repeat(self, chore: Chore) -> None:
+        while not self._closed.is_set():
+            try:
+                # Requests report an outage; here it would fill the log.
+                with suppress(*UNAVAILABLE):
+                    chore(self._database, self._settings)
+            except Exception as error:
+                log("upkeep_failed", level=logging.ERROR, error=error)
+            self._closed.wait(self._settings.beat_seconds)
