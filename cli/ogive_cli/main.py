@@ -1,0 +1,45 @@
+"""The `ogive` command. Each command imports what it needs, so that `--help` answers at once."""
+
+from typing import Annotated
+
+import typer
+
+from ogive_cli import keys
+from ogive_cli.storage import opened
+
+app = typer.Typer(
+    help="Calibrates item response models. Settings are OGIVE_* environment variables.",
+    no_args_is_help=True,
+    add_completion=False,
+    # Its tracebacks can show local variables, and so responses.
+    pretty_exceptions_enable=False,
+)
+app.add_typer(keys.app, name="keys")
+
+
+@app.command()
+def serve(
+    host: Annotated[str, typer.Option(help="Any but a loopback address needs keys.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65_535)] = 8000,
+) -> None:
+    """Runs the API and, unless OGIVE_BROKER_URL is set, its own worker processes."""
+    with opened() as (database, settings):
+        from ogive_cli.server import run_server
+
+        run_server(database, settings, host, port)
+
+
+@app.command()
+def worker() -> None:
+    """Runs a Celery worker. It needs OGIVE_DATABASE_URL and OGIVE_BROKER_URL."""
+    with opened(needs_broker=True) as (database, settings):
+        from ogive_worker.celery_worker import work
+
+        work(database, settings)
+
+
+@app.command()
+def migrate() -> None:
+    """Upgrades the database to this version's schema."""
+    with opened(upgrade=True):
+        typer.echo("The database is up to date.")

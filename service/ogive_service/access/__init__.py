@@ -1,0 +1,1 @@
+"""Decides whose request this is, before any of its body is read."""

@@ -1,0 +1,59 @@
+"""Puts the API together."""
+
+from collections.abc import AsyncIterator, Callable
+from contextlib import AbstractContextManager, asynccontextmanager
+from importlib.metadata import version
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+from starlette.middleware import Middleware
+
+from ogive_service import datasets, probes
+from ogive_service.access import sign_in
+from ogive_service.access.gate import Gate
+from ogive_service.description import DescribedApi
+from ogive_service.edge import Edge
+from ogive_service.jobs import life_cycle, outputs
+from ogive_service.problems import answer_to
+from ogive_service.services import Services
+
+ROUTERS = [
+    datasets.router,
+    life_cycle.router,
+    outputs.router,
+    probes.router,
+    sign_in.router,
+]
+
+
+def create_app(start: Callable[[], AbstractContextManager[Services]] | None = None) -> FastAPI:
+    """`start` brings up what the routes need. Without it the app can only describe itself."""
+
+    @asynccontextmanager
+    async def lifespan(app: FastAPI) -> AsyncIterator[dict[str, Services]]:
+        assert start is not None
+        with start() as services:
+            yield {"services": services}
+
+    app = DescribedApi(
+        title="Ogive",
+        version=version("ogive"),
+        summary="Calibrates item response models, scores persons and tests the fit.",
+        lifespan=lifespan,
+        middleware=[Middleware(Edge), Middleware(Gate)],
+        # All other exceptions reach `Edge`.
+        exception_handlers={HTTPException: _refuse, RequestValidationError: _refuse},
+        generate_unique_id_function=lambda route: route.name,
+        separate_input_output_schemas=False,
+        redirect_slashes=False,
+        docs_url=None,
+        redoc_url=None,
+    )
+    for router in ROUTERS:
+        app.include_router(router)
+    return app
+
+
+async def _refuse(request: Request, error: Exception) -> Response:
+    return answer_to(error)

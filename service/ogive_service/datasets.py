@@ -1,0 +1,99 @@
+"""Uploads, and the datasets that they become."""
+
+from collections import defaultdict
+from datetime import UTC, datetime
+from typing import Annotated
+
+from anyio import CapacityLimiter, Semaphore, to_thread
+from fastapi import Form, Response, UploadFile
+from pydantic import BaseModel, Field
+
+from ogive_engine.read.dataset import DatasetSummary
+from ogive_engine.read.options import ReadOptions
+from ogive_service.routing import Cursor, Limit, cut_page, new_router
+from ogive_service.services import Running, Services, Tenant
+from ogive_store import datasets
+from ogive_store.settings import MIB
+
+router = new_router("/v1/datasets", "datasets")
+
+LARGE_BYTES = 16 * MIB
+
+
+class Upload(ReadOptions):
+    file: UploadFile = Field(description="The table: CSV, xlsx, Parquet or JSON Lines, or a gzip.")
+
+
+class Dataset(DatasetSummary):
+    id: str
+    name: str | None = Field(description="The file's name.")
+    created_at: datetime
+
+    @classmethod
+    def of(cls, info: datasets.DatasetInfo) -> "Dataset":
+        created_at = datetime.fromtimestamp(info.created_at, UTC)
+        return cls(id=info.id, name=info.name, created_at=created_at, **dict(info.summary))
+
+
+class DatasetPage(BaseModel):
+    datasets: list[Dataset]
+    next_cursor: str | None
+
+
+class _Lane:
+    """Bounds how many files are read at once, and so the memory. No tenant takes every place."""
+
+    def __init__(self, places: int) -> None:
+        self.places = CapacityLimiter(places)
+        self.turns: dict[str, Semaphore] = defaultdict(lambda: Semaphore(places - 1))
+
+
+_SMALL_FILES, _LARGE_FILES = _Lane(3), _Lane(2)
+
+
+async def store_upload(
+    running: Services, tenant: str, file: UploadFile, options: ReadOptions
+) -> Dataset:
+    def store() -> Dataset:
+        dataset_id = running.reader.read(tenant, file.file, (file.filename or "")[:255], options)
+        return read_dataset(dataset_id, running, tenant)
+
+    lane = _LARGE_FILES if (file.size or 0) > LARGE_BYTES else _SMALL_FILES
+    async with lane.turns[tenant]:
+        return await to_thread.run_sync(store, limiter=lane.places)
+
+
+@router.post("", status_code=201)
+async def upload_dataset(
+    upload: Annotated[Upload, Form(media_type="multipart/form-data")],
+    response: Response,
+    running: Running,
+    tenant: Tenant,
+) -> Dataset:
+    """Reads a wide or long table of responses, and says what was read as what."""
+    options = ReadOptions(**upload.model_dump(exclude={"file"}, exclude_unset=True))
+    dataset = await store_upload(running, tenant, upload.file, options)
+    response.headers["Location"] = f"{router.prefix}/{dataset.id}"
+    return dataset
+
+
+@router.get("")
+def list_datasets(
+    running: Running, tenant: Tenant, cursor: Cursor = None, limit: Limit = 50
+) -> DatasetPage:
+    """Newest first."""
+    with running.database.read() as connection:
+        found, next_cursor = cut_page(datasets.page(connection, tenant, cursor, limit + 1), limit)
+    return DatasetPage(datasets=[Dataset.of(info) for info in found], next_cursor=next_cursor)
+
+
+@router.get("/{dataset_id}")
+def read_dataset(dataset_id: str, running: Running, tenant: Tenant) -> Dataset:
+    with running.database.read() as connection:
+        return Dataset.of(datasets.get(connection, tenant, dataset_id))
+
+
+@router.delete("/{dataset_id}", status_code=204)
+def delete_dataset(dataset_id: str, running: Running, tenant: Tenant) -> None:
+    """Refused with 409 while a job on it is queued or running. Finished jobs keep their results."""
+    datasets.delete(running.database, tenant, dataset_id)

@@ -1,0 +1,104 @@
+"""Answers with a job, after waiting for it if the client prefers."""
+
+import asyncio
+import hashlib
+import re
+import time
+from typing import Annotated, Any
+
+from fastapi import Depends, Header, Request, Response
+from pydantic_core import to_json
+from starlette.concurrency import run_in_threadpool
+
+from ogive_service.jobs.schema import Job, JobSummary
+from ogive_service.routing import json_response
+from ogive_service.services import Services
+from ogive_store import jobs, results
+from ogive_store.errors import Conflict
+
+MAX_WAIT_SECONDS = 300
+
+
+async def _wait(
+    prefer: Annotated[
+        str | None,
+        Header(description="`wait=N` holds the answer for up to N seconds, until the job ends."),
+    ] = None,
+) -> int:
+    match = re.search(r'(?:^|[,;])\s*wait\s*=\s*"?([0-9]{1,9})', prefer or "", re.IGNORECASE)
+    return min(int(match[1]), MAX_WAIT_SECONDS) if match else 0
+
+
+async def _once(
+    request: Request,
+    idempotency_key: Annotated[
+        str | None,
+        Header(
+            alias="Idempotency-Key",
+            max_length=255,
+            description="The same request with the same key gives the same job.",
+        ),
+    ] = None,
+) -> jobs.Idempotency | None:
+    if not idempotency_key:
+        return None
+    fingerprint = hashlib.sha256(to_json(request.scope["path"]) + await request.body())
+    return jobs.Idempotency(idempotency_key, fingerprint.hexdigest())
+
+
+Wait = Annotated[int, Depends(_wait)]
+Once = Annotated[jobs.Idempotency | None, Depends(_once)]
+
+# For the decorator of a route that returns `accepted`.
+STARTS_A_JOB: dict[str, Any] = {
+    "status_code": 202,
+    "response_model": Job,
+    "response_description": "The job is stored, and will run.",
+    "responses": {200: {"model": Job, "description": "The job ended within the wait."}},
+}
+
+
+async def accepted(running: Services, job: jobs.Job, wait: int) -> Response:
+    """The answer to the request that committed this job."""
+    running.workers.wake()
+    job = await ended_or_not(running, job, wait)
+    response = await with_result(running, job)
+    response.status_code = 200 if wait and job.finished_at else 202
+    response.headers["Location"] = f"/v1/jobs/{job.id}"
+    return response
+
+
+async def ended_or_not(running: Services, job: jobs.Job, wait: int) -> jobs.Job:
+    """Holds neither a thread nor a connection between looks, which add a tenth to the wait."""
+    started = time.monotonic()
+    while job.finished_at is None and not running.closing.is_set():
+        waited = time.monotonic() - started
+        if waited >= wait:
+            break
+        await asyncio.sleep(min(max(waited / 10, 0.004), 0.25))
+        job = await run_in_threadpool(find, running, job.tenant, job.id)
+    return job
+
+
+async def with_result(running: Services, job: jobs.Job) -> Response:
+    def stored() -> bytes:
+        with running.database.read() as connection:
+            return results.document(connection, job)
+
+    result = await run_in_threadpool(stored) if job.status == "succeeded" else b"null"
+    # Spliced in: parsing a large result only to write it again would stall other requests.
+    summary = JobSummary.of(job).model_dump_json().encode()
+    return json_response(b"".join([summary[:-1], b',"result":', result, b"}"]))
+
+
+def find(running: Services, tenant: str, job_id: str) -> jobs.Job:
+    with running.database.read() as connection:
+        return jobs.get(connection, tenant, job_id)
+
+
+def find_succeeded(running: Services, tenant: str, job_id: str) -> jobs.Job:
+    job = find(running, tenant, job_id)
+    if job.status != "succeeded":
+        remedy = "Submit it again." if job.finished_at else "Wait for it with `Prefer: wait=60`."
+        raise Conflict("no_result", f"Job {job_id} has no result: it is {job.status}. {remedy}")
+    return job

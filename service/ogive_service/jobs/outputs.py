@@ -1,0 +1,173 @@
+"""Pages through a result's items and persons, and scores new persons with it."""
+
+from functools import lru_cache
+from typing import TYPE_CHECKING, Annotated, Any
+
+import polars as pl
+from fastapi import Query, Response
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
+from pydantic_core import from_json, to_json
+
+import ogive_engine
+from ogive_engine.read.inline import Records, from_records
+from ogive_engine.read.options import Repeats
+from ogive_engine.schema.base import Options
+from ogive_engine.schema.request import Result
+from ogive_engine.schema.results import Calibration, Item, ItemStatus, Scoring
+from ogive_service.jobs.answers import find_succeeded
+from ogive_service.routing import json_response, new_router
+from ogive_service.services import Running, Tenant
+from ogive_store import results
+from ogive_store.database import Database
+from ogive_store.errors import Conflict
+from ogive_store.jobs import Job
+
+if TYPE_CHECKING:
+    from ogive_engine.score.scorer import Scorer
+
+router = new_router("/v1/jobs/{job_id}", "results")
+
+RESULT: TypeAdapter[Result] = TypeAdapter(Result)
+
+RowCursor = Annotated[
+    str | None, Query(pattern="^[0-9]{0,9}$", description="The last page's `next_cursor`.")
+]
+RowLimit = Annotated[int, Query(ge=1, le=10_000)]
+
+
+class Person(BaseModel):
+    """Further fields depend on the model and the diagnostics."""
+
+    model_config = ConfigDict(extra="allow")
+
+    id: str
+    status: str = Field(examples=["estimated"])
+    ability: float | None = None
+    se: float | None = None
+
+
+class Scores(BaseModel):
+    persons: list[Person]
+
+
+class PersonPage(Scores):
+    next_cursor: str | None
+
+
+class CurvePoint(BaseModel):
+    ability: float
+    n: float
+    observed: float | None = Field(description="The mean score of the persons near this ability.")
+    expected: float | None
+
+
+class ListedItem(Item):
+    curve: list[CurvePoint] | None = Field(None, description="Only with `curves=true`.")
+
+
+class ItemPage(BaseModel):
+    items: list[ListedItem]
+    next_cursor: str | None
+
+
+class ScoreRequest(Options):
+    records: Records = Field(examples=[[{"person": "ada", "item": "q1", "score": 1}]])
+    scoring: Scoring | None = Field(None, description="Left out: the job's.")
+    repeats: Repeats = "first"
+
+
+@router.get("/items", response_model=ItemPage)
+def list_items(
+    job_id: str,
+    running: Running,
+    tenant: Tenant,
+    status: ItemStatus | None = None,
+    flag: Annotated[str | None, Query(description="A flag's code, or `any`.")] = None,
+    curves: bool = False,
+    cursor: RowCursor = None,
+    limit: RowLimit = 100,
+) -> Response:
+    """The items in the order submitted."""
+    job, offset = find_succeeded(running, tenant, job_id), int(cursor or 0)
+    matching = [
+        item
+        for item in _items(running.database, job)
+        if status in (None, item["status"])
+        and (flag is None or any(flag in ("any", raised["code"]) for raised in item["flags"]))
+    ]
+    items = matching[offset : offset + limit]
+    if curves:
+        items = _with_curves(running.database, job, items)
+    next_cursor = str(offset + limit) if len(matching) > offset + limit else None
+    return json_response(to_json({"items": items, "next_cursor": next_cursor}, inf_nan_mode="null"))
+
+
+@router.get("/persons", response_model=PersonPage)
+def list_persons(
+    job_id: str, running: Running, tenant: Tenant, cursor: RowCursor = None, limit: RowLimit = 1_000
+) -> Response:
+    """The persons in order of first appearance."""
+    job, offset = find_succeeded(running, tenant, job_id), int(cursor or 0)
+    with running.database.read() as connection:
+        persons = results.stored_frame(job, "persons").read(connection, offset, limit + 1)
+    if persons is None:
+        raise Conflict(
+            "no_persons",
+            f"Job {job_id} scored no persons, as its `diagnostics` was `none`. "
+            "Submit it again without that option.",
+        )
+    next_cursor = str(offset + limit) if persons.height > limit else None
+    return persons_response(persons.head(limit), next_cursor=next_cursor)
+
+
+@router.post("/scores", response_model=Scores)
+def score_records(job_id: str, request: ScoreRequest, running: Running, tenant: Tenant) -> Response:
+    """Scores new responses with the job's item parameters, at once. Nothing is stored."""
+    scorer = _scorer(running.database, find_succeeded(running, tenant, job_id))
+    dataset = from_records(request.records, request.repeats)
+    return persons_response(scorer.score(dataset, scoring=request.scoring))
+
+
+def persons_response(persons: pl.DataFrame, **fields: object) -> Response:
+    """`{"persons": […], **fields}`, without a Python object per person."""
+    rest = "".join(f',"{name}":{to_json(value).decode()}' for name, value in fields.items())
+    return json_response(f'{{"persons":{persons.write_json()}{rest}}}')
+
+
+# These caches hold item parameters only, and are asked only about jobs that still exist.
+@lru_cache(maxsize=4)
+def _items(database: Database, job: Job) -> list[dict[str, Any]]:
+    with database.read() as connection:
+        items: list[dict[str, Any]] | None = from_json(results.document(connection, job)).get(
+            "items"
+        )
+    if items is None:
+        raise _needs_one_set_of_items(job)
+    return items
+
+
+@lru_cache(maxsize=32)
+def _scorer(database: Database, job: Job) -> "Scorer":
+    with database.read() as connection:
+        result = RESULT.validate_json(results.document(connection, job))
+    if not isinstance(result, Calibration):
+        raise _needs_one_set_of_items(job)
+    return ogive_engine.Scorer(result)
+
+
+def _needs_one_set_of_items(job: Job) -> Conflict:
+    return Conflict(
+        "mixture_result",
+        f"This route needs one set of item parameters, and job {job.id} fitted a {job.model}. "
+        "Its parameters are in the job's `result`.",
+    )
+
+
+def _with_curves(database: Database, job: Job, items: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    with database.read() as connection:
+        points = results.stored_frame(job, "curves").read(connection)
+    if points is None:
+        return [{**item, "curve": None} for item in items]
+    wanted = pl.Series([item["id"] for item in items], dtype=pl.String).implode()
+    curves = points.filter(pl.col("item").is_in(wanted)).rows_by_key("item", named=True)
+    return [{**item, "curve": curves.get(item["id"])} for item in items]

@@ -1,0 +1,94 @@
+"""Real servers and databases. Each starts when a test first needs it, and is then shared.
+
+Tests stay apart by being tenants of their own, not by having servers of their own.
+"""
+
+import os
+import shutil
+from contextlib import closing
+
+import pytest
+
+pytest.register_assert_rewrite("tests.support")
+
+from ogive_store import migrate  # noqa: E402
+from ogive_store.database import Database  # noqa: E402
+from ogive_store.settings import Settings  # noqa: E402
+from tests.support.compose import composed  # noqa: E402
+from tests.support.deployments import Deployment  # noqa: E402
+from tests.support.processes import Postgres, postgres_binaries  # noqa: E402
+
+
+@pytest.fixture(scope="session")
+def needs():
+    """`needs(name, found)` skips a test whose program is missing. In CI that is a failure."""
+
+    def check(name, found):
+        if not found:
+            give_up = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
+            give_up(f"{name} is not installed")
+        return found
+
+    return check
+
+
+@pytest.fixture(scope="session")
+def postgres(needs):
+    needs("Postgres", postgres_binaries())
+    with closing(Postgres()) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def redis_installed(needs):
+    needs("Redis", shutil.which("redis-server"))
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def settings(request, tmp_path):
+    """Settings that name an empty database, of each kind in turn."""
+    on_postgres = request.param == "postgres"
+    url = request.getfixturevalue("postgres").new_database() if on_postgres else None
+    return Settings(data_dir=tmp_path, database_url=url, broker_url=None)
+
+
+@pytest.fixture
+def database(settings):
+    """That database, migrated."""
+    with closing(Database(settings)) as database:
+        migrate.upgrade(database)
+        yield database
+
+
+@pytest.fixture(scope="session")
+def embedded(tmp_path_factory):
+    """`ogive serve` on SQLite. It needs keys. Its log, with exceptions' text, is in its folder."""
+    with Deployment(tmp_path_factory.mktemp("embedded"), log_level="debug") as deployment:
+        deployment.serve().wait_until_ready()
+        deployment.new_tenant()
+        yield deployment
+
+
+@pytest.fixture(scope="session")
+def cluster(tmp_path_factory, postgres, redis_installed):
+    """An API and a Celery worker on Postgres and Redis, as docker-compose.yml starts them."""
+    with composed(tmp_path_factory.mktemp("cluster"), postgres) as deployment:
+        yield deployment
+
+
+@pytest.fixture(params=["embedded", "cluster"])
+def deployment(request):
+    """Each of the two set-ups in turn."""
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def api(embedded):
+    """A client of the embedded server, as a new tenant."""
+    return embedded.new_tenant()
+
+
+@pytest.fixture
+def each_api(deployment):
+    """A client of each of the two set-ups in turn, as a new tenant."""
+    return deployment.new_tenant()
