@@ -1,0 +1,54 @@
+# Each target first sets up what it needs. VENV=… puts the environment elsewhere.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+KERNELS := engine/ogive_engine/__pycache__/kernels.stamp
+
+.PHONY: run test check format openapi constraints dev kernels
+
+run: $(KERNELS)  ## Serves on http://127.0.0.1:8000; ARGS="--port 9000" changes that.
+	$(BIN)/ogive serve $(ARGS)
+
+test: $(VENV)/dev.stamp $(KERNELS)  ## ARGS="tests/store -x" runs a part.
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup $(ARGS)
+
+check: $(VENV)/dev.stamp
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+format: $(VENV)/dev.stamp
+	$(BIN)/ruff check --fix .
+	$(BIN)/ruff format .
+
+openapi: $(VENV)/run.stamp
+	$(BIN)/python openapi/generate.py
+
+constraints:  ## Pins the newest versions that pyproject.toml allows.
+	$(PYTHON) -m venv --clear $(VENV)
+	$(BIN)/pip install --quiet --editable ".[dev]"
+	$(BIN)/pip freeze --exclude-editable > constraints.txt
+
+dev: $(VENV)/dev.stamp
+
+kernels: $(KERNELS)
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/run.stamp: pyproject.toml constraints.txt | $(BIN)/python
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable .
+	touch $@
+
+$(VENV)/dev.stamp: pyproject.toml constraints.txt | $(BIN)/python
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev]"
+	touch $(VENV)/run.stamp $@
+
+# numba's cache misses an edit to a function that a kernel in another file calls, so any edit
+# empties it. Compiling here spares each server and test process from doing it.
+$(KERNELS): $(shell find engine -name '*.py') | $(VENV)/run.stamp
+	@echo "Compiling the engine. This happens once."
+	find engine \( -name '*.nbi' -o -name '*.nbc' \) -delete
+	$(BIN)/python -c "from ogive_engine.warm_up import warm_up; warm_up()"
+	mkdir -p $(@D) && touch $@
