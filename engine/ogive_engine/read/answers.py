@@ -77,7 +77,11 @@ def take(column: Any, kept: Mask) -> Any:
 
 def as_choices(texts: pl.Series) -> pl.Series:
     """A spreadsheet or a data frame turns the choice 3 into 3.0, and people type b for B."""
-    texts = tidy_all(texts).str.replace(r"^(-?\d+)(?:\.0+|,00?)$", "$1")
+    texts = tidy_all(texts)
+    texts = texts.str.normalize("NFKC").zip_with(texts.str.contains("^[！-～]+$"), texts)
+    floats = texts.cast(pl.Float64, strict=False).cast(pl.String)
+    texts = floats.zip_with(texts.str.contains(r"^\d(\.[0-9]+)?[eE]\+00?$"), texts)
+    texts = texts.str.replace(r"^(-?\d+)(?:\.0+|,00?)$", "$1")
     return texts.str.to_uppercase().zip_with(texts.str.len_chars() == 1, texts)
 
 

@@ -11,6 +11,7 @@ from ogive_engine.arrays import Ints, Mask
 Codes = NDArray[np.uint32]
 Hashes = NDArray[np.uint64]
 SLOTS_PER_TEXT = 4
+IN_CACHE = 2**15  # hashes probed at once
 
 
 class Coded(NamedTuple):
@@ -57,7 +58,9 @@ class Codebook:
         if not self._size and len(texts) > 1_000:
             self.code(texts[:1_000])  # A column of scores has little more to show.
         hashes = texts.hash().to_numpy()
-        codes = self._find(hashes)
+        codes = np.empty(len(hashes), dtype=np.int32)
+        for start in range(0, len(hashes), IN_CACHE):
+            codes[start : start + IN_CACHE] = self._find(hashes[start : start + IN_CACHE])
         new = np.flatnonzero(codes < 0)
         if len(new):
             first = new[pl.Series(hashes[new]).arg_unique().to_numpy()]

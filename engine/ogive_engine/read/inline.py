@@ -19,7 +19,7 @@ from pydantic import (
 )
 from typing_extensions import TypedDict
 
-from ogive_engine.arrays import Ints
+from ogive_engine.arrays import Floats, Ints, Mask
 from ogive_engine.errors import InputError, name_some
 from ogive_engine.limits import MAX_ID_LENGTH
 from ogive_engine.read.assemble import TIME, assemble, check_size, is_binary, narrow
@@ -73,6 +73,7 @@ class InlineData(Options):
     items: Ids | None = Field(None, description="An id per column. Left out: item1, …")
     persons: Ids | None = Field(None, description="An id per row. Left out: 1, 2, …")
     records: Records | None = Field(None, description="A record per response.")
+    missing: list[float] = Field([], max_length=100, description="Codes for 'not observed'.")
     repeats: Repeats = Field("first", description="Which of a person's answers to an item counts.")
 
     @model_validator(mode="after")
@@ -93,20 +94,22 @@ class InlineData(Options):
 
     def dataset(self) -> Dataset:
         if self.records is not None:
-            return from_records(self.records, self.repeats)
-        return from_matrix(self._matrix or [], self.items, self.persons, self.repeats)
+            return from_records(self.records, self.repeats, self.missing)
+        return from_matrix(self._matrix or [], self.items, self.persons, self.repeats, self.missing)
 
 
-def from_records(records: Sequence[ResponseRecord], repeats: Repeats = "first") -> Dataset:
+def from_records(
+    records: Sequence[ResponseRecord], repeats: Repeats = "first", missing: Sequence[float] = ()
+) -> Dataset:
     persons, person = _number(record["person"] for record in records)
     items, item = _number(record["item"] for record in records)
     check_size(len(persons), len(items))
     value = np.array([record["score"] for record in records], dtype=np.float64)
-    row = np.flatnonzero(~np.isnan(value)).astype(np.uint32)
+    row = np.flatnonzero(_is_observed(value, missing)).astype(np.uint32)
     person, item = person[row], item[row]
     cells: dict[str, Any] = {"person": person, "item": item, "value": narrow(value[row])}
 
-    scored = [record for record in records if record["score"] is not None]
+    scored = [records[index] for index in row.tolist()]
     times, order = [record.get("time") for record in scored], None
     if any(times):
         ticks = [None if time is None else (time - EPOCH) // MICROSECOND for time in times]
@@ -123,6 +126,7 @@ def from_matrix(
     item_ids: Sequence[str] | None = None,
     person_ids: Sequence[str] | None = None,
     repeats: Repeats = "first",
+    missing: Sequence[float] = (),
 ) -> Dataset:
     if item_ids is None:
         item_ids = [f"item{n + 1}" for n in range(len(rows[0]) if rows else 0)]
@@ -132,7 +136,7 @@ def from_matrix(
     persons, person = _number(person_ids)
     items, _ = _number(item_ids)
     values = np.array(rows, dtype=np.float64).reshape(len(rows), len(items))
-    observed = ~np.isnan(values)
+    observed = _is_observed(values, missing)
     row, item = (index.astype(np.uint32) for index in np.nonzero(observed))
     cells = {"person": person[row], "item": item, "value": narrow(values[observed])}
     repeat = find_repeats(person[row], item, None, repeats) if len(persons) < len(rows) else None
@@ -159,6 +163,10 @@ def _check_shape(
                 f"Row [{index}] has {len(row):,} values for {len(item_ids):,} items. "
                 "Give one per item, with null where nothing was observed.",
             )
+
+
+def _is_observed(values: Floats, missing: Sequence[float]) -> Mask:
+    return ~(np.isnan(values) | np.isin(values, missing) if missing else np.isnan(values))
 
 
 def _with_rows(cells: dict[str, Any], row: Ints) -> dict[str, Any]:

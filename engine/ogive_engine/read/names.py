@@ -35,7 +35,7 @@ _NEVER_ITEMS = {
     *_words(
         "name firstname lastname surname email emailaddress index row rownames unnamed0 group "
         "class section cohort school country gender sex age grade weight count booklet attempt "
-        "score total totalscore rawscore sumscore comment comments notes"
+        "indexlevel0 score total totalscore rawscore sumscore comment comments notes"
     ),
 }
 # These may also name an item ("mean", "percent_2"), so the values have to bear them out.
@@ -53,7 +53,8 @@ SUMMARY_LABEL = (
     r"(?i)^(?:(?:grand|overall|class|group|item) )?(?:totals?|sum|mean|averages?|avg|median"
     r"|std\.? ?dev\.?|p[- ]?value|(?:%|n|percent|total) correct|(?:answer )?key|points possible"
     r"|max(?:imum|\.)? (?:points|score|marks?)|summe|gesamt|mittelwert|durchschnitt|moyenne|somme"
-    r"|promedio|suma|totale|totaal|gemiddelde) ?:?$"
+    r"|promedio|suma|totale|totaal|gemiddelde|(?:source|notes?):.*|(?:exported|generated)\b.*|```)"
+    r" ?:?$"
 )
 
 

@@ -121,10 +121,26 @@ def _plan_long(columns: Columns, options: ReadOptions) -> Plan:
             f"{' or '.join(lacking)}. Name it with that option; the columns are "
             f"{columns.table.listed()}. If the table has a column per item, set `layout=wide`.",
         )
+    if options.layout is None and options.item is None and _could_be_wide(columns):
+        raise InputError(
+            "unknown_layout",
+            f"The column {brief(columns.table.names[columns.roles['item']])} could name the items "
+            "or be one. Set `layout` to long (a row per response) or wide (a column per item).",
+        )
     unused = [
         column for column in [*columns.free(), *columns.included] if columns.table.names[column]
     ]
     return Plan("long", columns.roles, columns.left_out | dict.fromkeys(unused, "not needed"))
+
+
+def _could_be_wide(columns: Columns) -> bool:
+    """As a questionnaire is, with an item called "exercise" and a total called "score"."""
+    table, item = columns.table, columns.roles["item"]
+    persons = table.values(columns.roles["person"])
+    if len(set(persons)) < len(persons) or plain(table.names[item]).endswith("id"):
+        return False
+    digits = [c for c in [item, *columns.free()] if {*table.values(c)} <= {*"0123456789"}]
+    return item in digits and len(digits) > 3 and len({*table.values(item)}) > 1
 
 
 def _plan_wide(columns: Columns, options: ReadOptions) -> Plan:

@@ -61,9 +61,8 @@ def _read_moodle(
     columns = Columns(_with_ids(table, questions), options)
     about = [n for n in range(len(cells)) if n not in questions and n != grade]
     # An average has a label, in any language, and none of an attempt's details.
-    n_details = sum((cells[n] != "").cast(pl.Int32) for n in about)
-    is_average = pl.Series(np.broadcast_to(n_details, len(cells[0])) <= (len(about) > 2))
-    is_attempt = ~is_average if about else is_average | True
+    n_details = np.sum([(cells[n] != "").to_numpy() for n in [grade, *about]], axis=0)
+    is_attempt = pl.Series(n_details > min(n_details.max(initial=0) // 2, 3))
     unfinished = cells[grade].is_in(["-", ""])
     for n in about:
         unfinished |= cells[n].str.to_lowercase().is_in(_MOODLE_UNFINISHED)
@@ -114,7 +113,7 @@ def _read_canvas(
     for n in questions:
         no_points, no_answer = cells[n] == "", cells[n - 1] == ""
         cells[n] = cells[n].set(no_points, UNGRADED).set(no_points & no_answer, NOT_SHOWN)
-    is_empty = pl.DataFrame(cells).select(pl.all_horizontal(pl.all().is_in(["", NOT_SHOWN])))
+    is_empty = pl.DataFrame(cells[1:]).select(pl.all_horizontal(pl.all().is_in(["", NOT_SHOWN])))
     cells = [column.set(is_empty.to_series(), "") for column in cells]
     columns.recognise("person")
     columns.recognise("time")

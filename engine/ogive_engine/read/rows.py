@@ -19,6 +19,7 @@ from ogive_engine.schema.base import Notice
 TRAITS: tuple[Role, ...] = "group", "weight", "count"
 # How far from the table's head or foot a row of totals may stand.
 EDGE = 10
+_ROUNDED_ID = r"^\d[.,]\d{1,5}E\+[1-9]\d$"
 
 
 def is_filled(column: Coded) -> Mask:
@@ -41,7 +42,7 @@ def drop_summary_rows(kept: Mask, labels: list[Coded], table: Table) -> list[Not
                 break
     kept[list(found)] = False
     listed = ", ".join(f"{row + table.first_row} ({found[row]!r})" for row in sorted(found))
-    message = f"Rows that are about the items, not persons, were left out: {listed}."
+    message = f"Rows of totals or notes were left out: {listed}."
     return [Notice(code="summary_rows", message=message)] if found else []
 
 
@@ -49,6 +50,16 @@ def number_ids(column: Coded, kept: Mask, position: int, table: Table) -> Coded:
     """The distinct ids of the rows that are kept, and each row's place among them."""
     if (too_long := column.texts.str.len_chars() > MAX_ID_LENGTH).any():
         raise id_too_long(table.place(position, column.where(too_long).argmax()))
+    if (rounded := column.texts.str.contains(_ROUNDED_ID)).any():
+        row = int(column.where(rounded).argmax())
+        raise InputError(
+            "rounded_id",
+            f"The id {column.text(row)!r} at {table.place(position, row)} was rounded by a "
+            "spreadsheet, so different ids may now be equal. Format the column as text and save "
+            "the file again, or send the workbook itself.",
+        )
+    if column.texts.str.contains(r"^(\d+\.0)?$").all():  # whole numbers, written as floats
+        column = Coded(column.codes, column.texts.str.strip_suffix(".0"))
     used = np.ones(len(column.texts), dtype=np.bool_)
     if not kept.all():
         used[:] = False
@@ -71,8 +82,8 @@ def event_ids(ids: pl.Series, rows: Codes | None, plan: Plan, table: Table) -> p
 def no_id(role: Role, place: str) -> InputError:
     return InputError(
         f"no_{role}",
-        f"The cell at {place} is empty, but its row has a score. Fill in the {role}, or remove "
-        "the row.",
+        f"The cell at {place} is empty, but the rest of its row is not. Fill in the {role}, or "
+        "remove the row if it holds no responses.",
     )
 
 

@@ -106,7 +106,7 @@ def _cells(block: pl.DataFrame, book: Codebook, options: ReadOptions) -> tuple[C
 def _check_limits(books: dict[str, Codebook], n_rows: int, width: int, n_responses: int) -> None:
     """As the rows go by, so that a refusal does not wait for the end of the file."""
     sizes = {name: len(book) - SLACK for name, book in books.items()}
-    check_size(sizes.get("person", n_rows - SLACK), sizes.get("item", 0))
+    check_size(n_rows - SLACK if width else sizes.get("person", 0), sizes.get("item", 0))
     if max(n_rows, n_responses) > MAX_RESPONSES or n_rows * width > MAX_CELLS:
         raise InputError(
             "too_many_responses",

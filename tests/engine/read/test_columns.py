@@ -24,6 +24,15 @@ def test_logs_are_recognised_among_other_columns(header, read, scores):
     assert left_out(dataset) == ["skill", "time"]
 
 
+def test_ids_lose_a_decimal_zero_only_if_all_have_one(read):
+    dataset = read("id,item,resp\n7.0,1.0,1\n8.0,1.1,0\n")
+    assert (dataset.persons["id"].to_list(), dataset.items["id"][0]) == (["7", "8"], "1.0")
+
+
+def test_a_lone_score_is_a_measurement_not_a_total(read):
+    assert read("id,score\nx,533.5\ny,480\n").observations().columns == ["score"]
+
+
 def test_a_user_id_comes_before_a_row_id(read):
     assert read("id,user_id,item,score\n1,a,x,1\n2,a,y,0\n").summary.columns["person"] == "user_id"
 
@@ -118,6 +127,9 @@ def test_groups_weights_and_counts_belong_to_persons(content, read):
         ("item,ann,bo\nq1,1,0\nq2,0,1\n", {}, ["`person` or `score`", "layout=wide"]),
         ("id,frage,ok\n" + "x,1,1\nx,2,0\nx,3,0\n", {}, ["`item` and `score`"]),
         ("wer,frage,ok\n" + "x,a,1\nx,b,0\ny,a,0\ny,b,1\n", {}, ["`person`, `item` and `score`"]),
+        ("id,exercise,a,b,c,score\nx,1,0,1,1,3\ny,0,0,1,0,1\n", {}, ["'exercise'", "`layout`"]),
+        ("id,a\n1.23457E+11,1\n", {}, ["'id', row 2", "rounded"]),
+        ("id,a,b\nx,1,0,5\ny,1,1,5\nz,0,0,5\n", {}, ["Row 2 has 4 cells"]),
         ("id,q1,q2\nx,A,B\ny,C,B\n", {}, ["`key`"]),
     ],
 )

@@ -86,6 +86,8 @@ FORMS = {
     "json lines without nulls": "\r\n\r\n".join(
         json.dumps({k: v for k, v in row.items() if v is not None}) for row in FRAME.to_dicts()
     ),
+    "json lines with NaN": "\n".join(map(json.dumps, FRAME.to_dicts())).replace("null", "NaN"),
+    "notes at the foot": CLEAN + "\nExported on 1 May\n",
     "long": FRAME.unpivot(index="person", variable_name="item", value_name="score").write_csv(),
 }
 
@@ -126,15 +128,21 @@ def test_a_long_table_without_a_header(read, scores):
     assert scores(read("a,x,1\na,y,0\nb,x,0\n")) == {("a", "x"): 1, ("a", "y"): 0, ("b", "x"): 0}
 
 
-@pytest.mark.parametrize("names", ["0,1,2", "1,2,3", "101,205,317"])
+@pytest.mark.parametrize("names", ["0,1,2", "1,2,3", "101,205,317", "1.1,1.2,2.1"])
 def test_items_may_be_named_by_numbers(names, read):
     dataset = read(f"{names}\n" + "1,0,1\n0,1,1\n1,1,0\n" * 3)
     assert dataset.items["id"].to_list() == names.split(",")
     assert dataset.summary.n_persons == 9
 
 
-def test_the_header_option_overrules_the_guess(read):
-    content = "1,2,3,4\n2,2,3,1\n4,3,1,1\n"
+def test_a_bare_data_frame_has_a_header_and_an_index(read, scores):
+    assert scores(read(",0,1\n0,1,\n1,,0\n2,1,\n")) == {("0", "0"): 1, ("1", "1"): 0, ("2", "0"): 1}
+
+
+def test_a_row_that_could_be_a_header_or_scores_needs_the_option(read, refusal):
+    content = "1,2,3,4\n2,2,3,4\n4,3,1,1\n"
+    assert "`header`" in refusal(content).message
+    assert read("a,b,c,d\n" + content).summary.n_persons == 3
     assert [read(content, header=row).summary.n_persons for row in (0, 1)] == [3, 2]
 
 
@@ -157,8 +165,20 @@ def test_a_sheet_can_be_chosen(read, refusal, scores, warnings):
     assert "'Autumn', 'Spring'" in refusal(content, sheet="Summer").message
 
 
+def test_error_cells_in_a_workbook_are_reported(read, warnings):
+    file = io.BytesIO()
+    with xlsxwriter.Workbook(file) as book:
+        sheet = book.add_worksheet()
+        for number, row in enumerate([HEADER, *ROWS]):
+            sheet.write_row(number, 0, row)
+        sheet.write_formula(2, 2, "=1/0", None, "#DIV/0!")
+    assert "error_cells" in warnings(read(file.getvalue()))
+
+
 def test_whole_floats_in_parquet_are_the_same_ids_as_integers(read):
-    frame = pl.DataFrame({"id": [7.0, 8.0], "item": [1, 1], "resp": [1, 0], "tags": [[1], [2]]})
+    frame = pl.DataFrame(
+        {"id": [7.0, 8.0], "item": [1, 1], "resp": [1, 0], "tags": [[1], [2]], "raw": b"\xff"}
+    )
     assert read(parquet(frame)).persons["id"].to_list() == ["7", "8"]
 
 

@@ -9,8 +9,8 @@ from ogive_engine.read.inline import InlineData
 
 
 def test_a_matrix_equals_its_file(read, scores):
-    inline = InlineData(responses=[[1, None], [True, 2]]).dataset()
-    assert scores(inline) == scores(read("item1,item2\n1,\n1,2\n"))
+    inline = InlineData(responses=[[1, None], [True, 2], [9, 0]], missing=[9]).dataset()
+    assert scores(inline) == scores(read("item1,item2\n1,\n1,2\n,0\n"))
 
 
 def test_records_equal_their_file(read):

@@ -57,6 +57,7 @@ def test_a_stray_cell_far_out_on_a_sheet_is_refused_before_loading(refusal):
         (lambda: "id,a\n" + "x" * 1_001 + ",1\n", "id_too_long"),
         (lambda: "id," + "a" * 1_001 + "\nx,1\n", "id_too_long"),
         (lambda: "x" * 2 * MAX_LINE_LENGTH, "line_too_long"),
+        (lambda: ",".join(f"q{n}" for n in range(900)) + "\n1" * 30_000, "too_few_cells"),
         (lambda: "a," * MAX_COLUMNS + "a\n", "too_many_columns"),
         (
             lambda: "id,item,resp\n" + "".join(f"x,{n},1\n" for n in range(MAX_ITEMS + 1)),

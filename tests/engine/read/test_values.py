@@ -78,8 +78,8 @@ def test_observations_have_gaps_and_exclusions(read):
 @pytest.mark.parametrize(
     "content",
     [
-        "id,q1,q2,q3\nx,b,3.0,Na\ny,C,8,\nz,B ,2,k\n",
-        "id,item,correct,choice\nx,q1,0,b\nx,q2,0,3.0\nx,q3,0,Na\ny,q1,0,C\ny,q2,0,8\ny,q3,0,\n"
+        "id,q1,q2,q3\nx,b,3.0,Na\ny,C,8,\nz,Ｂ ,2,k\n",
+        "id,item,correct,choice\nx,q1,0,b\nx,q2,0,3.000e+00\nx,q3,0,Na\ny,q1,0,C\ny,q2,0,8\ny,q3,0,\n"
         "z,q1,0,B \nz,q2,0,2\nz,q3,0,k\n",
     ],
 )

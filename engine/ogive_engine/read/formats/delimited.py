@@ -73,6 +73,12 @@ def _blocks(
             yield frame[:, :width]
             continue
         rows = _parse(block, text, separator, row)
+        if len(rows) * width > 2 * len(block) + 5 * CELLS_PER_BLOCK:
+            raise InputError(
+                "too_few_cells",
+                f"From row {row} on, most rows are far shorter than the table's {width:,} columns. "
+                "Check `separator` and `header`.",
+            )
         step = max(CELLS_PER_BLOCK // width, 1)
         for start in range(0, len(rows), step):
             yield _as_frame(rows[start : start + step], names[:width], row + start)
@@ -126,5 +132,5 @@ def _as_frame(rows: list[Row], names: list[str], first_row: int) -> pl.DataFrame
                 f"{brief(extra)} belongs to none. Put quotes around a cell that holds the "
                 "separator, or say what is what with `separator` and `header`.",
             )
-    padded = [row[:width] + [""] * (width - len(row)) for row in rows]
+    padded = [[cell or None for cell in row[:width]] + [None] * (width - len(row)) for row in rows]
     return pl.DataFrame(padded, schema=dict.fromkeys(names, pl.String), orient="row")

@@ -74,9 +74,8 @@ def _find_header(rows: list[Row]) -> tuple[int, int]:
         return (top if is_header else 0), top
     for below in (n for n in used if n > top):
         # Group names or export details may be as wide as the header beneath them.
-        if any(map(names_a_role, rows[top])) or _is_data(rows, below):
-            break
-        if not any(map(names_a_role, rows[below])) and len({*rows[below]}) <= len({*rows[top]}):
+        says_more = any(map(names_a_role, rows[below])) or len({*rows[below]}) > len({*rows[top]})
+        if any(map(names_a_role, rows[top])) or not says_more or _is_data(rows, below):
             break
         top = below
     return top + 1, top + 1
@@ -96,34 +95,44 @@ def _is_data(rows: list[Row], index: int) -> bool:
         if names_a_role(cell) or sum(map(looks_like_score, column)) > 0.8 * len(column):
             return False
     counts = Counter(cell for column in columns for cell in column)
-    recurring = {cell for cell, n in counts.items() if n > 1}
     cells = [cell for cell in row if not is_blank(cell)]
-    if numbers := [cell for cell in cells if looks_like_score(cell)]:
-        return not _are_item_numbers(numbers, recurring, counts.total())
-    return 2 * sum(cell in recurring for cell in cells) >= len(cells)
-
-
-def _are_item_numbers(numbers: Row, recurring: set[str], n_compared: int) -> bool:
-    """Tells the header `1,2,3,4` or `101,205,317` from a row of scores or of measurements."""
-    if len(set(numbers)) < max(len(numbers), 2) or not all(map(str.isdecimal, numbers)):
-        return False
-    counting = numbers in ([str(n + first) for n in range(len(numbers))] for first in (0, 1))
-    if counting and (len(numbers) >= 4 or (len(numbers) == 3 and numbers[-1] not in recurring)):
+    numbers = [cell for cell in cells if looks_like_score(cell)]
+    if not numbers:
+        return 2 * sum(counts[cell] > 1 for cell in cells) >= len(cells)
+    if len(set(numbers)) < max(len(numbers), 2):
         return True
-    scores = {cell for cell in recurring if looks_like_score(cell)}
-    if not scores or len(scores) > min(MAX_CATEGORIES, n_compared / 4):
+    has_index = not row[0] and columns[:1] == [_run(0, len(body))] and len(body) > 2
+    return not (has_index or _are_item_numbers(numbers, counts, index + 1))
+
+
+def _are_item_numbers(numbers: Row, beneath: Counter[str], row: int) -> bool:
+    """Tells the header `1,2,3,4` or `101,205,317` from a row of scores or of measurements."""
+    if len(numbers) >= 3 and numbers in (_run(0, len(numbers)), _run(1, len(numbers))):
+        if beneath[numbers[-1]] < 2 or len(numbers) > MAX_CATEGORIES:
+            return True
+        raise InputError(
+            "unclear_header",
+            f"Row {row} counts up to {numbers[-1]}, so it may hold the items' numbers or scores. "
+            f"Set `header` to {row} if it names the columns, or to 0 if nothing does.",
+        )
+    scores = {cell for cell, n in beneath.items() if n > 1 and looks_like_score(cell)}
+    few_scores = 0 < len(scores) <= min(MAX_CATEGORIES, sum(beneath[s] for s in scores) / 4)
+    if not few_scores or 2 * sum(beneath[score] for score in scores) < beneath.total():
         return False
-    return all(len(score) < 3 or score[1] in ".," for score in scores) and (
-        sum(number not in scores and len(number) > 1 for number in numbers) > len(numbers) / 2
-    )
+    return 2 * sum(cell not in beneath and len(cell) > 1 for cell in numbers) > len(numbers)
+
+
+def _run(first: int, length: int) -> Row:
+    return [str(n) for n in range(first, first + length)]
 
 
 def _invented_names(body: list[Row]) -> Row:
     width = max(map(len, body))
     # Two ids and a score can only be a long table.
-    if width == 3 and all(list(map(looks_like_score, row[:2])) == [False] * 2 for row in body):
+    kinds = {tuple(map(looks_like_score, row)) for row in body if not is_blank(row[-1])}
+    if width == 3 and kinds == {(False, False, True)}:
         return ["person", "item", "score"]
-    return [str(n + 1) for n in range(width)]
+    return _run(1, width)
 
 
 def _with_row_names(header: Row, body: list[Row]) -> Row:
@@ -131,7 +140,10 @@ def _with_row_names(header: Row, body: list[Row]) -> Row:
     rows = [row for row in body if any(row)]
     longer = all(len(row) == len(header) + 1 for row in rows) and any(row[-1] for row in rows)
     named = longer and len({row[0] for row in rows}) == len(rows) > 2
-    return ["", *header] if named else header
+    # Beneath `id`, anything but R's row numbers is the id, and the surplus cell is a fault.
+    if named and (rows[0][0] == "1" or not any(map(names_a_role, header[:1]))):
+        return ["", *header]
+    return header
 
 
 def _notices(rows: list[Row], header_row: int, start: int) -> list[Notice]:

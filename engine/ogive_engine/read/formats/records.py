@@ -1,6 +1,7 @@
 """Parquet and JSON Lines, whose columns come with names."""
 
 import json
+import re
 from collections.abc import Iterator
 from io import TextIOWrapper
 from itertools import chain
@@ -17,6 +18,8 @@ from ogive_engine.read.formats.text import BLOCK_LENGTH, read_block
 from ogive_engine.read.table import SAMPLE_ROWS, Table, tidy_row
 
 CELLS_PER_BLOCK = 2_000_000
+# Not JSON, but what Python writes for a gap.
+_NAN = re.compile(r": ?NaN([,}])")
 
 
 def read_parquet(file: IO[bytes], max_bytes: int) -> Table:
@@ -42,6 +45,8 @@ def _as_text(column: pl.Expr, dtype: pl.DataType) -> pl.Expr:
     if dtype.is_float():
         # One gap turns a column of whole ids into floats; 7.0 is still person 7.
         return column.cast(pl.String).str.strip_suffix(".0")
+    if dtype == pl.Binary:
+        return column.bin.encode("hex")
     if dtype.is_nested() or dtype == pl.Duration:
         return pl.when(column.is_not_null()).then(pl.lit(f"<{dtype.base_type()}>"))
     return column.cast(pl.String, strict=False)
@@ -66,7 +71,7 @@ def read_json_lines(text: TextIOWrapper) -> Table:
         step = max(CELLS_PER_BLOCK // max(len(names), 1), SAMPLE_ROWS)
         for block in _line_blocks(text):
             for start in range(0, len(block), step):
-                source = "\n".join(block[start : start + step]).encode()
+                source = _NAN.sub(r":null\1", "\n".join(block[start : start + step])).encode()
                 yield pl.read_ndjson(source, schema=dict.fromkeys(names, pl.String))
 
     return _table("jsonl", list(names), blocks())

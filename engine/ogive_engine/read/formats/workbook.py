@@ -22,12 +22,15 @@ _CELL_ADDRESS = re.compile(rb"""\sr\s*=\s*["']([A-Za-z]+)(\d{1,12})["'][^<>]*(?<
 def read_workbook(file: IO[bytes], options: ReadOptions, max_bytes: int) -> Table:
     try:
         with ZipFile(file) as archive:
-            _check_archive(archive, max_bytes)
+            has_errors = _survey(archive, max_bytes)
     except (OSError, RuntimeError, UnicodeError) as error:  # from a garbled table of contents
         raise BadZipFile from error
     file.seek(0)
     workbook = fastexcel.read_excel(file.read())
     sheet, warnings = _choose_sheet(workbook, options.sheet)
+    if has_errors:
+        message = "The workbook has cells with errors such as #DIV/0!, which were read as blank."
+        warnings.append(Notice(code="error_cells", message=message))
     grid = sheet.to_polars()
     first_rows = grid.head(SAMPLE_ROWS).fill_null("").rows()
     heading = find_heading(first_rows, options.header)
@@ -36,14 +39,18 @@ def read_workbook(file: IO[bytes], options: ReadOptions, max_bytes: int) -> Tabl
     return Table("xlsx", blocks=body.iter_slices(), sheet=sheet.name, **heading._asdict())
 
 
-def _check_archive(archive: ZipFile, max_bytes: int) -> None:
-    """A sheet is loaded as a rectangle out to its farthest cell, so its extent comes first."""
+def _survey(archive: ZipFile, max_bytes: int) -> bool:
+    """Checks the size, and tells whether any cell holds an error, which fastexcel reads as blank.
+
+    A sheet is loaded as a rectangle out to its farthest cell, however few cells it has.
+    """
     if "xl/workbook.xml" not in archive.namelist():
         raise InputError(
             "unknown_format",
             "The file is a zip archive but no xlsx workbook. Unpack it, or save it as xlsx or CSV.",
         )
     check_unpacked(sum(member.file_size for member in archive.infolist()), max_bytes)
+    has_errors = False
     for member in archive.infolist():
         n_rows = n_columns = 0
         with archive.open(member) as xml:
@@ -53,6 +60,7 @@ def _check_archive(archive: ZipFile, max_bytes: int) -> None:
                     letters, numbers = map(set, zip(*addresses, strict=True))
                     n_rows = max(n_rows, *map(int, numbers))
                     n_columns = max(n_columns, *map(_column_number, letters))
+                has_errors |= b' t="e"' in tail + chunk
                 tail = chunk[-200:]
         if n_rows * n_columns > MAX_SHEET_CELLS:
             raise InputError(
@@ -60,6 +68,7 @@ def _check_archive(archive: ZipFile, max_bytes: int) -> None:
                 f"A sheet reaches to row {n_rows:,} and column {n_columns:,}; the limit is "
                 f"{MAX_SHEET_CELLS:,} cells. Clear stray cells, or save the sheet as CSV.",
             )
+    return has_errors
 
 
 def _column_number(letters: bytes) -> int:
