@@ -1,0 +1,180 @@
+"""Decides which items can be fitted, and which category each submitted score stands for."""
+
+from dataclasses import dataclass
+from math import gcd
+
+import numpy as np
+
+from ogive_engine.arrays import Ints, Mask
+from ogive_engine.data.responses import Responses
+from ogive_engine.errors import InputError, name_some
+from ogive_engine.limits import MAX_CATEGORIES
+from ogive_engine.schema.models import Anchor, BinaryModel, ItemModel
+from ogive_engine.schema.results import ItemStatus
+
+_USUAL_MISSING_CODES = {7, 8, 9, 66, 77, 88, 95, 96, 97, 98, 99}
+
+
+@dataclass(frozen=True, eq=False)
+class Coding:
+    responses: Responses  # of the fitted items only, in categories 0, 1, …
+    fitted: Ints  # each one's position among the submitted items
+    scores: Mask  # (fitted items, submitted scores): those that stand for a category
+    left_out: dict[int, ItemStatus]  # why the other items are not fitted
+
+    @property
+    def n_categories(self) -> Ints:
+        return self.scores.sum(axis=1)  # type: ignore[no-any-return]
+
+    def without(self, reasons: dict[int, ItemStatus]) -> "Coding":
+        """Leaves out these items, by their position among the fitted ones."""
+        if not reasons:
+            return self
+        kept = np.delete(np.arange(len(self.fitted)), list(reasons))
+        left_out = self.left_out | {int(self.fitted[at]): why for at, why in reasons.items()}
+        responses = self.responses.with_scores(self.responses.scores, kept)
+        return Coding(responses, self.fitted[kept], self.scores[kept], left_out)
+
+    def narrowed(self, kept: Mask) -> "Coding":
+        """With only the categories marked in (items, categories); each other joins a neighbour."""
+        rank = np.maximum(self.scores.cumsum(axis=1) - 1, 0)
+        scores = self.scores & np.take_along_axis(kept, rank, axis=1)
+        return Coding(_recoded(self.responses, kept), self.fitted, scores, self.left_out)
+
+    def constant_items(self, totals: Mask) -> dict[int, ItemStatus]:
+        """The items with nothing but their lowest or their highest category in `totals`."""
+        top = totals[np.arange(len(totals)), np.minimum(self.n_categories, totals.shape[1]) - 1]
+        single = totals.sum(axis=1) == 1
+        lowest = single & totals[:, 0]
+        highest = single & top & (self.n_categories <= totals.shape[1])
+        found: dict[int, ItemStatus] = dict.fromkeys(np.flatnonzero(lowest).tolist(), "all_lowest")
+        return found | dict.fromkeys(np.flatnonzero(highest).tolist(), "all_highest")
+
+
+def code_scores(responses: Responses, model: ItemModel) -> Coding:
+    seen = responses.totals > 0
+    answered = seen.any(axis=1)
+    if not answered.any():
+        raise InputError("no_responses", "The data hold no responses.")
+    anchors = _answered_anchors(responses, model, answered)
+    if model.type == "rasch" or isinstance(model, BinaryModel):
+        require_binary(responses, model.type)
+        scores = np.ones_like(seen)
+    else:
+        _refuse_missing_codes(responses, seen.any(axis=0), model.max_score)
+        scores = _ordered_scores(responses, seen, anchors, model.type == "rsm")
+    excluded = responses.excluded_items
+    unanswered: dict[int, ItemStatus] = {
+        at: "excluded" if excluded is not None and excluded[at] else "no_responses"
+        for at in np.flatnonzero(~answered).tolist()
+    }
+    whole = Coding(_recoded(responses, scores), np.arange(responses.n_items), scores, {})
+    return whole.without(unanswered)
+
+
+def refuse_score(responses: Responses, wrong: Mask, fault: str) -> InputError:
+    """The refusal of the first response marked `wrong`."""
+    at = int(wrong.argmax())
+    person = int(np.searchsorted(responses.person_start, at, side="right")) - 1
+    item = responses.items_of(responses.person_form[person])[at - responses.person_start[person]]
+    place = responses.place(person, int(item))
+    return InputError("invalid_score", f"The value {responses.scores[at]} at {place} {fault}")
+
+
+def require_binary(responses: Responses, model: str) -> None:
+    if responses.totals.shape[1] > 2:
+        raise refuse_score(
+            responses,
+            responses.scores > 1,
+            f"is not 0 or 1, as the model {model!r} needs. If it means 'not observed', list it "
+            "under `missing`. For partial credit or ratings, use `pcm`, `gpcm` or `grm`; "
+            "for unscored choices, give the `key`.",
+        )
+
+
+def _recoded(responses: Responses, scores: Mask) -> Responses:
+    # Rows that do not count in the fit are scored too, so their scores must be categories as well.
+    occurs = responses.totals if responses.count is responses.weight is None else None
+    if occurs is None:
+        occurs = responses.tally(np.ones(responses.n_persons))
+    start_at_zero = (scores[:, 1:] <= scores[:, :-1]).all()
+    if start_at_zero and not occurs[~scores[:, : occurs.shape[1]]].any():
+        return responses
+    category = np.maximum(scores.cumsum(axis=1) - 1, 0).astype(np.int8)
+    return responses.with_scores(category[responses.cells()[1], responses.scores])
+
+
+def _answered_anchors(responses: Responses, model: ItemModel, answered: Mask) -> dict[int, Anchor]:
+    if not model.anchors:
+        return {}
+    position = {name: at for at, name in enumerate(responses.item_ids)}
+    unknown = [name for name in model.anchors if name not in position]
+    silent = [name for name in model.anchors if name in position and not answered[position[name]]]
+    for names, fault in (unknown, "are not items of the data"), (silent, "have no responses"):
+        if names:
+            raise InputError(
+                "invalid_anchor",
+                f"These anchors {fault}, so they cannot fix the scale: {name_some(names)}. "
+                "Correct their ids or remove them.",
+            )
+    return {position[name]: anchor for name, anchor in model.anchors.items()}
+
+
+def _refuse_missing_codes(responses: Responses, used: Mask, max_score: int | None) -> None:
+    """A 9 or 99 far above the other scores would otherwise be fitted as the top category."""
+    values = np.flatnonzero(used).tolist()
+    if max_score is not None:
+        if values[-1] > max_score:
+            fault = "is above `max_score`. If it means 'not observed', list it under `missing`."
+            raise refuse_score(responses, responses.scores > max_score, fault)
+        return
+    step = gcd(*np.diff(values).tolist())
+    for at in range(1, len(values)):
+        if values[at] - values[at - 1] > step and _USUAL_MISSING_CODES.issuperset(values[at:]):
+            raise refuse_score(
+                responses,
+                responses.scores >= values[at],
+                f"stands apart from the other scores ({values[0]} to {values[at - 1]}). If it "
+                "means 'not observed', list it under `missing`; if it is a real score, set the "
+                f"model's `max_score` to {values[-1]}.",
+            )
+
+
+def _ordered_scores(
+    responses: Responses, seen: Mask, anchors: dict[int, Anchor], share_scale: bool
+) -> Mask:
+    used = np.flatnonzero(seen.any(axis=0))
+    listed = [anchor.categories or [] for anchor in anchors.values()]
+    longest = max((len(anchor.thresholds or ()) for anchor in anchors.values()), default=0)
+    width = max(seen.shape[1], used[0] + longest + 1, 1 + max(sum(listed, [0]))) + 1
+    seen = np.pad(seen, ((0, 0), (0, width - seen.shape[1])))
+    scores = seen | seen.any(axis=0) if share_scale else seen.copy()
+    # A constant item gets the neighbouring score as its other category.
+    for at in np.flatnonzero(scores.sum(axis=1) == 1):
+        rank = int(np.searchsorted(used, scores[at].argmax()))
+        other = used[rank - 1] if rank else (used[1] if len(used) > 1 else int(used[0] == 0))
+        scores[at, other] = True
+    for at, anchor in anchors.items():
+        size = len(anchor.thresholds or ()) + 1
+        if anchor.categories or size not in (1, seen[at].sum()):
+            categories = anchor.categories or (
+                used if len(used) == size else used[0] + np.arange(size)
+            )
+            scores[at] = np.isin(np.arange(width), categories)
+            if (seen[at] & ~scores[at]).any():
+                raise refuse_score(
+                    responses,
+                    (responses.cells()[1] == at) & ~scores[at][responses.scores],
+                    "is not a category of that item's anchor. Give the anchor a threshold between "
+                    "each two neighbouring scores, and list the scores as its `categories`.",
+                )
+    if share_scale:
+        scores |= scores.any(axis=0)
+    sizes = scores.sum(axis=1)
+    if sizes.max() > MAX_CATEGORIES:
+        raise InputError(
+            "too_many_categories",
+            f"Item {responses.item_ids[sizes.argmax()]!r} has {sizes.max()} different scores; the "
+            f"limit is {MAX_CATEGORIES}. Group its scores, or leave it out if it is a total.",
+        )
+    return scores  # type: ignore[no-any-return]

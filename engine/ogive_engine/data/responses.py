@@ -1,0 +1,307 @@
+"""The one container for who answered what."""
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import ArrayLike
+
+from ogive_engine.arrays import Floats, Ints, Mask
+from ogive_engine.compiled import in_parallel, kernel, split_evenly
+from ogive_engine.data import intake
+from ogive_engine.data.forms import NOT_OBSERVED, gather_forms, sort_by_person
+from ogive_engine.errors import InputError
+from ogive_engine.limits import MAX_ITEMS, MAX_PERSONS
+
+Locate = Callable[[int, int], str]
+
+
+@dataclass(frozen=True, eq=False)
+class Responses:
+    """The observed scores, person by person. Persons who saw the same items share a *form*.
+
+    Complete data has one form, booklets have a few, a log has about one per person. Person `i` has
+    `scores[person_start[i]:person_start[i + 1]]`, for the items `items_of(person_form[i])`.
+    """
+
+    person_ids: pl.Series
+    item_ids: list[str]
+    scores: Ints
+    person_start: Ints
+    person_form: Ints
+    form_start: Ints
+    form_items: Ints
+    group: Ints | None = None
+    group_labels: Sequence[str] = ()
+    weight: Floats | None = None  # sampling weights, with mean 1
+    count: Floats | None = None  # how many persons each row stands for
+    excluded_persons: Mask | None = None
+    excluded_items: Mask | None = None
+    n_repeats: int = 0  # later answers of a person to the same item, which were dropped
+    locate: Locate | None = None
+
+    @classmethod
+    def from_matrix(
+        cls,
+        matrix: Any,
+        *,
+        items: Sequence[str] | None = None,
+        persons: Sequence[str] | None = None,
+        group: ArrayLike | None = None,
+        weight: ArrayLike | None = None,
+        count: ArrayLike | None = None,
+    ) -> "Responses":
+        """From an array or data frame of persons by items. NaN, None and −1 are not observed."""
+        values = intake.as_numbers(matrix, "responses")
+        if values.ndim != 2 or not values.size:
+            raise InputError("no_responses", "The responses must be a table of persons by items.")
+        n_persons, n_items = values.shape
+        _check_size(n_persons, n_items)
+        names = getattr(matrix, "columns", None) if items is None else items
+        item_ids = [f"item{column + 1}" for column in range(n_items)]
+        if names is not None:
+            item_ids = intake.distinct_ids(list(names), n_items, "items").to_list()
+        person_ids = pl.Series(np.arange(1, n_persons + 1))
+        if persons is not None:
+            person_ids = intake.distinct_ids(persons, n_persons, "persons")
+
+        def locate(person: int, item: int) -> str:
+            return f"row {person + 1}, column {item_ids[item]!r}"
+
+        scores, complete = intake.checked_scores(values, lambda at: locate(*divmod(at, n_items)))
+        start, columns = np.arange(n_persons + 1) * n_items, np.arange(n_items, dtype=np.int32)
+        one_form = np.zeros(n_persons, np.int32), np.array([0, n_items]), columns
+        full = cls(person_ids, item_ids, scores, start, *one_form, locate=locate)
+        return (full if complete else full.with_scores(scores))._described(group, weight, count)
+
+    @classmethod
+    def from_records(
+        cls,
+        person: ArrayLike,
+        item: ArrayLike,
+        score: ArrayLike,
+        *,
+        group: ArrayLike | None = None,
+        weight: ArrayLike | None = None,
+        count: ArrayLike | None = None,
+    ) -> "Responses":
+        """From equally long arrays, an entry per response. A person's first answer to an item counts.
+
+        `group`, `weight` and `count` also have an entry per response, the same for each person.
+        """
+        values = intake.as_numbers(score, "scores")
+        columns = [(person, "person"), (item, "item")]
+        (rows, person_ids), (items, item_ids) = in_parallel(lambda c: intake.numbered(*c), columns)
+        if values.ndim != 1 or not len(rows) == len(items) == len(values) > 0:
+            raise InputError("no_responses", "Give equally long persons, items and scores.")
+        scores, _ = intake.checked_scores(values, lambda at: f"record {at + 1}")
+        names = item_ids.cast(pl.String).to_list()
+        traits = {"group": group, "weight": weight, "count": count}
+        return cls._assembled(person_ids, names, rows, items, scores)._described(
+            *(_per_person(values, rows, person_ids, name) for name, values in traits.items())
+        )
+
+    @classmethod
+    def from_indices(
+        cls,
+        person: Ints,
+        item: Ints,
+        value: ArrayLike,
+        *,
+        person_ids: pl.Series,
+        item_ids: list[str],
+        exclude_items: Collection[str] = (),
+        exclude_persons: Collection[str] = (),
+        group: ArrayLike | pl.Series | None = None,
+        weight: ArrayLike | pl.Series | None = None,
+        count: ArrayLike | pl.Series | None = None,
+        locate: Locate | None = None,
+    ) -> "Responses":
+        """From positions in the two lists of ids. Excluded ids stay listed, without responses."""
+        no_person = intake.listed(person_ids, exclude_persons, "exclude_persons")
+        no_item = intake.listed(item_ids, exclude_items, "exclude_items")
+        values = intake.as_numbers(value, "scores")
+        if exclude_items or exclude_persons:
+            kept = ~(no_person[person] | no_item[item])
+            person, item, values = person[kept], item[kept], values[kept]
+        place = locate or _by_ids(person_ids, item_ids)
+        scores, _ = intake.checked_scores(
+            values, lambda at: place(int(person[at]), int(item[at])), minus_one_is_gap=False
+        )
+        whole = cls._assembled(person_ids, item_ids, _int32(person), _int32(item), scores)
+        marked = replace(whole, excluded_persons=no_person, excluded_items=no_item, locate=locate)
+        return marked._described(group, weight, count)
+
+    @classmethod
+    def _assembled(
+        cls, person_ids: pl.Series, item_ids: list[str], person: Ints, item: Ints, score: Ints
+    ) -> "Responses":
+        _check_size(len(person_ids), len(item_ids))
+        if not len(person_ids):
+            raise InputError("no_responses", "The data hold no responses.")
+        start, items, scores = sort_by_person(person, item, score, len(person_ids))
+        person_form, form_start = gather_forms(start, items, scores, len(item_ids))
+        items = items[: form_start[-1]]
+        layout = start, person_form, form_start, items.copy() if len(items) < 1e6 else items
+        repeats = len(scores) - int(start[-1])
+        return cls(person_ids, item_ids, scores[: start[-1]], *layout, n_repeats=repeats)
+
+    def _described(self, group: Any, weight: Any, count: Any) -> "Responses":
+        traits: dict[str, Any] = {}
+        if group is not None:
+            traits["group"], traits["group_labels"] = intake.person_groups(group, self.person_ids)
+        if count is not None:
+            traits["count"] = intake.person_numbers(count, "count", self.person_ids)
+        if weight is not None:
+            weights = intake.person_numbers(weight, "weight", self.person_ids)
+            heads = traits.get("count", 1.0) * (self.lengths > 0)
+            traits["weight"] = weights * (heads.sum() / ((weights * heads).sum() or 1.0))
+        return replace(self, **traits) if traits else self
+
+    @property
+    def n_persons(self) -> int:
+        return len(self.person_form)
+
+    @property
+    def n_items(self) -> int:
+        return len(self.item_ids)
+
+    @property
+    def n_forms(self) -> int:
+        return len(self.form_start) - 1
+
+    @cached_property
+    def lengths(self) -> Ints:
+        """How many items each person answered."""
+        return self.person_start[1:] - self.person_start[:-1]
+
+    @cached_property
+    def heads(self) -> Floats:
+        """How many respondents each row stands for; 0 without a response or a weight."""
+        heads = (self.lengths > 0) * (1.0 if self.count is None else self.count)
+        return heads if self.weight is None else heads * (self.weight > 0)
+
+    @cached_property
+    def mass(self) -> Floats:
+        """Each row's weight in a likelihood."""
+        return self.heads if self.weight is None else self.heads * self.weight
+
+    @cached_property
+    def totals(self) -> Floats:
+        """The mass at each score of each item: (items, highest score + 1)."""
+        return self.tally(self.mass)
+
+    @cached_property
+    def answered(self) -> Floats:
+        """How many respondents answered each item."""
+        totals = self.totals if self.weight is None else self.tally(self.heads)
+        return totals.sum(axis=1)  # type: ignore[no-any-return]
+
+    @property
+    def layout(self) -> tuple[Ints, Ints, Ints, Ints, Ints]:
+        """The five arrays, as kernels take them."""
+        return self.scores, self.person_start, self.person_form, self.form_start, self.form_items
+
+    def tally(self, mass: Floats) -> Floats:
+        """`totals` under other weights."""
+        shape = self.n_items, max(2, int(self.scores.max(initial=0)) + 1)
+        chunks = split_evenly(self.person_start, 200_000)
+        parts = in_parallel(lambda chunk: _tally(self.layout, mass, shape, *chunk), chunks)
+        return sum(parts, np.zeros(shape))
+
+    def items_of(self, form: int) -> Ints:
+        """The items of a form, in the order of its persons' scores, which need not ascend."""
+        return self.form_items[self.form_start[form] : self.form_start[form + 1]]
+
+    def cells(self) -> tuple[Ints, Ints]:
+        """The person and the item of each entry of `scores`."""
+        return _cells(self.layout)
+
+    def place(self, person: int, item: int) -> str:
+        """Words where a response stands, for a message."""
+        return (self.locate or _by_ids(self.person_ids, self.item_ids))(person, item)
+
+    def with_scores(self, scores: Ints, items: Ints | None = None) -> "Responses":
+        """The same persons with other `scores` (−1 drops one), and only these `items` if given."""
+        person, item = self.cells()
+        item_ids = self.item_ids
+        if items is not None:
+            position = np.full(self.n_items, NOT_OBSERVED, np.int32)
+            position[items] = np.arange(len(items))
+            item, item_ids = position[item], [item_ids[at] for at in items]
+            scores = np.where(item < 0, np.int8(NOT_OBSERVED), scores)
+        new = self._assembled(self.person_ids, item_ids, person, item, scores)
+        names = "item_ids", "scores", "person_start", "person_form", "form_start", "form_items"
+        by_item: dict[str, Any] = {} if items is None else {"excluded_items": None, "locate": None}
+        return replace(self, **{name: getattr(new, name) for name in names}, **by_item)
+
+    def without(self, items: Collection[str], persons: Collection[str]) -> "Responses":
+        """With these ids still listed, but marked as excluded and without responses."""
+        if not (items or persons):
+            return self
+        no_person = intake.listed(self.person_ids, persons, "exclude_persons")
+        no_item = intake.listed(self.item_ids, items, "exclude_items")
+        person, item = self.cells()
+        scores = np.where(no_person[person] | no_item[item], np.int8(NOT_OBSERVED), self.scores)
+        return replace(self.with_scores(scores), excluded_persons=no_person, excluded_items=no_item)
+
+    def of_persons(self, chosen: Mask) -> "Responses":
+        """The same rows, of which only those chosen count in a fit."""
+        return replace(self, count=chosen * (1.0 if self.count is None else self.count))
+
+
+def _check_size(n_persons: int, n_items: int) -> None:
+    for size, limit, what in (n_persons, MAX_PERSONS, "persons"), (n_items, MAX_ITEMS, "items"):
+        if size > limit:
+            raise InputError("too_large", f"There are {size:,} {what}; the limit is {limit:,}.")
+
+
+def _by_ids(person_ids: pl.Series, item_ids: list[str]) -> Locate:
+    return lambda person, item: f"person {str(person_ids[person])!r}, item {item_ids[item]!r}"
+
+
+def _int32(indices: Ints) -> Ints:
+    return indices.view(np.int32) if indices.dtype == np.uint32 else indices.astype(np.int32)
+
+
+def _per_person(values: Any, person: Ints, person_ids: pl.Series, what: str) -> Any:
+    if values is None:
+        return None
+    values = np.asarray(values)
+    if values.shape != person.shape:
+        raise InputError(f"invalid_{what}", f"Give one {what} for each record.")
+    chosen = np.empty(len(person_ids), values.dtype)
+    chosen[person] = values
+    differs = (chosen[person] != values) & (values == values)
+    if differs.any():
+        name = str(person_ids[int(person[differs.argmax()])])
+        raise InputError(f"invalid_{what}", f"Person {name!r} has more than one {what}.")
+    return chosen
+
+
+@kernel
+def _tally(
+    layout: tuple[Ints, ...], mass: Floats, shape: tuple[int, int], first: int, last: int
+) -> Floats:
+    scores, person_start, person_form, form_start, form_items = layout
+    totals = np.zeros(shape)
+    for person in range(first, last):
+        own = scores[person_start[person] : person_start[person + 1]]
+        items, weight = form_items[form_start[person_form[person]] :], mass[person]
+        for position in range(len(own)):
+            totals[np.uint32(items[position]), np.uint8(own[position])] += weight
+    return totals
+
+
+@kernel
+def _cells(layout: tuple[Ints, ...]) -> tuple[Ints, Ints]:
+    scores, person_start, person_form, form_start, form_items = layout
+    persons, items = np.empty(len(scores), np.int32), np.empty(len(scores), np.int32)
+    for person in range(len(person_form)):
+        shift = form_start[person_form[person]] - person_start[person]
+        for at in range(person_start[person], person_start[person + 1]):
+            persons[at], items[at] = person, form_items[at + shift]
+    return persons, items
