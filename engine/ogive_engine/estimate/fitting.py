@@ -1,0 +1,250 @@
+"""From responses and a model to estimates on the reported scale, by whichever method."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+from scipy.special import chdtrc
+
+from ogive_engine.data.coding import Coding, code_scores
+from ogive_engine.data.design import Design, detect_design
+from ogive_engine.data.responses import Responses
+from ogive_engine.estimate import identification
+from ogive_engine.estimate.estimate import Covariance, Estimate
+from ogive_engine.estimate.marginal.em import MarginalFit, fit_marginal
+from ogive_engine.estimate.marginal.expectation import Posteriors
+from ogive_engine.estimate.marginal.information import marginal_covariance
+from ogive_engine.estimate.marginal.maximization import Problem
+from ogive_engine.estimate.populations import Partition, by_booklet, by_group
+from ogive_engine.estimate.rasch.existence import estimable_part
+from ogive_engine.estimate.rasch.newton import (
+    RaschFit,
+    bias_factor,
+    fit_rasch,
+    rasch_covariance,
+    stretched,
+)
+from ogive_engine.items.priors import named_priors
+from ogive_engine.items.specification import Specification, all_held, is_located, specify
+from ogive_engine.progress import Progress, silent
+from ogive_engine.schema.base import Notice
+from ogive_engine.schema.models import ItemModel, Priors, RaschModel
+
+# Under `priors: auto`, an item with fewer responses is shrunk toward the others.
+LEAST_UNSHRUNK = 200
+# Fewer persons than this say too little about their population's SD, which is then held.
+_LEAST_FOR_SD = 10
+# Booklets get their own populations if that moves the items' logits by this much (rms).
+_MATERIAL_BIAS = 0.03
+
+
+@dataclass(frozen=True, eq=False)
+class Fitted:
+    """A fitted model, with all that scoring and diagnostics need."""
+
+    model: ItemModel  # with each default resolved
+    submitted: Responses
+    coding: Coding
+    design: Design
+    partition: Partition
+    estimate: Estimate  # on the reported scale
+    # The estimator's own state, on its working scale and without JML's bias correction.
+    solution: MarginalFit | RaschFit
+    notices: list[Notice] = field(default_factory=list)
+
+    @property
+    def responses(self) -> Responses:
+        """Of the fitted items, in categories."""
+        return self.coding.responses
+
+
+def fit_model(
+    responses: Responses,
+    model: ItemModel,
+    *,
+    estimates_only: bool = False,
+    seed: int = 0,
+    progress: Progress = silent,
+) -> Fitted:
+    """Unless `estimates_only`, with the covariance, and with populations under every method."""
+    progress("checking the design", 0.0)
+    coding = code_scores(responses, model)
+    design = detect_design(coding.responses)
+    model = _resolved(model, design, responses)
+    if isinstance(model, RaschModel) and model.method != "mml":
+        return _fit_without_population(responses, coding, design, model, estimates_only, progress)
+
+    constant = coding.constant_items(coding.responses.totals > 0)
+    bounds_location = isinstance(model.priors, Priors) and (
+        model.priors.difficulty or model.priors.intercept
+    )
+    held = is_located(model, coding.responses.item_ids)
+    identification.require_enough(coding, model, n_constant=len(constant))
+    if model.priors != "auto" and not bounds_location:
+        coding = coding.without({at: why for at, why in constant.items() if not held[at]})
+    partition, solution = _fit_populations(coding, design, model, seed, progress)
+    estimate = solution.estimate
+    if not estimates_only:
+        progress("standard errors", 0.0)
+        estimate = replace(estimate, covariance=marginal_covariance(solution))
+    estimate = _on_reported_scale(estimate, model, solution.problem.specification, partition)
+    if partition.is_reference.sum() > 1:
+        model = model.model_copy(update={"populations": "booklets"})
+    notices = identification.marginal_notices(solution, partition)
+    return Fitted(model, responses, coding, design, partition, estimate, solution, notices)
+
+
+def fit_with_population(
+    partition: Partition,
+    specification: Specification,
+    model: ItemModel,
+    seed: int = 0,
+    progress: Progress = silent,
+) -> MarginalFit:
+    """One marginal fit, with the model's priors and a population for each part."""
+    responses, start = partition.responses, specification.start
+    problem = Problem.of(
+        specification, len(partition.labels), named_priors(model, start.family.extras)
+    )
+    is_small = partition.heads < _LEAST_FOR_SD
+    if specification.constraints.n_free:
+        is_small[0] = False  # the reference must go on carrying what the items leave open
+    problem.free[1] &= ~is_small
+    problem.free[0] &= (
+        partition.heads.sum() >= _LEAST_FOR_SD or specification.constraints.n_free > 0
+    )
+    thin = None
+    if model.priors == "auto":
+        thin = (responses.answered < LEAST_UNSHRUNK) | ((responses.totals > 0).sum(axis=1) < 2)
+    return fit_marginal(
+        problem,
+        Posteriors(
+            responses,
+            start,
+            problem.starting_populations(),
+            partition.population,
+            shortcut=model.method != "mcem",
+        ),
+        thin=thin,
+        max_iterations=model.max_iterations,
+        seed=seed if model.method == "mcem" else None,
+        progress=progress,
+    )
+
+
+def _resolved(model: ItemModel, design: Design, responses: Responses) -> ItemModel:
+    kind = model.design or ("adaptive" if design.is_adaptive else "fixed")
+    chosen: dict[str, object] = {"design": kind}
+    if model.populations != "one":
+        chosen["reference_group"] = by_group(responses, model).labels[0]
+    if isinstance(model, RaschModel):
+        # Priors and booklet populations exist only in the marginal likelihood.
+        wants_mml = isinstance(model.priors, Priors) or model.populations == "booklets"
+        chosen["method"] = model.method or ("mml" if kind == "adaptive" or wants_mml else "cml")
+        chosen["origin"] = identification.origin_of(model)
+    return model.model_copy(update=chosen)
+
+
+def _fit_populations(
+    coding: Coding, design: Design, model: ItemModel, seed: int, progress: Progress
+) -> tuple[Partition, MarginalFit]:
+    responses = coding.responses
+    specification = specify(model, responses.item_ids, coding.n_categories, responses.totals)
+    groups = by_group(responses, model)
+    partition = by_booklet(groups, design) if model.populations == "booklets" else groups
+    identification.require_linked_populations(partition, specification)
+    solution = fit_with_population(partition, specification, model, seed, progress)
+    if model.populations == "auto" and model.design == "fixed" and design.booklets_may_differ:
+        finer = by_booklet(groups, design)
+        if identification.links_populations(finer, specification):
+            rival = fit_with_population(finer, specification, model, seed, progress)
+            scaled = _on_reported_scale(rival.estimate, model, specification, finer)
+            if _is_biased(
+                _on_reported_scale(solution.estimate, model, specification, groups), scaled
+            ):
+                return finer, rival
+    return partition, solution
+
+
+def _is_biased(plain: Estimate, by_booklets: Estimate) -> bool:
+    gain = 2 * (by_booklets.log_likelihood - plain.log_likelihood)
+    df = by_booklets.n_parameters - plain.n_parameters
+    change = (by_booklets.items.values - plain.items.values)[:, : plain.items.steps.stop]
+    size = np.sqrt(np.mean(change[:, 0] ** 2) + np.mean(change[:, 1:][plain.items.has_step] ** 2))
+    return bool(df > 0 and chdtrc(df, max(gain, 0.0)) < 0.01 and size > _MATERIAL_BIAS)
+
+
+def _on_reported_scale(
+    estimate: Estimate, model: ItemModel, specification: Specification, partition: Partition
+) -> Estimate:
+    if specification.anchored.any() and not isinstance(model, RaschModel):
+        return estimate
+    if isinstance(model, RaschModel) and model.origin != "persons":
+        return estimate.centered_on_items() if model.origin == "items" else estimate
+    if partition.is_reference.sum() > 1 or estimate.populations.mean[0] != 0:
+        sizes = partition.sizes * partition.is_reference
+        estimate = estimate.centered_on_persons(sizes, not isinstance(model, RaschModel))
+    return estimate.rescaled(0.0, -1.0) if estimate.items.slopes.sum() < 0 else estimate
+
+
+def _fit_without_population(
+    submitted: Responses,
+    coding: Coding,
+    design: Design,
+    model: RaschModel,
+    estimates_only: bool,
+    progress: Progress,
+) -> Fitted:
+    """CML or JML. The populations are then described with the items held at their estimates."""
+    assert model.method in ("cml", "jml")
+    identification.require_enough(coding, model, n_constant=0)
+    identification.require_conditional(coding.responses, model)
+    if (
+        is_located(model, coding.responses.item_ids).all()
+        and coding.responses.heads.sum() < _LEAST_FOR_SD
+    ):
+        # Nothing is left to estimate, and these few may well all have extreme scores.
+        scored = fit_model(submitted, model.model_copy(update={"method": "mml"}), progress=progress)
+        return replace(scored, model=model)
+    coding, groups = estimable_part(coding, model)
+    responses = coding.responses
+    specification = specify(model, responses.item_ids, coding.n_categories, groups.totals)
+    factor = bias_factor(groups) if model.method == "jml" and model.bias_correction else 1.0
+    # Anchors go to JML's stretched scale first, so that the correction brings them back.
+    working = specification.starting_at(stretched(specification.start, 1 / factor))
+    options = {"max_iterations": model.max_iterations, "progress": progress}
+    solution = fit_rasch(groups, working, model.method, **options)  # type: ignore[arg-type]
+    estimate = replace(solution.estimate, items=stretched(solution.estimate.items, factor))
+    if not estimates_only:
+        progress("standard errors", 0.0)
+        blocks, spread, method = rasch_covariance(solution)
+        estimate = replace(
+            estimate, covariance=Covariance(blocks * factor**2, spread * factor, method)
+        )
+    if model.origin != "anchors":
+        estimate = estimate.centered_on_items()
+    partition = by_group(responses, model)
+    if not estimates_only or model.origin == "persons":
+        estimate = _with_populations(estimate, partition, model)
+        if model.origin == "persons":
+            estimate = _on_reported_scale(estimate, model, specification, partition)
+    notices = identification.conditional_notices(model)
+    return Fitted(model, submitted, coding, design, partition, estimate, solution, notices)
+
+
+def _with_populations(estimate: Estimate, partition: Partition, model: RaschModel) -> Estimate:
+    plain = model.model_copy(update={"priors": "none", "max_iterations": 1_000})
+    described = fit_with_population(partition, all_held(estimate.items), plain)
+    estimate = replace(estimate, populations=described.estimate.populations)
+    if estimate.covariance is None:
+        return estimate
+    blocks, factor, method = estimate.covariance
+    own = marginal_covariance(described, dense=False).blocks[len(blocks) :]
+    # As a factor, so that moving the origin to the population's mean carries its error along.
+    values, vectors = np.linalg.eigh(own)
+    roots, size = vectors * np.sqrt(np.maximum(values, 0))[:, None], own.shape[1]
+    joined = np.zeros((len(blocks) + len(own), size, factor.shape[2] + len(own) * size))
+    joined[: len(blocks), :, : factor.shape[2]] = factor
+    for at, root in enumerate(roots):
+        joined[len(blocks) + at, :, factor.shape[2] + at * size :][:, :size] = root
+    padded = np.concatenate([blocks, np.zeros_like(own)])
+    return replace(estimate, covariance=Covariance(padded, joined, method))

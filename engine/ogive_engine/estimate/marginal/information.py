@@ -1,0 +1,217 @@
+"""The covariance of marginal estimates, from the observed information.
+
+By Louis's identity that is the complete-data information less the posterior covariance of each
+person's complete-data score. Populations are treated as further rows beside the items.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ogive_engine import blocks
+from ogive_engine.arrays import Floats, Ints
+from ogive_engine.blocks import WIDTH, filled, load
+from ogive_engine.compiled import in_parallel, kernel, split_evenly
+from ogive_engine.estimate.estimate import Covariance, inverse_factor
+from ogive_engine.estimate.marginal.em import MarginalFit
+from ogive_engine.estimate.marginal.expectation import Expectation, Posteriors
+from ogive_engine.estimate.marginal.maximization import (
+    Problem,
+    complete_data_likelihood,
+    scale_resistance,
+)
+from ogive_engine.estimate.marginal.posterior import projection_pass
+from ogive_engine.estimate.products import MOST_DENSE, add_blocks, add_products, as_matrix, new_sums
+from ogive_engine.items.constraints import Constraints
+from ogive_engine.items.families import SLOPE
+from ogive_engine.items.priors import log_prior
+
+# The most entries that the full matrix may take to scatter, per response, on top of a small base.
+_SCATTER_PER_RESPONSE, _SCATTER_BASE = 16, 60_000_000
+_PERSONS_AT_ONCE = 2_048
+
+
+def marginal_covariance(fit: MarginalFit, dense: bool | None = None) -> Covariance:
+    """From the full information while that is small; else from each item's block and the scale."""
+    problem, found, responses = fit.problem, fit.expectation, fit.posteriors.responses
+    n_items, width = found.items.values.shape
+    constraints = _with_populations(problem)
+    if dense is None:
+        scatter = float((np.diff(responses.form_start) ** 2.0).sum()) * width**2
+        is_quick = scatter <= _SCATTER_BASE + _SCATTER_PER_RESPONSE * len(responses.scores)
+        dense = constraints.n_free <= MOST_DENSE and is_quick and n_items * width <= 2 * MOST_DENSE
+    prior = np.zeros((len(constraints.own), width, width))
+    prior[:n_items] = log_prior(problem.priors, found.items).information
+    information, meat = _score_covariances(fit.posteriors, found, dense)
+    information *= -1
+    add_blocks(information, _complete_information(found) + prior)
+    suffix = ""
+    if meat is not None:
+        add_blocks(meat, prior)
+        suffix = "sandwich"
+    if not dense:
+        parts = information[:, :, 0], None if meat is None else meat[:, :, 0]
+        return _blockwise(problem, found, constraints, *parts, prior)
+    restricted = [constraints.restrict(as_matrix(m)) for m in (information, meat) if m is not None]
+    return Covariance.from_factor(constraints.expand(inverse_factor(*restricted)), suffix or "full")
+
+
+def _with_populations(problem: Problem) -> Constraints:
+    own, shared = problem.specification.constraints.own, problem.specification.constraints.shared
+    extra = np.zeros((problem.free.shape[1], *own.shape[1:]))
+    extra[:, [0, 1], [0, 1]] = problem.free.T
+    padding = (0, len(extra)), (0, 0), (0, 0)
+    return Constraints(np.concatenate([own, extra]), np.pad(shared, padding))
+
+
+def _blockwise(
+    problem: Problem,
+    found: Expectation,
+    constraints: Constraints,
+    information: Floats,
+    meat: Floats | None,
+    prior: Floats,
+) -> Covariance:
+    """Each item as if the others were known, plus what all share: ties, and the scale itself.
+
+    With many items, the others' errors average out of a person's ability in every direction but
+    the scale's origin and unit. Those are as uncertain as the reference population or the anchors.
+    """
+    items, n_items = found.items, len(found.items)
+    values, vectors = np.linalg.eigh(information)  # a thin item's block can be indefinite
+    information = (vectors * np.maximum(values, 1e-8)[:, None]) @ vectors.transpose(0, 2, 1)
+    own = constraints.own_covariance(information)
+    _, stiffness = scale_resistance(
+        replace(problem, priors=problem.priors[: len(problem.priors) - problem.is_shrinking]),
+        items,
+        np.zeros(items.values.shape),
+        (information - prior)[:n_items],
+    )
+    held = ~problem.free[:, 0]
+    stiffness += information[n_items, :2, :2] * np.outer(held, held)
+    ways = np.zeros((2, *information.shape[:2]))
+    ways[:, :n_items] = [
+        problem.specification.constraints.project(w) for w in items.scale_directions()
+    ]
+    ways[0, n_items:, 0] = -1.0 * problem.free[0]
+    ways[1, n_items:, :2] = -(np.stack(found.populations) * problem.free).T
+    # A slope that all items share is the unit itself, and is already among the ties.
+    n_ways = 2 if constraints.own[:n_items, SLOPE].any() else 1
+    scale = ways[:n_ways].transpose(1, 2, 0) @ inverse_factor(stiffness[:n_ways, :n_ways])
+    factor = np.concatenate([scale, constraints.shared_spread(information)], axis=2)
+    if meat is None:
+        return Covariance(own, factor, "blockwise")
+    design_effect = meat[n_items, 0, 0] / information[n_items, 0, 0]
+    return Covariance(own @ meat @ own, factor * np.sqrt(design_effect), "blockwise-sandwich")
+
+
+def _complete_information(found: Expectation) -> Floats:
+    """Minus the Hessian of the expected complete-data log likelihood: a block per row."""
+    items, nodes = found.items, found.grid.nodes
+    n_items, width = items.values.shape
+    information = np.zeros((n_items + len(found.occupancy), width, width))
+    information[:n_items] = complete_data_likelihood(found).information
+    # Elsewhere it differs from Fisher's. Differencing the gradient spares each family its Hessian.
+    for column in range(0 if items.family.is_exponential else width):
+        nudge = (
+            1e-5 * np.eye(width)[column] / (max(1.0, np.abs(nodes).max() / 6) if column == 0 else 1)
+        )
+        up, down = (items.at(items.values + way).curves(nodes).gradient for way in (nudge, -nudge))
+        change = np.einsum("jkq,jkaq->ja", found.counts, down - up)
+        information[:n_items, column] = change / (2 * nudge[column])
+    z, sd = _standardized(found)
+    information[n_items:, 0, 0] = (found.occupancy / sd**2).sum(axis=1)
+    information[n_items:, 0, 1] = (found.occupancy * 2 * z / sd**2).sum(axis=1)
+    information[n_items:, 1, 0] = information[n_items:, 0, 1]
+    information[n_items:, 1, 1] = (found.occupancy * (3 * z * z - 1) / sd**2).sum(axis=1)
+    return (information + information.transpose(0, 2, 1)) / 2  # type: ignore[no-any-return]
+
+
+def _standardized(found: Expectation) -> tuple[Floats, Floats]:
+    mean, sd = found.populations
+    return (found.grid.nodes - mean[:, None]) / sd[:, None], sd[:, None]
+
+
+def _score_covariances(
+    posteriors: Posteriors, found: Expectation, dense: bool
+) -> tuple[Floats, Floats | None]:
+    """The missing information, and under sampling weights the sum of squared weighted scores."""
+    responses, evidence = posteriors.responses, posteriors.evidence(found.curves, found.populations)
+    n_items, n_categories, width, n_nodes = found.curves.gradient.shape
+    z, sd = _standardized(found)
+    of_populations = np.zeros((len(z), width, n_nodes))
+    of_populations[:, 0], of_populations[:, 1] = z / sd, (z * z - 1) / sd
+    tables = found.curves.gradient, of_populations
+    # A wide posterior needs more polynomials to follow the items' curves.
+    length = len(responses.scores) / np.count_nonzero(responses.lengths)
+    n_terms = 1 + int(np.clip(np.ceil(100 / length), 2, 8 if dense else 3))
+    key = responses.person_form.astype(np.int64) * len(z) + posteriors.population
+    persons = np.flatnonzero(responses.mass > 0)
+    persons = persons[np.argsort(key[persons], kind="stable")]
+    scales = [np.sqrt(responses.mass)]
+    if responses.weight is not None:
+        scales.append(np.sqrt(responses.mass * responses.weight))
+
+    def add_up(chunk: tuple[int, int]) -> list[Floats]:
+        sums = [new_sums(n_items + len(z), width, dense) for _ in scales]
+        for first in range(*chunk, _PERSONS_AT_ONCE):
+            some = persons[first : min(first + _PERSONS_AT_ONCE, chunk[1])]
+            projected = projection_pass(evidence, some, n_terms)
+            given = responses.layout, posteriors.population, some, projected, tables
+            for target, scale, terms in zip(sums, scales, [(1, n_terms), (0, 1)], strict=False):
+                _add_scores(target, *given, scale, *terms)
+        return sums
+
+    work = np.append(0, np.cumsum(responses.lengths[persons]))
+    parts = list(in_parallel(add_up, split_evenly(work, 30_000, most=2)))
+    missing, *meat = (sum(part[1:], part[0]) for part in zip(*parts, strict=True))
+    return missing, meat[0] if meat else None
+
+
+@kernel
+def _add_scores(
+    sums: Floats,
+    layout: tuple[Ints, ...],
+    population: Ints,
+    persons: Ints,
+    projected: tuple[Floats, Ints],
+    tables: tuple[Floats, Floats],
+    scale: Floats,
+    first_term: int,
+    last_term: int,
+) -> None:
+    """Projects each person's score on these terms, and adds the products, a cohort at a time."""
+    scores, person_start, person_form, form_start, form_items = layout
+    (projections, ranges), (gradient, of_populations) = projected, tables
+    width, n_terms, first = gradient.shape[2], last_term - first_term, 0
+    while first < len(persons):
+        form, group, last = person_form[persons[first]], population[persons[first]], first + 1
+        while last < min(len(persons), first + 256) and (
+            person_form[persons[last]] == form and population[persons[last]] == group
+        ):
+            last += 1
+        rows = np.append(form_items[form_start[form] : form_start[form + 1]], len(gradient) + group)
+        vectors = np.empty(((last - first) * n_terms, len(rows) * width))
+        for index in range(first, last):
+            person, low, high = persons[index], ranges[index, 0], ranges[index, 1]
+            own = scores[person_start[person] : person_start[person + 1]]
+            for term in range(first_term, last_term):
+                out = vectors[(index - first) * n_terms + term - first_term]
+                for position in range(len(own)):
+                    item, score = rows[position], own[position]
+                    for column in range(width):
+                        summed = filled(0.0)
+                        for at in range(low, high, WIDTH):
+                            slope = load(gradient, (item, score, column, at))
+                            summed = summed + slope * load(projections, (index, term, at))
+                        out[np.uint64(position * width + column)] = (
+                            blocks.total(summed) * scale[person]
+                        )
+                for column in range(width):
+                    summed = filled(0.0)
+                    for at in range(low, high, WIDTH):
+                        slope = load(of_populations, (group, column, at))
+                        summed = summed + slope * load(projections, (index, term, at))
+                    out[len(own) * width + column] = blocks.total(summed) * scale[person]
+        add_products(sums, vectors, rows, 0)
+        first = last

@@ -1,0 +1,74 @@
+"""Divides the persons into the populations that get a mean and an SD of their own."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ogive_engine.arrays import Floats, Ints, Mask
+from ogive_engine.data.design import Design
+from ogive_engine.data.responses import Responses
+from ogive_engine.errors import InputError, name_some
+from ogive_engine.schema.models import ItemModel
+
+
+@dataclass(frozen=True, eq=False)
+class Partition:
+    """The first population is the reference, or one of the booklets that make it up."""
+
+    responses: Responses
+    population: Ints  # each person's
+    labels: list[str | None]
+    is_reference: Mask
+
+    @cached_property
+    def sizes(self) -> Floats:
+        return np.bincount(self.population, self.responses.mass, len(self.labels))  # type: ignore[return-value]
+
+    @cached_property
+    def heads(self) -> Floats:
+        return np.bincount(self.population, self.responses.heads, len(self.labels))  # type: ignore[return-value]
+
+
+def by_group(responses: Responses, model: ItemModel) -> Partition:
+    labels, reference = list(responses.group_labels), model.reference_group
+    if reference is not None and reference not in labels:
+        known = f"The groups are {name_some(labels)}." if labels else "The data have no `group`."
+        raise InputError(
+            "unknown_group", f"The `reference_group` {reference!r} is unknown. {known}"
+        )
+    if responses.group is None or model.populations == "one":
+        return Partition(
+            responses, np.zeros(responses.n_persons, np.int32), [None], np.ones(1, bool)
+        )
+    sizes = np.bincount(responses.group, responses.heads, len(labels))
+    if reference is not None and not sizes[labels.index(reference)]:
+        raise InputError(
+            "unknown_group", f"Nobody in the `reference_group` {reference!r} answered."
+        )
+    order = sorted(np.flatnonzero(sizes).tolist(), key=lambda at: labels[at] != reference)
+    number = np.zeros(len(labels), np.int32)
+    number[order] = np.arange(len(order))
+    named: list[str | None] = [labels[at] for at in order]
+    return Partition(responses, number[responses.group], named, np.arange(len(order)) == 0)
+
+
+def by_booklet(groups: Partition, design: Design) -> Partition:
+    """Each group split further by booklet."""
+    if design.booklet is None:
+        raise InputError(
+            "no_booklets",
+            '`"populations": "booklets"` needs a few fixed sets of items, each taken by at least '
+            "20 persons, but the data show none. Leave it out, or name a `group` column.",
+        )
+    n_booklets = int(design.booklet.max()) + 1
+    cell = groups.population * n_booklets + design.booklet
+    cells = np.flatnonzero(np.bincount(cell, groups.responses.heads))
+    number = np.zeros(int(cell.max()) + 1, np.int32)
+    number[cells] = np.arange(len(cells))
+    group, booklet = np.divmod(cells, n_booklets)
+    labels: list[str | None] = [
+        f"booklet {b + 1}" if groups.labels[g] is None else f"{groups.labels[g]}, booklet {b + 1}"
+        for g, b in zip(group, booklet, strict=True)
+    ]
+    return Partition(groups.responses, number[cell], labels, group == 0)

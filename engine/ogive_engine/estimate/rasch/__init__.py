@@ -1,0 +1,1 @@
+"""Conditional and joint maximum likelihood, which need only raw scores and item totals."""

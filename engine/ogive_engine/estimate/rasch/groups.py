@@ -1,0 +1,134 @@
+"""Reduces responses to what Rasch likelihoods see: raw-score groups and category totals."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from ogive_engine.arrays import Floats, Ints, Mask
+from ogive_engine.compiled import in_parallel, kernel, split_evenly
+from ogive_engine.data.responses import Responses
+
+
+@dataclass(frozen=True, eq=False)
+class ScoreGroups:
+    """Persons with the same form and raw score, ordered by both. Extreme scores are in none.
+
+    A *cell* is one item of one group: group g has the cells `start[g]` to `start[g + 1]`, in the
+    order of its form's items.
+    """
+
+    responses: Responses
+    n_categories: Ints
+    raw_score: Ints  # (persons,)
+    person_group: Ints  # (persons,), −1 for none
+    form: Ints
+    score: Ints
+    mass: Floats
+    start: Ints
+    counts: Floats  # (cells, categories)
+
+    @classmethod
+    def of(cls, responses: Responses, n_categories: Ints) -> "ScoreGroups":
+        chunks = split_evenly(responses.person_start, 200_000)
+        scores, start = responses.scores, responses.person_start
+        raw = np.concatenate(list(in_parallel(lambda c: _raw_scores(scores, start, *c), chunks)))
+        points = np.append(0, np.cumsum(n_categories[responses.form_items] - 1))
+        offsets = points[responses.form_start]
+        # A key for each form and score; the highest of one form is the 0 of the next.
+        key = offsets[responses.person_form] + raw
+        lengths = np.diff(responses.form_start)
+        mass = np.bincount(key, responses.mass * (responses.lengths > 1), points[-1] + 1)
+        mass[offsets] = 0
+        keys = np.flatnonzero(mass)
+        form = np.searchsorted(offsets, keys) - 1
+        number = np.full(len(mass), -1, np.int32)
+        number[keys] = np.arange(len(keys))
+        cells = np.append(0, np.cumsum(lengths[form]))
+        shape = int(cells[-1]), int(n_categories.max())
+        given = scores, start, number[key], cells, responses.mass, shape
+        few = chunks if 50 * shape[0] < len(scores) else [(0, responses.n_persons)]
+        first, *rest = in_parallel(lambda chunk: _count(*given, *chunk), few)
+        described = form, keys - offsets[form], mass[keys], cells, sum(rest, first)
+        return cls(responses, n_categories, raw, given[2], *described)
+
+    def __len__(self) -> int:
+        return len(self.form)
+
+    @cached_property
+    def lengths(self) -> Ints:
+        return np.diff(self.start)
+
+    @cached_property
+    def item(self) -> Ints:
+        """Each cell's item."""
+        shift = self.responses.form_start[self.form] - self.start[:-1]
+        return self.responses.form_items[np.arange(self.start[-1]) + shift.repeat(self.lengths)]
+
+    @cached_property
+    def totals(self) -> Floats:
+        """(items, categories)"""
+        return self.by_item(self.counts)
+
+    @cached_property
+    def arrays(self) -> tuple[Ints, Ints, Ints, Ints, Ints, Floats]:
+        """As kernels take them."""
+        return self.start, self.item, self.n_categories, self.form, self.score, self.mass
+
+    def by_item(self, by_cell: Floats) -> Floats:
+        """Sums (cells, n) to (items, n)."""
+        return _by_item(self.item, by_cell, len(self.n_categories))
+
+    def subset(self, chosen: Mask) -> "ScoreGroups":
+        """Only these groups."""
+        number = np.append(np.where(chosen, np.cumsum(chosen) - 1, -1), -1).astype(np.int32)
+        return replace(
+            self,
+            person_group=number[self.person_group],
+            form=self.form[chosen],
+            score=self.score[chosen],
+            mass=self.mass[chosen],
+            start=np.append(0, np.cumsum(self.lengths[chosen])),
+            counts=self.counts[chosen.repeat(self.lengths)],
+        )
+
+
+@kernel
+def _raw_scores(scores: Ints, start: Ints, first: int, last: int) -> Ints:
+    raw = np.empty(last - first, np.int64)
+    for person in range(first, last):
+        own, points = scores[start[person] : start[person + 1]], np.int32(0)
+        for position in range(len(own)):
+            points = np.int32(points + own[position])
+        raw[person - first] = points
+    return raw
+
+
+@kernel
+def _count(
+    scores: Ints,
+    start: Ints,
+    person_group: Ints,
+    cells: Ints,
+    mass: Floats,
+    shape: tuple[int, int],
+    first: int,
+    last: int,
+) -> Floats:
+    counts = np.zeros(shape)
+    for person in range(first, last):
+        if person_group[person] >= 0:
+            own, weight = scores[start[person] : start[person + 1]], mass[person]
+            target = counts[cells[person_group[person]] :]
+            for position in range(len(own)):
+                target[position, np.uint8(own[position])] += weight
+    return counts
+
+
+@kernel
+def _by_item(item: Ints, by_cell: Floats, n_items: int) -> Floats:
+    sums = np.zeros((n_items, by_cell.shape[1]))
+    for cell in range(len(item)):
+        for column in range(by_cell.shape[1]):
+            sums[np.uint32(item[cell]), column] += by_cell[cell, column]
+    return sums
