@@ -94,9 +94,9 @@ class Calibration(ModelDiagnostics, Fit):
     n_responses: int
     items: list[Item]
     populations: list[Population]
-    standard_errors: Literal["full", "blockwise", "sandwich", "blockwise-sandwich"] | None = Field(
-        None, description="How the observed information was inverted."
-    )
+    standard_errors: (
+        Literal["full", "approximate", "blockwise", "sandwich", "blockwise-sandwich"] | None
+    ) = Field(None, description="How the observed information was formed and inverted.")
     monte_carlo_error: float | None = Field(
         None, description="After MCEM, the largest of any slope, intercept or asymptote."
     )

@@ -1,0 +1,64 @@
+"""Each person's ability, as the table that users get."""
+
+from typing import get_args
+
+import numpy as np
+import polars as pl
+
+from ogive_engine.arrays import Floats, Ints
+from ogive_engine.data.responses import Responses
+from ogive_engine.estimate.marginal.expectation import Posteriors
+from ogive_engine.items.parameters import Items, Populations
+from ogive_engine.schema.results import PersonStatus, Scoring
+from ogive_engine.score.modes import modal_abilities
+
+_STATUSES: tuple[PersonStatus, ...] = get_args(PersonStatus)
+_STATUS_NAMES = pl.Series("status", _STATUSES)
+
+
+def abilities(
+    responses: Responses, items: Items, populations: Populations, population: Ints, scoring: Scoring
+) -> tuple[Floats, Floats]:
+    """Abilities and standard errors: NaN without responses, ±infinity without a finite maximum."""
+    if scoring == "eap":
+        posteriors = Posteriors(responses, items, populations, population, shortcut=False)
+        ability, se, _ = posteriors.abilities(items, populations)
+    else:
+        ability, se = modal_abilities(responses, items, populations, population, scoring)
+    return np.where(responses.lengths > 0, ability, np.nan), se
+
+
+def persons_table(responses: Responses, ability: Floats, se: Floats) -> pl.DataFrame:
+    status = np.zeros(len(ability), np.uint32)
+    status[np.isnan(ability)] = _STATUSES.index("no_responses")
+    status[ability == np.inf] = _STATUSES.index("all_highest")
+    status[ability == -np.inf] = _STATUSES.index("all_lowest")
+    if responses.excluded_persons is not None:
+        status[responses.excluded_persons] = _STATUSES.index("excluded")
+    columns = [
+        responses.person_ids.cast(pl.String).alias("id"),
+        _STATUS_NAMES.gather(status),
+        pl.Series("ability", np.where(status, np.nan, ability), nan_to_null=True),
+        pl.Series("se", np.where(status, np.nan, se), nan_to_null=True),
+        pl.Series("n", responses.lengths),
+    ]
+    return pl.DataFrame(columns)
+
+
+def plausible_values(
+    responses: Responses,
+    items: Items,
+    populations: Populations,
+    population: Ints,
+    n_draws: int,
+    seed: int,
+) -> pl.Series:
+    """Draws from each posterior, as a list per person; null without responses."""
+    posteriors = Posteriors(responses, items, populations, population, shortcut=False)
+    # Dealt out by ability and not by row, so that the order of the rows changes nothing.
+    order = np.argsort(posteriors.abilities(items, populations).mean.round(7), kind="stable")
+    uniform = np.empty((responses.n_persons, n_draws))
+    uniform[order] = np.random.default_rng(seed).random(uniform.shape)
+    draws = np.ascontiguousarray(posteriors.abilities(items, populations, uniform).quantiles)
+    lists = pl.Series("plausible_values", draws).arr.to_list()
+    return pl.select(pl.when(pl.Series(responses.lengths > 0)).then(lists)).to_series()

@@ -1,0 +1,109 @@
+"""Words a fitted model as the fields of its result."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ogive_engine.arrays import Mask
+from ogive_engine.data.coding import Coding
+from ogive_engine.data.responses import Responses
+from ogive_engine.errors import name_some
+from ogive_engine.estimate.estimate import Estimate
+from ogive_engine.estimate.fitting import Fitted
+from ogive_engine.items.reporting import item_fields
+from ogive_engine.items.specification import is_located
+from ogive_engine.schema.base import Notice
+from ogive_engine.schema.models import BinaryModel, ItemModel
+from ogive_engine.schema.results import Population
+
+_NOTES = {
+    "not_converged": "Iteration stopped while these items were still moving: {}. Raise "
+    "`max_iterations`, or fit a simpler model.",
+    "negative_discrimination": "Abler persons score lower on these items: {}. Check their keys.",
+    "unbounded": "These items have no finite estimate, and are shown at a bound: {}. "
+    'Leave `priors` at "auto" to shrink them.',
+    "shrunk": "These items have few responses or no finite estimate of their own, and were shrunk "
+    "toward the others: {}.",
+    "not_estimated": "These items have no estimate, and each one's `status` says why: {}.",
+    "recoded": "The scores of these items were numbered 0, 1, … without gaps, as their "
+    "`categories` show: {}.",
+}
+
+
+def fit_fields(log_likelihood: float, n_parameters: int, responses: Responses) -> dict[str, Any]:
+    """The likelihood and the information criteria of any `Fit`."""
+    return {
+        "log_likelihood": log_likelihood,
+        "n_parameters": n_parameters,
+        "aic": 2 * n_parameters - 2 * log_likelihood,
+        "bic": float(n_parameters * np.log(responses.heads.sum()) - 2 * log_likelihood),
+        "n_persons": responses.n_persons,
+    }
+
+
+def described_items(
+    submitted: Responses, coding: Coding, estimate: Estimate, model: ItemModel
+) -> list[dict[str, Any]]:
+    """The fields of an `ItemEstimate` for every submitted item, fitted or not."""
+    covariance = estimate.covariance and estimate.covariance.within_rows()[: len(estimate.items)]
+    is_binary = model.type == "rasch" or isinstance(model, BinaryModel)
+    fields = item_fields(estimate.items, covariance, None if is_binary else coding.scores)
+    anchored = is_located(model, coding.responses.item_ids)
+    reasons = {"unbounded": estimate.unbounded, "anchored": anchored, "shrunk": estimate.shrunk}
+    counts = submitted.answered.round().astype(np.int64).tolist()
+    described: list[dict[str, Any]] = [
+        {"id": name, "status": coding.left_out.get(at, "estimated"), "n": counts[at]}
+        for at, name in enumerate(submitted.item_ids)
+    ]
+    for at, own in zip(coding.fitted.tolist(), fields, strict=True):
+        described[at] |= own
+    for status, applies in reversed(reasons.items()):
+        for at in coding.fitted[applies].tolist():
+            described[at]["status"] = status
+    return described
+
+
+def described_populations(fitted: Fitted) -> list[Population]:
+    estimate, partition = fitted.estimate, fitted.partition
+    errors = np.zeros((len(estimate.populations.mean), 2))
+    if estimate.covariance:
+        blocks, factor, _ = (part[len(estimate.items) :] for part in estimate.covariance)
+        errors = np.sqrt(np.einsum("gaa->ga", blocks) + (factor**2).sum(axis=2))[:, :2]
+    return [
+        Population(
+            group=partition.labels[at],
+            n=round(partition.heads[at]),
+            mean=round(mean, 12),
+            sd=round(sd, 12),
+            se_mean=errors[at, 0] if errors[at, 0] > 1e-12 else None,
+            se_sd=errors[at, 1] if errors[at, 1] > 1e-12 else None,
+        )
+        for at, (mean, sd) in enumerate(np.transpose(estimate.populations).tolist())
+    ]
+
+
+def notices(submitted: Responses, coding: Coding, estimate: Estimate) -> list[Notice]:
+    def fitted(chosen: Mask) -> list[str]:
+        return [coding.responses.item_ids[at] for at in chosen.nonzero()[0].tolist()]
+
+    lost = sorted(at for at, why in coding.left_out.items() if why != "excluded")
+    concerned: dict[str, Sequence[str]] = {
+        "not_converged": fitted(estimate.moving),
+        "negative_discrimination": fitted(estimate.items.slopes < 0),
+        "unbounded": fitted(estimate.unbounded),
+        "shrunk": fitted(estimate.shrunk),
+        "not_estimated": [submitted.item_ids[at] for at in lost],
+        "recoded": fitted((coding.scores[:, 1:] > coding.scores[:, :-1]).any(axis=1)),
+    }
+    found = [
+        Notice(code=code, message=_NOTES[code].format(name_some(names)), items=list(names))
+        for code, names in concerned.items()
+        if names
+    ]
+    if submitted.n_repeats:
+        message = (
+            f"{submitted.n_repeats:,} later answers to an item already answered were left out."
+        )
+        found.append(Notice(code="repeats", message=message))
+    return found

@@ -1,0 +1,39 @@
+"""Compiles the kernels, or loads them from the cache, before a user has to wait for that."""
+
+from pathlib import Path
+
+import numpy as np
+
+from ogive_engine.calibration import calibrate
+from ogive_engine.data.responses import Responses
+from ogive_engine.estimate.rasch import sandwich
+from ogive_engine.schema.models import BinaryModel
+from ogive_engine.schema.results import ItemEstimate
+from ogive_engine.score.scorer import Scorer
+
+
+def is_compiled() -> bool:
+    """Whether a `warm_up` has left its kernels in the cache."""
+    cache = Path(sandwich._add_residuals.stats.cache_path)  # type: ignore[attr-defined]
+    return any(cache.glob("sandwich.*.nbi"))
+
+
+def warm_up_scoring() -> None:
+    """Only what scoring new records needs."""
+    item = ItemEstimate(id="a", status="estimated", n=1, discrimination=1.0, difficulty=0.0)
+    scorer = Scorer.of_items(BinaryModel(type="2pl"), [item])
+    for scoring, score in ("eap", np.ones(1, np.int8)), ("wle", np.ones(1)):
+        scorer.score(Responses.from_records(["p"], ["a"], score), scoring)
+
+
+def warm_up() -> None:
+    """Runs small calibrations that between them reach every kernel."""
+    warm_up_scoring()
+    generator = np.random.default_rng(0)
+    logits = generator.normal(size=(400, 1)) + generator.logistic(size=(400, 6))
+    scores = (logits > np.linspace(-1, 1, 6)).astype(np.int8)
+    calibrate(Responses.from_matrix(scores), {"type": "2pl"})
+    calibrate(Responses.from_matrix(scores, group=np.arange(400) % 2), {"type": "rasch"})
+    scores[:200, 0] = scores[200:, 1] = -1  # two booklets
+    weighted = Responses.from_matrix(scores, weight=1 + np.arange(400) % 3)
+    calibrate(weighted, {"type": "rasch"})
