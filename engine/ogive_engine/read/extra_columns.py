@@ -56,7 +56,8 @@ def _unlike_scores(value: Floats, column: Codes, doubtful: Mask) -> Mask:
         return np.zeros(len(doubtful), dtype=np.bool_)
     highest = value[small[column] & ~odd].max()
     beyond = doubtful & (share(odd | (value > highest)) > 0.25)
-    return beyond | (share(value > MAX_SCORE) == 1)
+    unlike: Mask = beyond | (share(value > MAX_SCORE) == 1)
+    return unlike
 
 
 def _is_total(value: Floats, row: Codes, column: Codes, skipped: Mask) -> Mask:

@@ -4,10 +4,11 @@ import csv
 import io
 import json
 
+import numpy as np
 import polars as pl
 import pytest
 
-from ogive_engine import InputError
+from ogive_engine import InputError, Responses, calibrate
 from ogive_engine.export.anchors import read_anchors
 from ogive_engine.export.tables import export_items, export_persons
 from ogive_engine.schema.models import Anchor
@@ -90,6 +91,19 @@ def test_exported_items_come_back_as_anchors(format, tmp_path):
     binary = Anchor(discrimination=1.25, difficulty=-0.1 / 3)
     essay = Anchor(discrimination=1.25, thresholds=[-1, 1], categories=[1, 2, 4])
     assert read_anchors(path) == dict.fromkeys(["q1", *IDS], binary) | {"essay": essay}
+
+
+@pytest.mark.parametrize(("model", "top_score"), [("2pl", 1), ("gpcm", 2)])
+def test_a_fit_anchored_to_its_own_export_has_the_same_likelihood(model, top_score, tmp_path):
+    random = np.random.default_rng(0)
+    chance = 1 / (1 + np.exp(np.linspace(-1, 1, len(IDS)) - random.normal(size=(400, 1))))
+    responses = Responses.from_matrix(random.binomial(top_score, chance), items=IDS)
+    free = calibrate(responses, {"type": model, "priors": "none"}, diagnostics="none")
+    path = tmp_path / "items.csv"
+    path.write_bytes(b"".join(export_items(free.model_dump(mode="json"), "csv")))
+    held = calibrate(responses, {"type": model, "anchors": read_anchors(path)}, diagnostics="none")
+    assert {item.status for item in held.items} == {"anchored"}
+    assert held.log_likelihood == pytest.approx(free.log_likelihood, abs=1e-3)
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ import io
 import os
 import random
 from contextlib import suppress
+from zipfile import ZipFile
 
 import numpy as np
 import polars as pl
@@ -106,13 +107,25 @@ SEEDS = {
 }
 
 
+def mangled_inside(workbook, rng):
+    """Under the zip archive's checksums, which would catch any other change."""
+    file = io.BytesIO()
+    with ZipFile(io.BytesIO(workbook)) as source, ZipFile(file, "w") as target:
+        chosen = rng.choice(["xl/worksheets/sheet1.xml", "xl/sharedStrings.xml", "xl/workbook.xml"])
+        for name in source.namelist():
+            content = source.read(name)
+            target.writestr(name, mangled(content, rng) if name == chosen else content)
+    return file.getvalue()
+
+
 @pytest.mark.parametrize("kind", SEEDS)
 def test_a_mangled_file_gives_a_sound_dataset_or_a_refusal(kind, read, scores):
     rng = random.Random(kind)
     assert scores(read(SEEDS[kind]))
     for _ in range(int(os.environ.get("FUZZ_ROUNDS", 60))):
+        mangle = rng.choice([mangled, mangled_inside]) if kind == "xlsx" else mangled
         with suppress(InputError):
-            dataset = read(mangled(SEEDS[kind], rng), **rng.choice(OPTIONS))
+            dataset = read(mangle(SEEDS[kind], rng), **rng.choice(OPTIONS))
             assert np.isfinite(list(scores(dataset).values())).all()
             assert dataset.persons["id"].is_unique().all()
             assert dataset.items["id"].is_unique().all()

@@ -86,7 +86,9 @@ def _choose_sheet(
 
     if name in names:
         return load(name), []
-    if name is not None or not names:
+    if not names:
+        raise BadZipFile
+    if name is not None:
         raise InputError(
             "unknown_sheet", f"The workbook has no sheet {name!r}. Its sheets: {name_some(names)}."
         )
