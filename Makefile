@@ -43,6 +43,8 @@ $(VENV)/run.stamp: pyproject.toml constraints.txt | $(BIN)/python
 
 $(VENV)/dev.stamp: pyproject.toml constraints.txt | $(BIN)/python
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev]"
+	$(BIN)/pip install --quiet --upgrade --no-warn-conflicts --target $(VENV)/client-generator \
+		openapi-python-client==0.29.1
 	touch $(VENV)/run.stamp $@
 
 # numba's cache misses an edit to a function that a kernel in another file calls, so any edit

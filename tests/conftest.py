@@ -19,6 +19,15 @@ from tests.support.deployments import Deployment  # noqa: E402
 from tests.support.processes import Postgres, postgres_binaries  # noqa: E402
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """In a parallel run, keeps together the tests that share a server, or else a file."""
+    for item in items:
+        shares_server = {"embedded", "cluster", "deployment"} & set(item.fixturenames)
+        group = "servers" if shares_server else f"{item.path.parent.name}.{item.path.stem}"
+        item.add_marker(pytest.mark.xdist_group(group))
+
+
 @pytest.fixture(scope="session")
 def needs():
     """`needs(name, found)` skips a test whose program is missing. In CI that is a failure."""

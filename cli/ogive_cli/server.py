@@ -23,8 +23,12 @@ from ogive_worker.uploads import UploadReader, remove_abandoned_files
 SHUTDOWN_SECONDS = 5
 
 
+def may_run_open(database: Database, settings: Settings, host: str) -> bool:
+    return settings.embedded and database.is_sqlite and is_loopback(host)
+
+
 def run_server(database: Database, settings: Settings, host: str, port: int) -> None:
-    may_run_open = settings.embedded and database.is_sqlite and is_loopback(host)
+    local = may_run_open(database, settings, host)
     stopping = threading.Event()
 
     class Server(uvicorn.Server):
@@ -33,7 +37,7 @@ def run_server(database: Database, settings: Settings, host: str, port: int) -> 
             super().handle_exit(sig, frame)
 
     config = uvicorn.Config(
-        create_app(partial(_start, database, settings, may_run_open, stopping)),
+        create_app(partial(_start, database, settings, local, stopping)),
         host=host,
         port=port,
         lifespan="on",
@@ -44,7 +48,7 @@ def run_server(database: Database, settings: Settings, host: str, port: int) -> 
         timeout_graceful_shutdown=SHUTDOWN_SECONDS,
     )
     socket = config.bind_socket()
-    _announce(database, f"http://{host}:{socket.getsockname()[1]}", may_run_open)
+    _announce(database, f"http://{host}:{socket.getsockname()[1]}", local)
     server = Server(config)
     server.run([socket])
     if not server.started:
@@ -53,19 +57,19 @@ def run_server(database: Database, settings: Settings, host: str, port: int) -> 
 
 @contextmanager
 def _start(
-    database: Database, settings: Settings, may_run_open: bool, stopping: threading.Event
+    database: Database, settings: Settings, local: bool, stopping: threading.Event
 ) -> Iterator[Services]:
     with ExitStack() as stack:
         reader = UploadReader(database, settings)
         if settings.embedded:
             pool = stack.enter_context(closing(EmbeddedPool(database, settings)))
-            services = Services(settings, database, pool, reader, may_run_open, stopping)
+            services = Services(settings, database, pool, reader, local, stopping)
             remind, compiled = pool.remind, pool.warm
         else:
             from ogive_worker.broker import Publisher
 
             publisher = Publisher(settings)
-            services = Services(settings, database, publisher, reader, may_run_open, stopping)
+            services = Services(settings, database, publisher, reader, local, stopping)
             remind, compiled = publisher.remind, None
         chores: list[Chore] = [QueueKeeper(remind), remove_abandoned_files, *CHORES]
         stack.enter_context(closing(Upkeep(database, settings, chores)))
@@ -83,11 +87,11 @@ def _warm_up(reader: UploadReader, compiled: threading.Event | None) -> None:
     warm_up_scoring()
 
 
-def _announce(database: Database, url: str, may_run_open: bool) -> None:
+def _announce(database: Database, url: str, local: bool) -> None:
     with database.read() as connection:
         if keys.any_created(connection):
             access = "with a key"
-        elif may_run_open:
+        elif local:
             access = "open to this machine"
         else:
             access = "closed until `ogive keys create TENANT` has made a key"

@@ -6,7 +6,7 @@ import time
 import zlib
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
@@ -14,6 +14,8 @@ from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.functions import FunctionElement
 
 from ogive_store.settings import Settings
+
+Query = TypeVar("Query", bound=sa.Select[*tuple[Any, ...]])
 
 # What SQLAlchemy raises when the database is down, restarting, full or overloaded.
 UNAVAILABLE = (sa.exc.OperationalError, sa.exc.InterfaceError, sa.exc.TimeoutError)
@@ -121,7 +123,7 @@ def new_id() -> str:
     return f"{time.time_ns() // 1_000:014x}{secrets.token_hex(9)}"
 
 
-def newest_first(query: sa.Select[Any], cursor: str | None, limit: int) -> sa.Select[Any]:
+def newest_first(query: Query, cursor: str | None, limit: int) -> Query:
     """One page of a query that has an `id` column. The cursor is the last id of the page before."""
     id_column = query.selected_columns.id
     if cursor:

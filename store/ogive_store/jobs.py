@@ -112,7 +112,7 @@ _INSERT = (
     .returning(*COLUMNS)
 )
 # Built once: clients poll with it.
-_GET: sa.Select[*tuple[Any, ...]] = sa.select(*COLUMNS).where(
+_GET = sa.select(*COLUMNS).where(
     jobs.c.tenant == sa.bindparam("tenant"), jobs.c.id == sa.bindparam("id")
 )
 

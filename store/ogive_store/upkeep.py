@@ -2,9 +2,9 @@
 
 import logging
 import threading
-import time
 from collections.abc import Callable
 from contextlib import suppress
+from time import monotonic
 
 from ogive_store import attempts, datasets, jobs, totals
 from ogive_store.database import UNAVAILABLE, Database
@@ -51,12 +51,12 @@ class QueueKeeper:
 
     def __init__(self, remind: Callable[[int], None]) -> None:
         self._remind = remind
-        self._reachable_since = self._last_reached = time.monotonic()
+        self._reachable_since = self._last_reached = monotonic()
 
     def __call__(self, database: Database, settings: Settings) -> None:
         with database.read() as connection:
             unfinished = totals.unfinished(connection)
-        now = time.monotonic()
+        now = monotonic()
         if now - self._last_reached > settings.lease_seconds / 2:
             self._reachable_since = now
         self._last_reached = now

@@ -43,6 +43,11 @@ def listens(port):
     return False
 
 
+def lives(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.status() != psutil.STATUS_ZOMBIE
+
+
 def environment(**settings):
     """This process's, with these settings in place of any of the developer's own."""
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("OGIVE_")}

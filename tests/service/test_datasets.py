@@ -1,0 +1,48 @@
+"""Uploads over HTTP. What the reader makes of each form of file is tested with the engine."""
+
+import gzip
+import json
+
+from tests.support.deployments import ok, refused
+from tests.support.samples import matrix, wide_csv
+
+CSV = wide_csv(matrix())
+
+
+def test_datasets_are_stored_listed_and_deleted(each_api):
+    first, second = each_api.upload(CSV), each_api.upload(gzip.compress(CSV), 'é".csv.gz')
+    for dataset in (first, second):
+        sizes = [dataset[name] for name in ("layout", "n_persons", "n_items", "n_responses")]
+        assert sizes == ["wide", 200, 6, 1_200]
+    page = ok(each_api.get("/v1/datasets?limit=1"))
+    rest = ok(each_api.get("/v1/datasets", params={"cursor": page["next_cursor"]}))
+    assert (page["datasets"], rest["datasets"], rest["next_cursor"]) == ([second], [first], None)
+
+    route = f"/v1/datasets/{first['id']}"
+    job = each_api.run(model={"type": "rasch"}, dataset_id=first["id"])
+    assert ok(each_api.get(route)) == first
+    ok(each_api.delete(route), 204)
+    refused(each_api.get(route), 404)
+    refused(each_api.delete(route), 404)
+    assert ok(each_api.get(f"/v1/jobs/{job['id']}")) == job
+
+
+def test_form_fields_reach_the_reader(api):
+    content = b"who,a,b,x,y\n007,A,B,1,1\n7,C,8,0,1\n8,9,B,1,0\n"
+    key = json.dumps({"a": "A", "b": "B"})
+    dataset = api.upload(content, person="who", ignore=["x", "y"], missing=["8", "9"], key=key)
+    assert (dataset["n_persons"], dataset["n_items"], dataset["n_responses"]) == (3, 2, 4)
+
+
+def test_a_refused_upload_names_the_cause_and_leaves_nothing(api):
+    def upload(content, **fields):
+        return refused(api.post("/v1/datasets", files={"file": content}, data=fields), 422)[
+            "detail"
+        ]
+
+    assert "nobody" in upload(CSV, person="nobody")
+    assert "persn" in upload(CSV, persn="person")
+    assert "key" in upload(CSV, key="{")
+    assert "empty" in upload(b"")
+    assert "file" in refused(api.post("/v1/datasets", data={"person": "id"}), 422)["detail"]
+    assert ok(api.get("/v1/datasets"))["datasets"] == []

@@ -1,0 +1,60 @@
+"""Keys in a browser: the cookie, and what other sites cannot do with it."""
+
+import pytest
+
+from tests.support.deployments import ok, refused
+from tests.support.samples import matrix
+
+JOB = {"model": {"type": "rasch"}, "responses": matrix(), "diagnostics": "none"}
+OURS = {"Sec-Fetch-Site": "same-origin"}
+
+
+@pytest.fixture
+def browser(embedded):
+    return embedded.client()
+
+
+def sign_in(browser, key, headers=OURS, **fields):
+    return browser.post("/sign-in", data={"key": key, **fields}, headers=headers)
+
+
+def test_a_browser_is_sent_to_sign_in_and_back(api, browser):
+    route = f"/v1/jobs/{api.run(**JOB)['id']}"
+    page = browser.get(route, headers={"Accept": "text/html"}, follow_redirects=True)
+    assert f'value="{route}"' in page.text
+    assert sign_in(browser, "wrong").status_code == 401
+    refused(browser.get(route), 401)
+
+    signed_in = sign_in(browser, api.key, next=route)
+    assert signed_in.headers["location"] == route
+    assert "httponly" in signed_in.headers["set-cookie"].lower()
+    assert ok(browser.get(route))["status"] == "succeeded"
+    browser.post("/sign-out", headers=OURS)
+    refused(browser.get(route), 401)
+
+
+def test_only_our_own_pages_can_post_with_the_cookie(api, browser, embedded):
+    sign_in(browser, api.key)
+    for headers in (
+        {},
+        {"Origin": "null"},
+        {"Origin": "http://127.0.0.1:1"},
+        {"Sec-Fetch-Site": "same-site"},
+        {"Sec-Fetch-Site": "cross-site", "Origin": embedded.url},
+    ):
+        refused(browser.post("/v1/jobs", json=JOB, headers=headers), 403)
+        refused(sign_in(browser, api.key, headers), 403)
+    assert ok(api.get("/v1/jobs"))["jobs"] == []
+    for headers in (OURS, {"Origin": embedded.url}):
+        ok(browser.post("/v1/jobs", json=JOB, headers=headers), 202)
+
+
+def test_the_cookie_stays_on_https_if_it_was_set_there(api, browser):
+    behind_proxy = OURS | {"Origin": "https://ogive.example"}
+    assert "secure" in sign_in(browser, api.key, behind_proxy).headers["set-cookie"].lower()
+
+
+@pytest.mark.parametrize("target", ["//a.example", "/\\a.example", "https://a.example", '"><b>'])
+def test_signing_in_leads_nowhere_else(api, browser, target):
+    assert sign_in(browser, api.key, next=target).headers["location"] == "/"
+    assert '"><b>' not in browser.get("/sign-in", params={"next": target}).text

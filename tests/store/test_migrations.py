@@ -1,0 +1,81 @@
+"""Stored data keeps opening."""
+
+import json
+from contextlib import closing, nullcontext
+
+import pytest
+import sqlalchemy as sa
+from alembic.autogenerate import compare_metadata
+from alembic.runtime.migration import MigrationContext
+from fastapi.testclient import TestClient
+
+from ogive_service.app import create_app
+from ogive_service.services import Services
+from ogive_store import migrate, tables
+from ogive_store.database import Database
+from ogive_store.errors import Conflict
+from ogive_worker.run import run_next
+from tests.store import snapshot
+from tests.support.belongings import ROWS
+from tests.support.deployments import ok
+from tests.support.samples import records
+
+
+def test_the_migrations_yield_the_declared_schema(database):
+    with database.read() as connection:
+        assert compare_metadata(MigrationContext.configure(connection), tables.metadata) == []
+        # Alembic does not compare primary keys.
+        for table in tables.metadata.sorted_tables:
+            found = sa.inspect(connection).get_pk_constraint(table.name)["constrained_columns"]
+            assert found == table.primary_key.columns.keys()
+
+
+def contains(new, old):
+    """Answers may gain fields, and must otherwise stay."""
+    if isinstance(old, dict):
+        return all(name in new and contains(new[name], value) for name, value in old.items())
+    if isinstance(old, list):
+        return len(new) == len(old) and all(map(contains, new, old))
+    return new == old
+
+
+@pytest.mark.parametrize("revision", migrate.revisions())
+def test_a_database_of_each_revision_upgrades_and_reads_back(settings, revision):
+    frozen = json.loads((snapshot.FOLDER / f"{revision}.json").read_text())
+    with closing(Database(settings)) as database:
+        migrate.upgrade(database, revision)
+        snapshot.restore(database, frozen["rows"])
+        migrate.upgrade(database)
+
+        app = create_app(lambda: nullcontext(Services(settings, database, None, None, False)))
+        with TestClient(app, headers={"Authorization": f"Bearer {frozen['key']}"}) as api:
+            for path, answer in frozen["answers"].items():
+                response = api.get(path)
+                assert response.status_code == 200, (path, response.text)
+                assert answer is None or contains(response.json(), answer), path
+
+            # The old result still scores, and the old queued job still runs.
+            job = f"/v1/jobs/{frozen['ids']['job_id']}"
+            scored = ok(api.post(f"{job}/scores", json={"records": records(ROWS[:1])}))["persons"]
+            stored = frozen["answers"][f"{job}/persons"]["persons"]
+            assert scored[0]["ability"] == pytest.approx(stored[0]["ability"], abs=1e-3)
+            assert run_next(database, settings, "pool")
+            again = ok(api.get(f"/v1/jobs/{frozen['queued']}"))["result"]
+            assert again["n_responses"] == frozen["answers"][job]["result"]["n_responses"]
+
+
+def test_a_database_from_a_newer_version_is_left_alone(database):
+    with database.write() as connection:
+        connection.exec_driver_sql("UPDATE alembic_version SET version_num = '9999'")
+    for step in (migrate.prepare, migrate.upgrade):
+        with pytest.raises(Conflict, match="newer version"):
+            step(database)
+
+
+def test_a_failed_migration_changes_nothing(settings):
+    with closing(Database(settings)) as database:
+        with database.write() as connection:
+            connection.exec_driver_sql("CREATE TABLE results (in_the_way INTEGER)")
+        with pytest.raises(sa.exc.DBAPIError):
+            migrate.upgrade(database)
+        assert sa.inspect(database.engine).get_table_names() == ["results"]
