@@ -25,7 +25,7 @@ _MOODLE_QUESTION = re.compile(r"(\D{1,12}\d+[a-z]?)\s*/\s*(\d+(?:[.,]\d+)?)")
 _MOODLE_GRADE = re.compile(r"\D+/\s*\d+(?:[.,]\d+)?")
 _MOODLE_UNFINISHED = ["in progress", "overdue", "never submitted", "not started"]
 _CANVAS_QUESTION = re.compile(r"(\d+):(?:\s.*)?", re.DOTALL)
-_POINTS = re.compile(r"\d+(?:[.,]\d+)?")
+_POINTS = re.compile(r"\d+(?:[.,．]\d+)?(?:[eE][-+]?\d\d?)?")
 
 
 class Question(NamedTuple):
@@ -181,4 +181,4 @@ def _as_scores(
 
 
 def _number(text: str) -> float:
-    return round(float(text.replace(",", ".")), 6)
+    return round(float(re.sub("[,．]", ".", text)), 6)

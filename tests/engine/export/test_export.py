@@ -47,6 +47,24 @@ def test_items_are_flat():
     assert "upper" not in essay
 
 
+def test_fields_of_any_depth_are_flattened():
+    options = [{"choice": "=A", "share": 1, "by_third": [1, 0.5]}, {"choice": "B", "share": 0.25}]
+    items = [
+        {"id": "a", "dif": None, "options": []},
+        {"id": "b", "dif": {"z": 2}, "options": options},
+    ]
+    assert rows(export_items({"items": items}, "csv"))[1] == {
+        "id": "b",
+        "dif_z": "2",
+        "options_1_choice": "'=A",
+        "options_1_share": "1.0",
+        "options_1_by_third_1": "1.0",
+        "options_1_by_third_2": "0.5",
+        "options_2_choice": "B",
+        "options_2_share": "0.25",
+    }
+
+
 def test_latent_classes_have_a_row_per_class_and_item():
     classes = [{"weight": w, "items": [{"id": "a", "n": 100 * w}]} for w in (0.75, 0.25)]
     result = {"classes": classes, "items": [{"id": "a", "n": 100, "separation": 2.0}]}
