@@ -41,7 +41,8 @@ def item_table(result: Mapping[str, Any]) -> pl.DataFrame:
         ]
     elif "components" in result:
         rows = [{"component": n} | row for n, row in enumerate(result["components"], 1)]
-    nested = pl.DataFrame([_with_flags_as_text(row) for row in rows], infer_schema_length=None)
+    # Not strict, since JSON may spell the numbers of one list as 1 and 0.5.
+    nested = pl.from_dicts(map(_with_flags_as_text, rows), infer_schema_length=None, strict=False)
     columns = [column for field in nested for column in _flatten(field)]
     return pl.DataFrame([column for column in columns if column.count()])
 
