@@ -38,23 +38,25 @@ def ascend(
     *,
     confine: Callable[[Floats], Floats] = lambda point: point,
     adapt: Callable[[State], bool] = lambda state: False,
+    stop: Callable[[State], bool] = lambda state: False,
+    extrapolate: bool = True,
     tolerance: float = TOLERANCE,
     progress: Progress = silent,
 ) -> Summit[State]:
     """Climbs from `start`. No accepted point has a lower objective than the one before it.
 
     `confine` brings an extrapolated point back among the allowed ones. `adapt` sees each accepted
-    state, and says whether it changed the objective, as a finer quadrature does.
+    state, and says whether it changed the objective, as a finer quadrature does. `stop` gives up.
     """
     history = _History(len(start))
     point, step, iterations = start, evaluate(start), 1
     while True:
         while adapt(step.state):
             step = evaluate(point)
-        leap = history.extrapolate(point, step.proposal)
+        leap = history.extrapolate(point, step.proposal) if extrapolate else None
         trial = step.proposal if leap is None else confine(leap)
         distance = max(np.abs(step.proposal - point).max(), np.abs(trial - point).max())
-        if distance < tolerance or iterations >= max_iterations:
+        if distance < tolerance or iterations >= max_iterations or stop(step.state):
             return Summit(point, step, iterations, bool(distance < tolerance))
         progress("estimating", min(max(np.log(distance) / np.log(tolerance), 0.0), 1.0))
         least, length = step.objective - _NOISE * (1 + abs(step.objective)), 1.0

@@ -2,6 +2,7 @@
 
 from collections import deque
 from dataclasses import dataclass, replace
+from itertools import cycle
 
 import numpy as np
 
@@ -14,10 +15,12 @@ from ogive_engine.estimate.marginal.maximization import (
     complete_data_likelihood,
     maximize,
 )
+from ogive_engine.estimate.marginal.newton import SUSPECT_SLOPE, newton_step, runaway_slopes
 from ogive_engine.items.families import SLOPE
 from ogive_engine.items.priors import ItemDistribution
 from ogive_engine.progress import Progress, silent
 
+_TURN = 25  # iterations
 # The learned distribution is settled once a round moves it by less than this share of its SD.
 _SETTLED = 0.01
 _MOST_LEARNING_ROUNDS = 40
@@ -52,26 +55,29 @@ def fit_marginal(
     Given `thin`, those items and any whose estimate proves infinite are shrunk toward the rest.
     """
     given, spent = problem.specification, 0
-    first = problem.pack(given.start, problem.starting_populations()) if start is None else start
-    point, shrunk = first, np.zeros(len(given.start), np.bool_) if thin is None else thin
-    shrunk = shrunk & _varies(problem).any(axis=1)
+    point = problem.pack(given.start, problem.starting_populations()) if start is None else start
+    shrunk = _varies(problem).any(axis=1) & (False if thin is None else thin)
     while True:
         held, error = problem, None
         if shrunk.any():
             held, point, rounds = _learn_prior(problem, posteriors, shrunk, point, progress)
             spent += rounds
-        left = max(max_iterations - spent, 1)
+        watched = _varies(problem).any(axis=1) & ~shrunk & (thin is not None)
+        runaway = _Runaways(held, posteriors, watched)
+        options = {"max_iterations": max(max_iterations - spent, 1), "progress": progress}
         if seed is None:
-            summit = _climb(held, posteriors, point, left, tolerance, progress)
+            summit = _climb(held, posteriors, point, tolerance, runaway, **options)  # type: ignore[arg-type]
         else:
-            summit, error = _sample(held, posteriors, point, left, seed, progress)
+            summit, error = _sample(held, posteriors, point, seed, **options)  # type: ignore[arg-type]
         found, spent = summit.step.state, spent + summit.iterations
-        at_bounds = problem.at_bounds(found.items) & _varies(problem)
-        unbounded = at_bounds.any(axis=1)
-        if thin is None or not (unbounded & ~shrunk).any():
+        if not runaway(found):
             break
-        shrunk, point = shrunk | unbounded, first
+        shrunk, point = shrunk | runaway.items, summit.point.copy()
+        restarted = problem.unpack(point)
+        restarted[0].values[runaway.items] = given.start.values[runaway.items]
+        posteriors.restart(*problem.unpack(point := problem.confine(point)))
 
+    unbounded = (problem.at_bounds(found.items) & _varies(problem)).any(axis=1)
     change = np.abs(problem.unpack(summit.step.proposal)[0].values - found.items.values).max(axis=1)
     estimate = Estimate(
         found.items,
@@ -88,28 +94,70 @@ def fit_marginal(
     return MarginalFit(estimate, held, posteriors, found)
 
 
+class _Runaways:
+    """Watches for estimates that are infinite, or as good as, to stop the chase early."""
+
+    def __init__(self, problem: Problem, posteriors: Posteriors, watched: Mask) -> None:
+        self._problem, self._posteriors, self._watched = problem, posteriors, watched
+        self._next_look = SUSPECT_SLOPE / problem.specification.spread
+        self.items = np.zeros_like(watched)
+
+    def __call__(self, found: Expectation) -> bool:
+        if self.items.any() or not self._watched.any():
+            return bool(self.items.any())
+        steepest = np.abs(found.items.slopes[self._watched]).max()
+        if steepest > self._next_look:
+            self._next_look = 1.1 * steepest
+            self.items = runaway_slopes(self._problem, self._posteriors, found) & self._watched
+        at_bounds = self._problem.at_bounds(found.items)[:, : found.items.steps.stop]
+        self.items |= at_bounds.any(axis=1) & self._watched
+        return bool(self.items.any())
+
+
 def _climb(
     problem: Problem,
     posteriors: Posteriors,
     start: Floats,
-    max_iterations: int,
     tolerance: float,
+    stop: _Runaways,
+    max_iterations: int,
     progress: Progress,
 ) -> Summit[Expectation]:
-    def em_step(point: Floats) -> Step[Expectation]:
+    """EM, which nearly always arrives; if it is slow, Newton and EM take turns."""
+
+    def by_em(point: Floats) -> Step[Expectation]:
         found = posteriors.expect(*problem.unpack(point))
         return Step(*maximize(problem, found), found)
 
-    hooks = {"confine": problem.confine, "adapt": posteriors.adapt, "progress": progress}
-    return ascend(em_step, start, max_iterations, tolerance=tolerance, **hooks)  # type: ignore[arg-type]
+    def by_newton(point: Floats) -> Step[Expectation]:
+        found = posteriors.expect(*problem.unpack(point))
+        return Step(*newton_step(problem, posteriors, found), found)
+
+    spent, turns = 0, cycle([by_em, by_newton])
+    while True:
+        evaluate = next(turns)
+        summit = ascend(
+            evaluate,
+            start,
+            min(_TURN, max_iterations - spent),
+            confine=problem.confine,
+            adapt=posteriors.adapt,
+            stop=stop,
+            extrapolate=evaluate is by_em,
+            tolerance=tolerance,
+            progress=progress,
+        )
+        start, spent = summit.point, spent + summit.iterations
+        if summit.converged or spent >= max_iterations or stop(summit.step.state):
+            return summit._replace(iterations=spent)
 
 
 def _sample(
     problem: Problem,
     posteriors: Posteriors,
     start: Floats,
-    max_iterations: int,
     seed: int,
+    max_iterations: int,
     progress: Progress,
 ) -> tuple[Summit[Expectation], float]:
     """Monte Carlo EM: the same two steps, with draws in place of each posterior.

@@ -72,6 +72,10 @@ class Posteriors:
             _LEAST_COHORT if shortcut and items.family.is_exponential else responses.n_persons + 1
         )
         self._cohorts, self._others = _sort_into_cohorts(responses, self.population, least)
+        self.restart(items, populations)
+
+    def restart(self, items: Items, populations: Populations) -> None:
+        """Forgets the grid, which otherwise only ever gets finer and wider."""
         self._use(Grid.covering(items, populations))
 
     def _use(self, grid: Grid) -> None:

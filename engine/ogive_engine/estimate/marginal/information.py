@@ -5,6 +5,7 @@ person's complete-data score. Populations are treated as further rows beside the
 """
 
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -13,7 +14,6 @@ from ogive_engine.arrays import Floats, Ints
 from ogive_engine.blocks import WIDTH, filled, load
 from ogive_engine.compiled import in_parallel, kernel, split_evenly
 from ogive_engine.estimate.estimate import Covariance, inverse_factor
-from ogive_engine.estimate.marginal.em import MarginalFit
 from ogive_engine.estimate.marginal.expectation import Expectation, Posteriors
 from ogive_engine.estimate.marginal.maximization import (
     Problem,
@@ -26,14 +26,28 @@ from ogive_engine.items.constraints import Constraints
 from ogive_engine.items.families import SLOPE
 from ogive_engine.items.priors import log_prior
 
+if TYPE_CHECKING:
+    from ogive_engine.estimate.marginal.em import MarginalFit
+
 # The most entries that the full matrix may take to scatter, per response, on top of a small base.
 _SCATTER_PER_RESPONSE, _SCATTER_BASE = 16, 60_000_000
 _PERSONS_AT_ONCE = 2_048
 
 
-def marginal_covariance(fit: MarginalFit, dense: bool | None = None) -> Covariance:
+def marginal_covariance(fit: "MarginalFit", dense: bool | None = None) -> Covariance:
     """From the full information while that is small; else from each item's block and the scale."""
-    problem, found, responses = fit.problem, fit.expectation, fit.posteriors.responses
+    return inverse_information(fit.problem, fit.posteriors, fit.expectation, dense)
+
+
+def inverse_information(
+    problem: Problem,
+    posteriors: Posteriors,
+    found: Expectation,
+    dense: bool | None = None,
+    damping: Floats | None = None,
+) -> Covariance:
+    """With `damping`, a block per item to add, it serves a Newton step and is no sandwich."""
+    responses = posteriors.responses
     n_items, width = found.items.values.shape
     constraints = _with_populations(problem)
     if dense is None:
@@ -42,9 +56,11 @@ def marginal_covariance(fit: MarginalFit, dense: bool | None = None) -> Covarian
         dense = constraints.n_free <= MOST_DENSE and is_quick and n_items * width <= 2 * MOST_DENSE
     prior = np.zeros((len(constraints.own), width, width))
     prior[:n_items] = log_prior(problem.priors, found.items).information
-    information, meat = _score_covariances(fit.posteriors, found, dense)
-    information *= -1
-    add_blocks(information, _complete_information(found) + prior)
+    information, meat = observed_information(posteriors, found, dense)
+    if damping is not None:
+        prior[:n_items] += damping
+        meat = None
+    add_blocks(information, prior)
     suffix = ""
     if meat is not None:
         add_blocks(meat, prior)
@@ -54,6 +70,16 @@ def marginal_covariance(fit: MarginalFit, dense: bool | None = None) -> Covarian
         return _blockwise(problem, found, constraints, *parts, prior)
     restricted = [constraints.restrict(as_matrix(m)) for m in (information, meat) if m is not None]
     return Covariance.from_factor(constraints.expand(inverse_factor(*restricted)), suffix or "full")
+
+
+def observed_information(
+    posteriors: Posteriors, found: Expectation, dense: bool
+) -> tuple[Floats, Floats | None]:
+    """Without priors, over the items and then the populations; and the sandwich's middle."""
+    information, meat = _score_covariances(posteriors, found, dense)
+    information *= -1
+    add_blocks(information, _complete_information(found))
+    return information, meat
 
 
 def _with_populations(problem: Problem) -> Constraints:
@@ -79,7 +105,7 @@ def _blockwise(
     """
     items, n_items = found.items, len(found.items)
     values, vectors = np.linalg.eigh(information)  # a thin item's block can be indefinite
-    information = (vectors * np.maximum(values, 1e-8)[:, None]) @ vectors.transpose(0, 2, 1)
+    information = (vectors * np.maximum(np.abs(values), 1e-8)[:, None]) @ vectors.transpose(0, 2, 1)
     own = constraints.own_covariance(information)
     _, stiffness = scale_resistance(
         replace(problem, priors=problem.priors[: len(problem.priors) - problem.is_shrinking]),
@@ -127,6 +153,14 @@ def _complete_information(found: Expectation) -> Floats:
     return (information + information.transpose(0, 2, 1)) / 2  # type: ignore[no-any-return]
 
 
+def population_scores(found: Expectation) -> Floats:
+    """∂ log density / ∂(mean, SD), padded to the items' width: (populations, columns, nodes)."""
+    z, sd = _standardized(found)
+    scores = np.zeros((len(z), *found.curves.gradient.shape[2:]))
+    scores[:, 0], scores[:, 1] = z / sd, (z * z - 1) / sd
+    return scores
+
+
 def _standardized(found: Expectation) -> tuple[Floats, Floats]:
     mean, sd = found.populations
     return (found.grid.nodes - mean[:, None]) / sd[:, None], sd[:, None]
@@ -137,15 +171,12 @@ def _score_covariances(
 ) -> tuple[Floats, Floats | None]:
     """The missing information, and under sampling weights the sum of squared weighted scores."""
     responses, evidence = posteriors.responses, posteriors.evidence(found.curves, found.populations)
-    n_items, n_categories, width, n_nodes = found.curves.gradient.shape
-    z, sd = _standardized(found)
-    of_populations = np.zeros((len(z), width, n_nodes))
-    of_populations[:, 0], of_populations[:, 1] = z / sd, (z * z - 1) / sd
-    tables = found.curves.gradient, of_populations
+    (n_items, width), n_populations = found.items.values.shape, len(found.occupancy)
+    tables = found.curves.gradient, population_scores(found)
     # A wide posterior needs more polynomials to follow the items' curves.
     length = len(responses.scores) / np.count_nonzero(responses.lengths)
     n_terms = 1 + int(np.clip(np.ceil(100 / length), 2, 8 if dense else 3))
-    key = responses.person_form.astype(np.int64) * len(z) + posteriors.population
+    key = responses.person_form.astype(np.int64) * n_populations + posteriors.population
     persons = np.flatnonzero(responses.mass > 0)
     persons = persons[np.argsort(key[persons], kind="stable")]
     scales = [np.sqrt(responses.mass)]
@@ -153,7 +184,7 @@ def _score_covariances(
         scales.append(np.sqrt(responses.mass * responses.weight))
 
     def add_up(chunk: tuple[int, int]) -> list[Floats]:
-        sums = [new_sums(n_items + len(z), width, dense) for _ in scales]
+        sums = [new_sums(n_items + n_populations, width, dense) for _ in scales]
         for first in range(*chunk, _PERSONS_AT_ONCE):
             some = persons[first : min(first + _PERSONS_AT_ONCE, chunk[1])]
             projected = projection_pass(evidence, some, n_terms)

@@ -77,6 +77,11 @@ class Problem:
         reach = self.bounds[1][: items.values.size].reshape(items.values.shape)
         return np.abs(items.values) >= 0.98 * reach
 
+    def holding(self, items: Items, gradient: Floats) -> Floats:
+        """An information so large that each value which presses on its bound stays there."""
+        pressing = self.at_bounds(items) & (items.values * gradient > 0)
+        return 1e12 * pressing[:, None, :] * np.eye(pressing.shape[1])  # type: ignore[no-any-return]
+
     def confine(self, point: Floats) -> Floats:
         """The nearest point that is within bounds and obeys the constraints."""
         point = np.minimum(np.maximum(point, self.bounds[0]), self.bounds[1])
@@ -127,21 +132,23 @@ def _moments(found: Expectation) -> tuple[Floats, Floats]:
     return share @ found.grid.nodes, share @ found.grid.nodes**2
 
 
+def step_lengths(problem: Problem, step: Floats) -> Floats:
+    """How far a step moves each item's logits, within two SDs of the mean."""
+    given, change = problem.specification, np.abs(step)
+    change[:, given.start.steps] = np.abs(step[:, given.start.steps] + step[:, :1] * given.center)
+    return 2 * given.spread * change[:, SLOPE] + change[:, 1:].max(axis=1)  # type: ignore[no-any-return]
+
+
 def _item_step(problem: Problem, found: Expectation, posterior: Quadratic) -> Floats:
     items, given = found.items, problem.specification
     information = posterior.information
-    at_bounds = problem.at_bounds(items)
-    if at_bounds.any():  # a value that presses on its bound is held there
-        pressing = at_bounds & (items.values * posterior.gradient > 0)
-        information = information + 1e12 * pressing[:, None, :] * np.eye(at_bounds.shape[1])
+    if problem.at_bounds(items).any():
+        information = information + problem.holding(items, posterior.gradient)
     step = given.constraints.newton_step(posterior.gradient, information)
     if np.abs(step).max() * (1 + 2 * given.spread + abs(given.center)) < _SAFE_STEP:
         return step
 
-    change = np.abs(step)
-    change[:, SLOPE] *= 2 * given.spread
-    change[:, items.steps] = np.abs(step[:, items.steps] + step[:, :1] * given.center)
-    length = change[:, SLOPE] + change[:, 1:].max(axis=1)
+    length = step_lengths(problem, step)
     if given.constraints.shared.size:  # tied items can only shorten their steps together
         return step * min(1.0, _LONGEST_STEP / length.max())  # type: ignore[no-any-return]
     step *= (_LONGEST_STEP / np.maximum(length, _LONGEST_STEP))[:, None]

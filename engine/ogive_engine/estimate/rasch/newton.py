@@ -163,14 +163,14 @@ def _solver(
     """From a gradient to a step."""
     information = _joint_information(groups, solved, method, dense)
     constraints = specification.constraints
-    if not dense or not constraints.n_free:
+    if not dense or not _pinned(specification).n_free:
         blocks = np.ascontiguousarray(
             np.einsum("jajb->jab", information) if dense else information[:, :, 0]
         )
         return lambda gradient: constraints.newton_step(gradient, blocks)
+    constraints = _pinned(specification)
     matrix = constraints.restrict(as_matrix(information))
-    # The ridge makes the free origin harmless: the gradient has no part in that direction.
-    matrix.flat[:: len(matrix) + 1] += 1e-8 * matrix.diagonal() + 1e-12
+    matrix.flat[:: len(matrix) + 1] += 1e-10  # for an estimate on its way to infinity
     upper = lapack.dpotrf(matrix)[0]
 
     def solve(gradient: Floats) -> Floats:
