@@ -3,13 +3,21 @@
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, Literal
 
+from numpy.typing import ArrayLike
+
 from ogive_engine import summary
 from ogive_engine.compiled import quiet_blas
 from ogive_engine.data.responses import Responses
 from ogive_engine.estimate.fitting import Fitted, fit_model
+from ogive_engine.mixtures.classes.fit import fit_latent_classes
+from ogive_engine.mixtures.logistic.fit import fit_logistic_mixture
+from ogive_engine.mixtures.logistic.measurements import Measurements
 from ogive_engine.progress import Progress, silent
 from ogive_engine.read.dataset import Dataset
 from ogive_engine.schema.diagnostics import DiagnosticName
+from ogive_engine.schema.latent_classes import LatentClassModel
+from ogive_engine.schema.logistic_mixtures import LogisticMixtureModel
+from ogive_engine.schema.models import ItemModel
 from ogive_engine.schema.request import CalibrationRequest, Model, Result
 from ogive_engine.schema.results import Calibration, Scoring
 from ogive_engine.score.persons import abilities, persons_table, plausible_values
@@ -17,7 +25,7 @@ from ogive_engine.score.precision import precision, score_table
 
 
 def calibrate(
-    data: Responses | Dataset,
+    data: Responses | Dataset | ArrayLike,
     model: Model | Mapping[str, Any],
     *,
     scoring: Scoring | None = None,
@@ -36,21 +44,28 @@ def calibrate(
     request = CalibrationRequest.model_validate(
         {"model": model, "diagnostics": diagnostics} | options
     )
+    model, full = request.model, request.diagnostics != "none"
     with quiet_blas():
+        if isinstance(model, LogisticMixtureModel):
+            table = Measurements.of(data, exclude_items, exclude_persons)
+            return fit_logistic_mixture(table, model, full, seed, progress)
         if isinstance(data, Dataset):
             responses = data.responses(exclude_items, exclude_persons)
         else:
-            responses = data.without(exclude_items, exclude_persons)
-        return _calibrate_items(responses, request, progress)
+            responses = data if isinstance(data, Responses) else Responses.from_matrix(data)
+            responses = responses.without(exclude_items, exclude_persons)
+        if isinstance(model, LatentClassModel):
+            return fit_latent_classes(responses, model, scoring, full, seed, progress)
+        return _calibrate_items(responses, model, request, progress)
 
 
 def _calibrate_items(
-    responses: Responses, request: CalibrationRequest, progress: Progress
+    responses: Responses, model: ItemModel, request: CalibrationRequest, progress: Progress
 ) -> Calibration:
     estimates_only = request.diagnostics == "none"
     fitted = fit_model(
         responses,
-        request.model,
+        model,
         estimates_only=estimates_only,
         seed=request.seed,
         progress=progress,

@@ -34,6 +34,8 @@ def warm_up() -> None:
     scores = (logits > np.linspace(-1, 1, 6)).astype(np.int8)
     calibrate(Responses.from_matrix(scores), {"type": "2pl"})
     calibrate(Responses.from_matrix(scores, group=np.arange(400) % 2), {"type": "rasch"})
+    calibrate(scores, {"type": "2pl-mixture", "classes": 1})
+    calibrate(logits[:, :2], {"type": "logistic-mixture", "components": 1})
     scores[:200, 0] = scores[200:, 1] = -1  # two booklets
     weighted = Responses.from_matrix(scores, weight=1 + np.arange(400) % 3)
     calibrate(weighted, {"type": "rasch"})

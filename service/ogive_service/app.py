@@ -9,7 +9,7 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
 
-from ogive_service import datasets, probes
+from ogive_service import analyses, datasets, probes
 from ogive_service.access import sign_in
 from ogive_service.access.gate import Gate
 from ogive_service.description import DescribedApi
@@ -19,6 +19,7 @@ from ogive_service.problems import answer_to
 from ogive_service.services import Services
 
 ROUTERS = [
+    analyses.router,
     datasets.router,
     life_cycle.router,
     outputs.router,

@@ -23,12 +23,18 @@ class Problem(Protocol):
     def least_members(self) -> float:
         """With fewer expected members, a class counts as emptied."""
 
+    @property
+    def capacity(self) -> float:
+        """The data can only identify fewer parameters than this."""
+
     def n_parameters(self, size: int) -> int: ...
 
     def start(self, size: int, rng: np.random.Generator) -> Floats: ...
 
     def step(self, parameters: Floats) -> tuple[float, Floats]:
-        """The log likelihood at these parameters, and EM's next ones."""
+        """The log likelihood plus `log_prior` at these parameters, and EM's next ones."""
+
+    def log_prior(self, parameters: Floats) -> float: ...
 
     def confine(self, parameters: Floats) -> Floats:
         """Brings extrapolated parameters back within their bounds."""
@@ -36,7 +42,7 @@ class Problem(Protocol):
 
 class _Visit(NamedTuple):
     parameters: Floats
-    log_likelihood: float
+    objective: float
     update: Floats
 
 
@@ -45,7 +51,7 @@ class Run:
     """Can be advanced in stages, and on more of the data at a later stage."""
 
     parameters: Floats
-    log_likelihood: float = -np.inf
+    objective: float = -np.inf
     iterations: int = 0
     converged: bool = False
     # Iteration and parameters, ever more thinly spaced.
@@ -66,14 +72,14 @@ class Run:
         while not self.converged and self.iterations < most:
             tick()
             ahead = self._ascend(problem, here)
-            gain = ahead.log_likelihood - here.log_likelihood
+            gain = ahead.objective - here.objective
             self.converged = gain < tolerance * problem.n_persons
             finished = self.converged or self.iterations + 2 > most
             here = ahead if finished else self._extrapolate(problem, here, ahead)
             self._note(here)
 
     def _note(self, visit: _Visit) -> None:
-        self.parameters, self.log_likelihood = visit.parameters, visit.log_likelihood
+        self.parameters, self.objective = visit.parameters, visit.objective
         if not self.path or self.iterations > 1.2 * self.path[-1][0]:
             self.path.append((self.iterations, self.parameters))
 
@@ -89,10 +95,10 @@ class Run:
         step = here.update - here.parameters
         for _ in range(_MAX_HALVINGS):
             ahead = self._visit(problem, here.parameters + step)
-            loss = here.log_likelihood - ahead.log_likelihood
+            loss = here.objective - ahead.objective
             if loss <= 0:
                 return ahead
-            if loss < 1e-12 * abs(here.log_likelihood):
+            if loss < 1e-12 * abs(here.objective):
                 break  # Rounding error: this is the top.
             step = step / 2
         return here
@@ -105,7 +111,7 @@ class Run:
         length = np.clip(np.linalg.norm(step) / (np.linalg.norm(bend) + 1e-300), 1, self._reach)
         leap = self._visit(problem, here.parameters + 2 * length * step + length**2 * bend)
         landed = self._visit(problem, leap.update)
-        if not landed.log_likelihood >= ahead.log_likelihood:
+        if not landed.objective >= ahead.objective:
             self._reach = max(length / 4, 1.0)
             return ahead
         if length == self._reach:

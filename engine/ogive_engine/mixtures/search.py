@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from math import ceil, log
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -18,6 +18,13 @@ from ogive_engine.schema.mixtures import Candidate, SearchOptions
 _SHORT_RUN = 15
 # Close enough to the top to rank starts and sizes; only the winner is taken further.
 _RANKING_TOLERANCE = 1e-8
+
+
+class Remainder(NamedTuple):
+    """The part of a model that is the same for any number of classes."""
+
+    log_likelihood: float = 0.0
+    n_parameters: int = 0
 
 
 @dataclass(frozen=True)
@@ -77,7 +84,7 @@ class Search:
     noun: str  # "classes" or "components"
     seed: int
     progress: Progress
-    constant: float = 0.0  # The part of the log likelihood that `problem` leaves out.
+    remainder: Remainder
 
     def choose(self, sizes: int | list[int]) -> Outcome:
         asked = sorted({sizes} if isinstance(sizes, int) else set(sizes))
@@ -91,32 +98,37 @@ class Search:
         outcome.warnings.extend(self._warnings(outcome, asked))
         return outcome
 
+    def _n_parameters(self, size: int) -> int:
+        return self.problem.n_parameters(size) + self.remainder.n_parameters
+
     def _affordable(self, sizes: list[int]) -> list[int]:
-        needed = self.problem.n_parameters
-        if needed(sizes[0]) >= self.problem.n_persons:
+        capacity = self.problem.capacity
+        affordable = [size for size in sizes if self._n_parameters(size) < capacity]
+        if not affordable:
             raise InputError(
-                "too_few_persons",
-                f"With `{self.noun}` {sizes[0]} the model has {needed(sizes[0]):,} parameters, but "
-                f"only {self.problem.n_persons:,.0f} persons inform them. It needs more persons "
-                f"than parameters, and about ten times as many for a stable fit.",
+                "not_identified",
+                f"With `{self.noun}` {sizes[0]} the model has {self._n_parameters(sizes[0]):,} "
+                f"parameters, but these data can identify at most {ceil(capacity) - 1:,}. Fit "
+                f"fewer {self.noun}, or add data: a stable fit takes ten persons per parameter.",
             )
-        return [size for size in sizes if needed(size) < self.problem.n_persons]
+        return affordable
 
     def _finalists(self, size: int) -> list[Run]:
         """The continued runs, best first. Those that met on the sample are one object."""
         n_starts = self._n_starts(size)
+        sample = self.sample if size > 1 else self.problem
         rough = max(self.options.tolerance, _RANKING_TOLERANCE)
         runs = []
         for number in range(n_starts):
-            runs.append(Run(self.sample.start(size, np.random.default_rng([self.seed, number]))))
-            self._advance(runs[-1], self.sample, rough, 0.4 * number / n_starts, _SHORT_RUN)
+            runs.append(Run(sample.start(size, np.random.default_rng([self.seed, number]))))
+            self._advance(runs[-1], sample, rough, 0.4 * number / n_starts, _SHORT_RUN)
         runs = sorted(runs, key=self._merit)[: max(3, ceil(n_starts / 3))]
         for number, run in enumerate(runs):
-            self._advance(run, self.sample, rough, 0.4 + 0.3 * number / len(runs))
+            self._advance(run, sample, rough, 0.4 + 0.3 * number / len(runs))
         runs.sort(key=self._merit)
-        if self.sample is self.problem:
+        if sample is self.problem:
             return runs
-        runs = [next(other for other in runs if _agree(run, other, self.sample)) for run in runs]
+        runs = [next(other for other in runs if _agree(run, other, sample)) for run in runs]
         for run in {id(run): run for run in runs}.values():
             self._advance(run, self.problem, rough, 0.7)
         return sorted(runs, key=self._merit)
@@ -138,12 +150,13 @@ class Search:
 
     def _merit(self, run: Run) -> tuple[bool, float]:
         # A class fitted to a handful of persons can reach any likelihood, so it cannot win.
-        return self._emptied(run), -run.log_likelihood
+        return self._emptied(run), -run.objective
 
     def _candidate(self, runs: list[Run], chosen: bool) -> Candidate:
         best, size = runs[0], len(runs[0].parameters)
-        n_parameters = self.problem.n_parameters(size)
-        log_likelihood = best.log_likelihood + self.constant
+        n_parameters = self._n_parameters(size)
+        penalty = self.problem.log_prior(best.parameters)
+        log_likelihood = best.objective - penalty + self.remainder.log_likelihood
         return Candidate(
             size=size,
             chosen=chosen,
@@ -178,8 +191,8 @@ class Search:
             and f"BIC is lowest for {lowest.size} {self.noun}, but one of them {few}, so that fit "
             "was passed over. Look for outliers.",
             "sizes_skipped": tried != asked
-            and f"More than {tried[-1]} {self.noun} would have more parameters than there are "
-            "persons, and were not tried.",
+            and f"More than {tried[-1]} {self.noun} would have more parameters than the data "
+            "can identify, and were not tried.",
             "largest_size_chosen": len(tried) > 1
             and chosen.size == tried[-1]
             and f"BIC chose the most {self.noun} that were tried, {chosen.size}; more may fit "
@@ -190,5 +203,5 @@ class Search:
 
 def _agree(one: Run, other: Run, problem: Problem) -> bool:
     """Whether two runs differ by no more than stopping at the ranking tolerance can explain."""
-    gap = abs(one.log_likelihood - other.log_likelihood)
+    gap = abs(one.objective - other.objective)
     return gap < max(0.01, 500 * _RANKING_TOLERANCE * problem.n_persons)

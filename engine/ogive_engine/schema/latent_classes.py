@@ -7,7 +7,8 @@ from pydantic import Field
 from ogive_engine.schema.base import Record
 from ogive_engine.schema.mixtures import MixtureFit, SearchOptions, Sizes
 from ogive_engine.schema.modality import Modality
-from ogive_engine.schema.results import ItemEstimate, ItemStatus
+from ogive_engine.schema.models import Design
+from ogive_engine.schema.results import ItemEstimate, ItemStatus, Scoring
 
 
 class LatentClassModel(SearchOptions):
@@ -15,6 +16,9 @@ class LatentClassModel(SearchOptions):
 
     type: Literal["rasch-mixture", "2pl-mixture"]
     classes: Sizes = Field([1, 2, 3], description="A number, or a list to choose from by BIC.")
+    design: Design | None = Field(
+        None, description="`rasch-mixture` refuses an `adaptive` one. Left out: detected."
+    )
 
 
 class ClassItem(ItemEstimate):
@@ -38,8 +42,8 @@ class ItemContrast(Record):
     n: int
     separation: float | None = Field(
         None,
-        description="The range over the classes of the item's log odds at ability 0, after "
-        "removing each class's average over the items.",
+        description="The SD between the classes of the chance of a right answer, from 0 to ½, once "
+        "the classes' average difficulties are made equal.",
     )
     modality: Modality | None = Field(
         None, description="With two classes and rising curves: of the item's mixed curve."
@@ -59,10 +63,12 @@ class LatentClassFit(MixtureFit):
     """Its persons have `class` (from 1), `probability_1`, …, and `ability` and `se` in `class`."""
 
     model: LatentClassModel
+    scoring: Scoring
     n_responses: int
     classes: list[LatentClass] = Field(description="Heaviest first.")
     items: list[ItemContrast]
     separating_items: list[str] = Field(
-        description="Up to ten items that separate the classes most surely, the best first."
+        description="Up to ten items that separate the classes most, the best first."
     )
-    one_class_2pl: SlopeComparison | None = None
+    standard_errors: Literal["full", "blockwise", "sandwich", "blockwise-sandwich"] | None = None
+    one_class_2pl: SlopeComparison | None = Field(None, description="After `rasch-mixture`.")

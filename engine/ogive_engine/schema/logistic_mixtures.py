@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import ConfigDict, Field, model_validator
 
 from ogive_engine.limits import MAX_CLASSES, MAX_DIMENSIONS
 from ogive_engine.schema.base import Notice, Options, Record
@@ -35,6 +35,19 @@ class GivenComponent(Options):
 
 
 class GivenMixture(Options):
+    model_config = ConfigDict(
+        json_schema_extra={
+            "examples": [
+                {
+                    "components": [
+                        {"weight": 0.6, "location": [528, 496], "scale": [4, 3]},
+                        {"weight": 0.4, "location": [511, 482], "scale": [5, 3]},
+                    ]
+                }
+            ]
+        }
+    )
+
     components: list[GivenComponent] = Field(min_length=1, max_length=MAX_CLASSES)
 
     @model_validator(mode="after")

@@ -2,7 +2,7 @@
 
 from typing import Self
 
-from pydantic import Field, model_validator
+from pydantic import ConfigDict, Field, model_validator
 
 from ogive_engine.schema.base import Options, Record
 from ogive_engine.schema.models import Location
@@ -25,6 +25,12 @@ class ItemCurve(Options):
 
 class MixedCurve(Options):
     """weight · first curve + (1 − weight) · second curve"""
+
+    model_config = ConfigDict(
+        json_schema_extra={
+            "examples": [{"weight": 0.4, "items": [{"difficulty": -2}, {"difficulty": 2}]}]
+        }
+    )
 
     weight: float = Field(ge=0, le=1, description="Of the first item.")
     items: list[ItemCurve] = Field(min_length=2, max_length=2)

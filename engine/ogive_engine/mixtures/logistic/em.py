@@ -63,6 +63,10 @@ class LogisticProblem:
     def least_members(self) -> float:
         return self.n_parameters(1) + 1
 
+    @property
+    def capacity(self) -> float:
+        return self.n_persons
+
     def n_parameters(self, size: int) -> int:
         return size * (2 * len(self.floor) + 1) - 1
 
@@ -100,6 +104,9 @@ class LogisticProblem:
         tau, nu = np.hsplit(parameters[:, 1:], 2)
         log_weights = np.log(members / self.n_persons + LEAST_WEIGHT)
         return log_likelihood, np.column_stack([log_weights, (1 + a) * tau, (1 + a) * nu + b])
+
+    def log_prior(self, parameters: Floats) -> float:
+        return 0.0
 
     def confine(self, parameters: Floats) -> Floats:
         tau = parameters[:, 1 : 1 + len(self.floor)]

@@ -17,7 +17,7 @@ from ogive_engine.mixtures.logistic.information import observed_information
 from ogive_engine.mixtures.logistic.measurements import Measurements
 from ogive_engine.mixtures.logistic.shape import modes_and_ridgelines
 from ogive_engine.mixtures.logistic.table import Table, tabulate
-from ogive_engine.mixtures.search import Search, membership_columns, systematic_sample
+from ogive_engine.mixtures.search import Remainder, Search, membership_columns, systematic_sample
 from ogive_engine.progress import Progress
 from ogive_engine.schema.base import Notice
 from ogive_engine.schema.logistic_mixtures import (
@@ -45,7 +45,9 @@ def fit_logistic_mixture(
     floor = np.maximum(model.min_scale, table.resolution / 2)
     problem = LogisticProblem(table.points, table.weights, floor)
     sample = _sample(problem, int(np.max(model.components)))
-    search = Search(problem, sample, model, "components", seed, progress, -table.log_unit)
+    search = Search(
+        problem, sample, model, "components", seed, progress, Remainder(-table.log_unit)
+    )
     outcome = search.choose(model.components)
 
     standard = as_mixture(outcome.parameters)

@@ -1,7 +1,9 @@
 """The data of a logistic mixture: a table of real numbers, with a row per person."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 from typing import Any, Self
 
 import numpy as np
@@ -9,9 +11,10 @@ import polars as pl
 
 from ogive_engine.arrays import Floats, Mask
 from ogive_engine.data import intake
+from ogive_engine.data.responses import Responses
 from ogive_engine.errors import InputError
 from ogive_engine.limits import MAX_DIMENSIONS, MAX_PERSONS
-from ogive_engine.read.dataset import Dataset, Observations
+from ogive_engine.read.dataset import Dataset
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,17 +27,28 @@ class Measurements:
     weight: Floats | None = None
 
     @classmethod
-    def from_dataset(cls, dataset: Dataset, observations: Observations) -> Self:
+    def of(
+        cls, data: Any, exclude_items: Collection[str], exclude_persons: Collection[str]
+    ) -> Self:
+        """From a `Dataset`, an array or a data frame."""
+        if isinstance(data, Responses):
+            raise InputError(
+                "no_observations",
+                "A logistic mixture fits real numbers, which `Responses` cannot hold. Pass the "
+                "array or data frame itself.",
+            )
+        if not isinstance(data, Dataset):
+            return cls._from_table(data)._without(exclude_items, exclude_persons)
         traits = {
-            name: intake.person_numbers(dataset.persons[name], name, observations.person_ids)
+            name: intake.person_numbers(data.persons[name], name, data.persons["id"])
             for name in ("count", "weight")
-            if name in dataset.persons
+            if name in data.persons
         }
+        observations = data.observations(exclude_items, exclude_persons)
         return cls(*observations, traits.get("count"), traits.get("weight"))
 
     @classmethod
-    def from_table(cls, table: Any) -> Self:
-        """From an array or data frame; a flat array is one column."""
+    def _from_table(cls, table: Any) -> Self:
         values = intake.as_numbers(table, "observations").astype(np.float64, copy=False)
         values = values[:, None] if values.ndim == 1 else values
         if values.ndim != 2 or not values.size:
@@ -48,6 +62,12 @@ class Measurements:
             )
         names = getattr(table, "columns", [f"x{column + 1}" for column in range(dimensions)])
         return cls(values, pl.Series(np.arange(1, n + 1)), list(map(str, names)), np.zeros(n, bool))
+
+    def _without(self, columns: Collection[str], persons: Collection[str]) -> Self:
+        kept = ~intake.listed(self.columns, columns, "exclude_items")
+        excluded = intake.listed(self.person_ids, persons, "exclude_persons")
+        values = np.where(excluded[:, None], np.nan, self.values[:, kept])
+        return type(self)(values, self.person_ids, list(compress(self.columns, kept)), excluded)
 
     @cached_property
     def empty(self) -> Mask:

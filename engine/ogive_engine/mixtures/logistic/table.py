@@ -69,6 +69,8 @@ class Table:
 
 
 def tabulate(data: Measurements) -> Table:
+    if not data.columns:
+        raise InputError("no_observations", "Every column is excluded; keep at least one.")
     used = slice(None) if data.mass.all() else data.mass > 0
     values, mass = np.asfortranarray(data.values[used]), data.mass[used]
     centre, spread, gap = np.transpose(

@@ -1,0 +1,1 @@
+"""Latent classes of respondents, each with its own Rasch or 2PL items."""
