@@ -5,7 +5,7 @@ import sqlite3
 import time
 import zlib
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any, TypeVar
 
 import sqlalchemy as sa
@@ -53,9 +53,12 @@ class Database:
     @contextmanager
     def write(self) -> Iterator[sa.Connection]:
         """A transaction, committed unless the block raises. On SQLite it is the only writer."""
-        with self.engine.begin() as connection:
-            connection.exec_driver_sql(self._begin)
-            yield connection
+        with self.engine.connect() as connection:
+            with connection.begin():
+                connection.exec_driver_sql(self._begin)
+                yield connection
+            if self.is_sqlite:
+                _empty_the_log(connection)
 
     def close(self) -> None:
         self.engine.dispose()
@@ -75,11 +78,22 @@ def _url(settings: Settings) -> sa.URL:
 
 
 def _configure_sqlite(connection: sqlite3.Connection, _: object) -> None:
-    # Not WAL: before 3.51.3 it can corrupt a file that several processes write, and its log keeps
-    # deleted data.
+    # With a write-ahead log, no status poll waits for a writer.
     connection.executescript(
-        "PRAGMA journal_mode = TRUNCATE; PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON"
+        "PRAGMA journal_mode = WAL; PRAGMA wal_autocheckpoint = 0; PRAGMA synchronous = FULL;"
+        "PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON"
     )
+
+
+def _empty_the_log(connection: sa.Connection) -> None:
+    """Leaves no deleted data in SQLite's log.
+
+    It also replaces the automatic checkpoints, which before SQLite 3.51.3 can corrupt the file by
+    racing a writer. This kind takes the write lock first.
+    """
+    # The transaction is committed, whatever happens here; the next one will try again.
+    with suppress(*UNAVAILABLE):
+        connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").all()
 
 
 def _lost_connection_is_operational(context: sa.engine.ExceptionContext) -> Exception | None:

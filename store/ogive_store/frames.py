@@ -63,7 +63,7 @@ class StoredFrame:
             for first, n_rows in spans
             if first + n_rows > offset and (limit is None or first < offset + limit)
         ] or [spans[-1].first_row]
-        # A statement per chunk, because on SQLite a long read would keep writers waiting.
+        # A statement per chunk, so that only one is in memory twice, and no writer waits long.
         frame = pl.concat([self._chunk(connection, first) for first in wanted], rechunk=False)
         return frame.slice(offset - wanted[0], limit)
 

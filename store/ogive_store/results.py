@@ -44,12 +44,14 @@ def stored_frame(job: Job, part: str) -> StoredFrame:
     return StoredFrame(result_chunks, job.tenant, job.id, part)
 
 
+# Built once: clients poll with it.
+_DOCUMENT = sa.select(results.c.format, results.c.document).where(
+    results.c.tenant == sa.bindparam("tenant"), results.c.job_id == sa.bindparam("id")
+)
+
+
 def document(connection: sa.Connection, job: Job) -> bytes:
-    row = connection.execute(
-        sa.select(results.c.format, results.c.document).where(
-            results.c.tenant == job.tenant, results.c.job_id == job.id
-        )
-    ).first()
+    row = connection.execute(_DOCUMENT, {"tenant": job.tenant, "id": job.id}).first()
     if row is None:
         raise not_found("job", job.id)
     check_format(row.format)

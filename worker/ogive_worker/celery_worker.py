@@ -14,7 +14,7 @@ from ogive_store.database import UNAVAILABLE, Database, new_id
 from ogive_store.logs import configure_logs, log
 from ogive_store.settings import Settings
 from ogive_worker.broker import TASK, celery_app
-from ogive_worker.child import CallFailed, Child
+from ogive_worker.child import NICENESS, CallFailed, Child
 from ogive_worker.run import load_kernels, run_next
 
 
@@ -89,6 +89,7 @@ def _use_our_logs(**_: object) -> None:
 
 @signals.worker_process_init.connect
 def _start_process(**_: object) -> None:
+    os.nice(NICENESS)
     load_kernels(*_process_state())
 
 

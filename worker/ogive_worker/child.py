@@ -21,6 +21,9 @@ from ogive_store.settings import Settings
 P = ParamSpec("P")
 T = TypeVar("T")
 
+# Processes that compute give way to an API that shares their cores.
+NICENESS = 5
+
 
 class ChildDied(Exception):
     pass
@@ -73,6 +76,7 @@ class Child:
 
 
 def _serve(pipe: Connection, settings: Settings) -> None:
+    os.nice(NICENESS)
     # Ctrl-C reaches the whole process group; the parent decides what ends when.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_end_with_parent, daemon=True).start()

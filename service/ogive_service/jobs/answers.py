@@ -61,34 +61,39 @@ STARTS_A_JOB: dict[str, Any] = {
 async def accepted(running: Services, job: jobs.Job, wait: int) -> Response:
     """The answer to the request that committed this job."""
     running.workers.wake()
-    job = await ended_or_not(running, job, wait)
-    response = await with_result(running, job)
-    response.status_code = 200 if wait and job.finished_at else 202
+    if wait or job.finished_at:
+        job, body = await awaited(running, job.tenant, job.id, wait)
+    else:
+        body = _as_json(job, b"null")
+    response = json_response(body, 200 if wait and job.finished_at else 202)
     response.headers["Location"] = f"/v1/jobs/{job.id}"
     return response
 
 
-async def ended_or_not(running: Services, job: jobs.Job, wait: int) -> jobs.Job:
-    """Holds neither a thread nor a connection between looks, which add a tenth to the wait."""
+async def awaited(running: Services, tenant: str, job_id: str, wait: int) -> tuple[jobs.Job, bytes]:
+    """The job and its JSON, once it has ended or the wait is over.
+
+    Holds neither a thread nor a connection between looks, whose spacing adds a tenth to the wait.
+    """
     started = time.monotonic()
-    while job.finished_at is None and not running.closing.is_set():
+    while True:
+        job, result = await run_in_threadpool(_look, running, tenant, job_id)
         waited = time.monotonic() - started
-        if waited >= wait:
-            break
+        if job.finished_at or waited >= wait or running.closing.is_set():
+            return job, _as_json(job, result)
         await asyncio.sleep(min(max(waited / 10, 0.004), 0.25))
-        job = await run_in_threadpool(find, running, job.tenant, job.id)
-    return job
 
 
-async def with_result(running: Services, job: jobs.Job) -> Response:
-    def stored() -> bytes:
-        with running.database.read() as connection:
-            return results.document(connection, job)
+def _look(running: Services, tenant: str, job_id: str) -> tuple[jobs.Job, bytes]:
+    with running.database.read() as connection:
+        job = jobs.get(connection, tenant, job_id)
+        return job, results.document(connection, job) if job.status == "succeeded" else b"null"
 
-    result = await run_in_threadpool(stored) if job.status == "succeeded" else b"null"
+
+def _as_json(job: jobs.Job, result: bytes) -> bytes:
     # Spliced in: parsing a large result only to write it again would stall other requests.
     summary = JobSummary.of(job).model_dump_json().encode()
-    return json_response(b"".join([summary[:-1], b',"result":', result, b"}"]))
+    return b"".join([summary[:-1], b',"result":', result, b"}"])
 
 
 def find(running: Services, tenant: str, job_id: str) -> jobs.Job:

@@ -6,7 +6,7 @@ from starlette.concurrency import run_in_threadpool
 from ogive_service.jobs import answers
 from ogive_service.jobs.answers import STARTS_A_JOB, Once, Wait
 from ogive_service.jobs.schema import Job, JobPage, JobRequest, JobSummary
-from ogive_service.routing import Cursor, Limit, cut_page, new_router
+from ogive_service.routing import Cursor, Limit, cut_page, json_response, new_router
 from ogive_service.services import Running, Tenant
 from ogive_store import calibrations, jobs
 from ogive_store.logs import log
@@ -48,8 +48,8 @@ def list_jobs(
 @router.get("/{job_id}", response_model=Job)
 async def read_job(job_id: str, running: Running, tenant: Tenant, wait: Wait) -> Response:
     """The job's status and progress, and its result once it has succeeded."""
-    job = await run_in_threadpool(answers.find, running, tenant, job_id)
-    return await answers.with_result(running, await answers.ended_or_not(running, job, wait))
+    _, body = await answers.awaited(running, tenant, job_id, wait)
+    return json_response(body)
 
 
 @router.post("/{job_id}/cancel")
