@@ -1,4 +1,8 @@
-"""One run of EM for any mixture, accelerated, with a likelihood that never falls."""
+"""One run of EM for any mixture, accelerated, with a likelihood that never falls.
+
+`estimate.ascent` seeks a fixed point and stops when the parameters do. A mixture's fixed points
+include saddles, and a spare class's parameters can drift for ever, so it needs this other loop.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field

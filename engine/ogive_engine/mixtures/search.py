@@ -15,7 +15,8 @@ from ogive_engine.progress import Progress
 from ogive_engine.schema.base import Notice
 from ogive_engine.schema.mixtures import Candidate, SearchOptions
 
-_SHORT_RUN = 15
+# Iterations that each start gets on the sample, and that each finalist then gets on all the data.
+_SHORT_RUN, _SECOND_RUN = 15, 60
 # Close enough to the top to rank starts and sizes; only the winner is taken further.
 _RANKING_TOLERANCE = 1e-8
 
@@ -130,8 +131,11 @@ class Search:
             return runs
         runs = [next(other for other in runs if _agree(run, other, sample)) for run in runs]
         for run in {id(run): run for run in runs}.values():
-            self._advance(run, self.problem, rough, 0.7)
-        return sorted(runs, key=self._merit)
+            self._advance(run, self.problem, rough, 0.7, run.iterations + _SECOND_RUN)
+        runs.sort(key=self._merit)
+        if not runs[0].converged:
+            self._advance(runs[0], self.problem, rough, 0.9)
+        return runs
 
     def _n_starts(self, size: int) -> int:
         return self.options.starts if size > 1 else 1

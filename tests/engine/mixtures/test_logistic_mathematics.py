@@ -132,7 +132,7 @@ def test_em_reaches_what_direct_maximisation_does(points, floor):
     bounds = [(0.05, 0.95), *[(None, None)] * 4, *[(max(floor, 0.2), None)] * 4]
     direct = minimize(loss, flat, bounds=bounds, tol=1e-15)
     run = climb(problem_of(points, floor), as_parameters(start))
-    assert run.log_likelihood == pytest.approx(-direct.fun, abs=1e-6)
+    assert run.objective == pytest.approx(-direct.fun, abs=1e-6)
     assert as_mixture(run.parameters).scales.ravel() == pytest.approx(direct.x[5:], abs=1e-4)
 
 

@@ -32,6 +32,8 @@ class Derivatives(NamedTuple):
     """Of one class's weighted log likelihood, by its items' parameters and then by its others."""
 
     information: Floats  # The whole matrix, or a block per item.
+    # (items, 2, n): a factor of the covariance that all items share, which blocks would miss.
+    shared: Floats
     # For a range of persons: a score per response (responses, width) and per person (n, others).
     scores: Callable[[int, int], tuple[Floats, Floats]]
 
@@ -141,7 +143,8 @@ class ClassProblem:
         responses = self.model.responses
         raw = np.diff(np.append(0, responses.scores.cumsum())[responses.person_start])
         keys = [responses.tally(responses.mass * raw**power)[:, 1] for power in (2, 1, 0)]
-        return np.lexsort(np.float32([*keys, responses.answered])).argsort()  # type: ignore[no-any-return]
+        rounded = np.array([*keys, responses.answered], np.float32)  # Sums vary with row order.
+        return np.argsort(np.lexsort(rounded))
 
 
 def _counted(responses: Responses, count: Floats) -> Responses:

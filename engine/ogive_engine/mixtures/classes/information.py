@@ -55,7 +55,7 @@ def _full(
     length, weight = 1 + len(classes[0].information), responses.weight
     own_items, odds = slice(1, 1 + n_items * width), slice(None, None, length)
     multinomial = np.diag(weights) - np.outer(weights, weights)
-    information = block_diag(*(block_diag(0, one.information) for one in classes))
+    information = block_diag(*(np.pad(one.information, (1, 0)) for one in classes))
     information[odds, odds] += problem.mass.sum() * multinomial
     meat = np.zeros_like(information)
     for persons, person, item in _chunks(problem, size * length * responses.n_persons, progress):
@@ -106,7 +106,7 @@ def _blockwise(
         def by_item(vectors: Floats, mass: Floats, item: Ints = item) -> Floats:
             adder = csr_array((mass, (item, np.arange(len(item)))), (n_items, len(item)))
             products = (vectors[:, :, None] * vectors[:, None]).reshape(len(item), -1)
-            return (adder @ products).reshape(n_items, vectors.shape[1], -1)
+            return np.asarray(adder @ products).reshape(n_items, vectors.shape[1], -1)
 
         scores = np.stack([one.scores(persons.start, persons.stop)[0] for one in classes], axis=1)
         mass = problem.mass[person]
@@ -121,8 +121,13 @@ def _blockwise(
     method: Literal["blockwise", "blockwise-sandwich"] = "blockwise"
     if responses.weight is not None:
         covariance, method = covariance @ meat @ covariance, "blockwise-sandwich"
-    padding, no_factor = ((0, 0), (2 - width, 0), (2 - width, 0)), np.zeros((n_items, 2, 0))
-    of_items = [Covariance(np.pad(covariance[:, b, b], padding), no_factor, method) for b in blocks]
+    padding = (0, 0), (2 - width, 0), (2 - width, 0)
+    of_items = [
+        Covariance(
+            np.pad(covariance[:, own, own], padding), one.shared * ~fixed[:, None, None], method
+        )
+        for own, one, fixed in zip(blocks, classes, held, strict=True)
+    ]
     return Errors([None] * size, of_items, method)
 
 

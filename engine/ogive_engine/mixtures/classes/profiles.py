@@ -87,7 +87,8 @@ class Profile:
             )
             covariance = covariance._replace(factor=factor)
         sign = np.array([self.direction, 1.0])
-        return covariance.within_rows() * np.outer(sign, sign)
+        blocks: Floats = covariance.within_rows() * np.outer(sign, sign)
+        return blocks
 
 
 def contrasts(

@@ -76,7 +76,7 @@ class RaschClasses:
 
         def improve(held: Floats) -> Floats:
             mass = self._by_group(held)
-            passed = self._packing.fold(self._patterns.T @ held.T)[:, 1].T
+            passed = self._packing.fold(np.asarray(self._patterns.T @ held.T))[:, 1].T
             expected, variance = np.swapaxes(list(map(self._expected, chances, mass)), 0, 1)
             # Given the raw score, the information is all but its diagonal times k/(k − 1).
             damping = 1 - mass.sum(axis=1) / (mass @ self.groups.lengths)
@@ -111,7 +111,7 @@ class RaschClasses:
             residuals = responses.scores[start[0] : start[-1]] - passing
             return residuals[:, None], by_person.reshape(last - first, -1)
 
-        return Derivatives(information, scores)
+        return Derivatives(information, np.zeros((responses.n_items, 2, 0)), scores)
 
     def _split(self, rows: Floats) -> tuple[Floats, Floats]:
         return rows[:, : len(self._single)], rows[:, len(self._single) :]

@@ -26,7 +26,7 @@ def form_strata(responses: Responses) -> Ints:
     is_own = (takers >= max(_LEAST_STRATUM, 0.02 * takers.sum())) & (lengths > 3)
     if takers[~is_own & (lengths > 1)].sum() < _LEAST_STRATUM:
         is_own[np.lexsort((lengths, takers * is_own))[-1]] = False  # The few join the largest.
-    return np.cumsum(is_own) * is_own
+    return np.where(is_own, np.cumsum(is_own), 0)
 
 
 def extreme_scores(responses: Responses, raw: Ints, strata: Ints) -> tuple[float, int]:

@@ -11,6 +11,7 @@ import numpy as np
 from ogive_engine.arrays import Floats, Ints, Mask
 from ogive_engine.compiled import kernel
 from ogive_engine.data.responses import Responses
+from ogive_engine.estimate.estimate import inverse_factor
 from ogive_engine.estimate.fitting import LEAST_UNSHRUNK
 from ogive_engine.estimate.marginal.em import MarginalFit
 from ogive_engine.estimate.marginal.expectation import Expectation, Posteriors
@@ -78,8 +79,10 @@ class TwoParameterClasses:
         posteriors = copy(shared)
         posteriors.responses = replace(responses, count=memberships * responses.mass, weight=None)
         found = posteriors.expect(found.items, _STANDARD)
-        # The last row stands for the population, which is fixed here.
-        sums = observed_information(posteriors, found, dense)[0][:-1, :, : -1 if dense else None]
+        # The last row is the population's. That is fixed, so its error is the whole scale's.
+        sums = observed_information(posteriors, found, dense)[0]
+        scale = found.items.scale_directions().transpose(1, 2, 0) @ inverse_factor(sums[-1, :, -1])
+        sums = sums[:-1, :, : -1 if dense else None]
         add_blocks(sums, log_prior(self._problem(len(rows)).priors, found.items).information)
         evidence = posteriors.evidence(found.curves, _STANDARD)
 
@@ -88,7 +91,7 @@ class TwoParameterClasses:
             given = responses.layout, first, weights, ranges, found.curves.gradient
             return _mean_gradients(*given), np.empty((last - first, 0))
 
-        return Derivatives(as_matrix(sums) if dense else sums[:, :, 0], scores)
+        return Derivatives(as_matrix(sums) if dense else sums[:, :, 0], scale, scores)
 
     def _problem(self, size: int) -> Problem:
         if size not in self._problems:

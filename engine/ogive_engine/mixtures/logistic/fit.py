@@ -1,29 +1,25 @@
 """Fits a logistic mixture to a table of real numbers, and describes it."""
 
-from math import sqrt
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from ogive_engine.arrays import Floats, Mask
+from ogive_engine.arrays import Floats
 from ogive_engine.compiled import in_parallel
-from ogive_engine.errors import name_some
 from ogive_engine.mixtures.climb import Run
-from ogive_engine.mixtures.logistic.analysis import MAX_CONDITION, identification_warnings
+from ogive_engine.mixtures.logistic import checks
 from ogive_engine.mixtures.logistic.distribution import Mixture
 from ogive_engine.mixtures.logistic.em import BLOCK, LogisticProblem, as_mixture
 from ogive_engine.mixtures.logistic.information import observed_information
 from ogive_engine.mixtures.logistic.measurements import Measurements
 from ogive_engine.mixtures.logistic.shape import modes_and_ridgelines
-from ogive_engine.mixtures.logistic.table import Table, tabulate
+from ogive_engine.mixtures.logistic.table import tabulate
 from ogive_engine.mixtures.search import Remainder, Search, membership_columns, systematic_sample
 from ogive_engine.progress import Progress
-from ogive_engine.schema.base import Notice
 from ogive_engine.schema.logistic_mixtures import (
     Component,
     ComponentErrors,
-    Conditioning,
     LogisticMixtureFit,
     LogisticMixtureModel,
     PathPoint,
@@ -32,8 +28,6 @@ from ogive_engine.schema.logistic_mixtures import (
 # Starts are tried on a sample with this many rows per parameter, if the table is much larger.
 _ROWS_PER_PARAMETER = 100
 _LEAST_SAMPLE = 2_000
-# A correlation draws a warning if it is this far from ½, and by this many standard errors.
-_CORRELATION_GAP, _CORRELATION_ERRORS = 0.2, 4
 
 
 def fit_logistic_mixture(
@@ -54,8 +48,13 @@ def fit_logistic_mixture(
     mixture = table.restore(standard)
     at_floor = standard.scales < floor * (1 + 1e-6)
     log_density, memberships = _evaluate(mixture, data.values)
-    correlations, warnings = _correlations(mixture, data, memberships)
-    warnings = [*outcome.warnings, *_floor_warnings(at_floor, table, data.columns), *warnings]
+    correlations, mismatches = checks.member_correlations(mixture, data, memberships)
+    warnings = [
+        *outcome.warnings,
+        *checks.outlier_warnings(mixture, data, memberships),
+        *checks.floor_warnings(at_floor, table, data.columns),
+        *mismatches,
+    ]
     errors, details = None, dict[str, Any]()
     if full:
         information = observed_information(
@@ -68,7 +67,9 @@ def fit_logistic_mixture(
         errors = information.standard_errors(at_floor, sandwich=data.weight is not None)
         errors = errors and table.restore(errors, shifted=False)
         conditioning = information.conditioning()
-        warnings += _identification(conditioning, problem.n_persons, mixture, errors)
+        warnings += checks.fit_identification_warnings(
+            conditioning, problem.n_persons, mixture, errors
+        )
         last = PathPoint(iteration=outcome.run.iterations, **conditioning.model_dump())
         modes, ridgelines = modes_and_ridgelines(mixture)
         details = {
@@ -128,70 +129,6 @@ def _components(
         )
         for i, correlation in enumerate(correlations)
     ]
-
-
-def _correlations(
-    mixture: Mixture, data: Measurements, memberships: Floats
-) -> tuple[list[float | None], list[Notice]]:
-    """Each component's correlation farthest from ½, over the rows that have both columns."""
-    size, dimensions = mixture.locations.shape
-    if dimensions == 1:
-        return [None] * size, []
-    first, second = np.triu_indices(dimensions, 1)
-    seen = (~np.isnan(data.values.T)).astype(float)
-    found: list[float | None] = []
-    warnings = []
-    for i, held in enumerate(memberships * data.mass):
-        z = (
-            np.nan_to_num(data.values.T - mixture.locations[i, :, None])
-            / mixture.scales[i, :, None]
-        )
-        n = (seen * held) @ seen.T + 1e-300
-        mean, square = (z * held) @ seen.T / n, (z * z * held) @ seen.T / n
-        sd = np.sqrt(np.maximum(square - mean**2, 1e-12))
-        pairs = (((z * held) @ z.T / n - mean * mean.T) / (sd * sd.T))[first, second].clip(-1, 1)
-        counts = n[first, second]
-        gaps = np.abs(pairs - 0.5) * (counts > 2)
-        found.append(pairs[gaps.argmax()] if gaps.any() else None)
-        # At ½, a correlation's standard error is a little over (1 − ½²)/√n.
-        gaps *= gaps * np.sqrt(counts) > _CORRELATION_ERRORS * 0.8
-        if gaps[worst := gaps.argmax()] > _CORRELATION_GAP:
-            message = (
-                f"Within component {i + 1}, {data.columns[first[worst]]!r} and "
-                f"{data.columns[second[worst]]!r} correlate at {pairs[worst]:.2f}, but this "
-                "distribution fixes every correlation at 0.5. Components may have been added only "
-                "to make up for that, so do not read them as groups."
-            )
-            remedy = " Try reversing one of the two columns." if pairs[worst] < -0.2 else ""
-            warnings.append(Notice(code="correlation_mismatch", message=message + remedy))
-    return found, warnings
-
-
-def _identification(
-    conditioning: Conditioning, n_persons: float, mixture: Mixture, errors: Mixture | None
-) -> list[Notice]:
-    # Sampling noise alone gives a spare component a least eigenvalue of the order of 1/√n.
-    warnings = identification_warnings(conditioning, min(MAX_CONDITION, 2 * sqrt(n_persons)))
-    if warnings or (errors and (mixture.weights > 2 * errors.weights).all()):
-        return warnings
-    message = (
-        "The mixture is barely identified: the data cannot tell every component's weight from 0. "
-        "Use fewer components."
-    )
-    return [Notice(code="barely_identified", message=message)]
-
-
-def _floor_warnings(at_floor: Mask, table: Table, columns: list[str]) -> list[Notice]:
-    warnings = []
-    for i in np.flatnonzero(at_floor.any(axis=1)):
-        names = [columns[column] for column in sorted(table.order[at_floor[i]])]
-        message = (
-            f"Component {i + 1} has shrunk to the least scale allowed in {name_some(names)}. It "
-            "may be a heap of equal values, such as a ceiling or a code for 'not observed'. "
-            "If it is a real, very narrow group, lower `min_scale`."
-        )
-        warnings.append(Notice(code="scale_at_floor", message=message, items=names))
-    return warnings
 
 
 def _path(run: Run, sample: LogisticProblem) -> list[PathPoint]:
