@@ -7,15 +7,17 @@ if TYPE_CHECKING:
     from ogive_engine.calibration import calibrate
     from ogive_engine.data.responses import Responses
     from ogive_engine.errors import InputError
+    from ogive_engine.report.page import render_report
     from ogive_engine.score.scorer import Scorer
 
-__all__ = ["InputError", "Responses", "Scorer", "calibrate"]
+__all__ = ["InputError", "Responses", "Scorer", "calibrate", "render_report"]
 
 _HOMES = {
     "InputError": "errors",
     "Responses": "data.responses",
     "Scorer": "score.scorer",
     "calibrate": "calibration",
+    "render_report": "report.page",
 }
 
 

@@ -1,0 +1,1 @@
+"""A result as one HTML page: words (`verdict`), `tables` and `figures`, arranged by `sections`."""

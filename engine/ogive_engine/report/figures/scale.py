@@ -1,0 +1,108 @@
+"""Persons and items on their common scale, and how well each part of it is measured."""
+
+import numpy as np
+
+from ogive_engine.arrays import Floats
+from ogive_engine.report.blocks import Picture
+from ogive_engine.report.figures import canvas
+from ogive_engine.report.figures.canvas import BLUE, GREY, HALF, INK, ORANGE, WIDE
+from ogive_engine.schema.results import Calibration, Item, Precision
+
+_BINS = 30
+
+
+def ability_limits(result: Calibration) -> tuple[float, float]:
+    """Where nearly all persons are."""
+    if not result.populations:
+        return canvas.span(np.array([item.difficulty for item in result.items], float), least=6)
+    reach = [(p.mean, 3 * max(p.sd, 0.5)) for p in result.populations]
+    return min(mean - by for mean, by in reach), max(mean + by for mean, by in reach)
+
+
+def wright_map(result: Calibration, items: list[Item]) -> Picture | None:
+    """`items` all have parameters."""
+    if not items:
+        return None
+    items = sorted(items, key=lambda item: item.difficulty or 0)
+    steps = [item.thresholds or [item.difficulty or 0] for item in items]
+    places = np.concatenate(steps)
+    ends = [*ability_limits(result), *canvas.span(places)]
+    low, high = min(ends), max(ends)
+    names = [item.id for item in items] if len(items) <= canvas.MOST_LABELS else []
+    bottom = canvas.room_for(names) if names else 0.55
+    left = WIDE * (0.26 if names else 0.53)
+    axes = canvas.new_axes(WIDE, 3.5 + bottom, left=left, bottom=bottom)
+    axes.set(ylim=(low, high), yticks=[])
+    axes.set_title("Items: the harder, the higher", size=9.5, loc="left")
+    shown = np.clip(places, low, high)
+    if names:
+        at = np.repeat(np.arange(len(items)), [len(own) for own in steps])
+        colours = np.array([ORANGE if item.flags else BLUE for item in items])
+        for marker, chosen in ("o", shown == places), ("^", shown < places), ("v", shown > places):
+            axes.scatter(
+                at[chosen], shown[chosen], 28, colours[at[chosen]], marker=marker, clip_on=False
+            )
+        canvas.name_columns(axes, names, [ORANGE if item.flags else INK for item in items])
+    else:
+        axes.stairs(
+            *np.histogram(shown, _BINS, (low, high)),
+            orientation="horizontal",
+            fill=True,
+            color=BLUE,
+        )
+        axes.set_xlabel("Thresholds" if len(places) > len(items) else "Items")
+
+    share = (left - 0.8) / (WIDE - left - 0.15)
+    persons = axes.inset_axes((-share - 0.1 / (WIDE - left - 0.15), 0, share, 1))
+    persons.set(ylim=(low, high), xticks=[], ylabel="Ability and difficulty")
+    persons.set_title(
+        "Persons: the abler, the higher" if not names else "Persons", size=9.5, loc="right"
+    )
+    if len(abilities := _abilities(result)):
+        density = np.histogram(np.clip(abilities, low, high), _BINS, (low, high), density=True)
+        persons.stairs(*density, orientation="horizontal", fill=True, color=GREY, alpha=0.6)
+    nodes = np.linspace(low, high, 120)
+    if (fitted := _density(result, nodes)).any():
+        persons.plot(fitted, nodes, color=INK, linewidth=1)
+    persons.invert_xaxis()
+    caption = (
+        "Items measure best the persons at their own height. Bars on the left are the persons' "
+        "scores, and the line is the distribution of ability that was fitted. "
+    )
+    if len(places) > len(items):
+        caption += "An item has a threshold for each step between its scores. "
+    if (shown != places).any():
+        caption += "Items beyond the range are drawn at its edge."
+    return Picture(canvas.as_url(axes), "Wright map", caption)
+
+
+def _abilities(result: Calibration) -> Floats:
+    """None where a row stands for several persons, since bars of rows would then mislead."""
+    if result.persons is None or sum(p.n for p in result.populations) > len(result.persons):
+        return np.empty(0)
+    return result.persons["ability"].drop_nulls().to_numpy()
+
+
+def _density(result: Calibration, nodes: Floats) -> Floats:
+    density, everyone = np.zeros(len(nodes)), sum(p.n for p in result.populations)
+    for p in result.populations:
+        if p.sd > nodes[1] - nodes[0]:
+            peak = p.n / everyone / (p.sd * np.sqrt(2 * np.pi))
+            density += peak * np.exp(-0.5 * ((nodes - p.mean) / p.sd) ** 2)
+    return density
+
+
+def information(precision: Precision) -> list[Picture]:
+    ability, value = np.array([(at.ability, at.information) for at in precision.information]).T
+    error = 1 / np.sqrt(np.maximum(value, 1e-12))
+    pictures = []
+    for title, values, top, caption in [
+        ("Test information", value, 1.1 * value.max(), "Of the items that an average person took."),
+        ("Standard error", error, 3 * error.min(), "The lower, the more exact a score here."),
+    ]:
+        axes = canvas.new_axes(HALF, 2.5, left=0.5, top=0.1)
+        axes.plot(ability, values, color=BLUE, linewidth=1.8)
+        axes.set(xlabel="Ability", ylim=(0, max(top, 1e-6)))
+        axes.locator_params(nbins=5)
+        pictures.append(Picture(canvas.as_url(axes), title, caption))
+    return pictures

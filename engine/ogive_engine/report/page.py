@@ -1,0 +1,48 @@
+"""Puts the report together."""
+
+from base64 import b64encode
+from hashlib import sha256
+from importlib.metadata import version
+
+from ogive_engine.read.dataset import DatasetSummary
+from ogive_engine.report.blocks import Picture
+from ogive_engine.report.figures.canvas import drawing
+from ogive_engine.report.sections import calibration, fitting, mixtures
+from ogive_engine.report.templating import environment
+from ogive_engine.report.verdict import verdict_on
+from ogive_engine.report.words import subtitle
+from ogive_engine.schema.latent_classes import LatentClassFit
+from ogive_engine.schema.request import Result
+from ogive_engine.schema.results import Calibration
+
+MOST_FINDINGS = 12
+
+_TEMPLATES = environment(__package__)
+# The page's policy lets this one script run, and no other.
+_SCRIPT_HASH = b64encode(sha256(_TEMPLATES.get_template("report.js").render().encode()).digest())
+
+
+def render_report(
+    result: Result, name: str | None = None, summary: DatasetSummary | None = None
+) -> str:
+    """One self-contained HTML page. `name` heads it, and `summary` adds how the data were read."""
+    verdict, curves = verdict_on(result), dict[str, Picture]()
+    findings = verdict.findings[:MOST_FINDINGS]
+    with drawing():
+        if isinstance(result, Calibration):
+            curves = calibration.curves(result, first=[finding.item for finding in findings])
+            sections = calibration.sections(result, curves)
+        elif isinstance(result, LatentClassFit):
+            sections = mixtures.of_classes(result)
+        else:
+            sections = mixtures.of_components(result)
+    return _TEMPLATES.get_template("report.html").render(
+        name=name,
+        subtitle=subtitle(result),
+        verdict=verdict,
+        findings=[(finding, curves.get(finding.item)) for finding in findings],
+        warnings=verdict.notes + (summary.warnings if summary else []),
+        sections=[found for found in [*sections, fitting.method(result, summary)] if found],
+        version=version("ogive"),
+        script_hash=_SCRIPT_HASH.decode(),
+    )

@@ -1,0 +1,37 @@
+"""Words how a file was read."""
+
+from ogive_engine.errors import name_some
+from ogive_engine.read.dataset import DatasetSummary
+
+_FORMATS = {
+    "csv": "text table",
+    "xlsx": "Excel workbook",
+    "parquet": "Parquet file",
+    "jsonl": "JSON Lines",
+    "inline": "sent with the request",
+}
+_LAYOUTS = {"wide": "a column per item", "long": "a row per response"}
+
+
+def how_read(summary: DatasetSummary, most: int = 40) -> dict[str, str]:
+    """Labels and their values. `most` bounds each list of names."""
+    form = [
+        summary.platform and f"{summary.platform.title()} export",
+        _FORMATS[summary.format],
+        summary.sheet and f"sheet {summary.sheet!r}",
+        _LAYOUTS[summary.layout],
+        (summary.header_row or 0) > 1 and f"column names in row {summary.header_row}",
+    ]
+    items = name_some(summary.first_items[:most], most)
+    if summary.n_items > most:
+        items += f" and {summary.n_items - most:,} more"
+    left_out = [f"{left.column!r} ({left.reason})" for left in summary.left_out]
+    facts = {
+        "Read": f"{summary.n_responses:,} responses of {summary.n_persons:,} persons "
+        f"to {summary.n_items:,} items",
+        "Form": ", ".join(part for part in form if part),
+        "Columns": ", ".join(f"{name!r} as {role}" for role, name in summary.columns.items()),
+        "Items": items,
+        "Left out": ", ".join(left_out[:most] + ["…"] * (len(left_out) > most)),
+    }
+    return {label: value for label, value in facts.items() if value}

@@ -1,0 +1,1 @@
+"""Which tables and figures each kind of result gets, and what is said about them."""

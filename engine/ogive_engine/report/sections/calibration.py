@@ -1,0 +1,122 @@
+"""The sections on the items of a one-population model, and on its scale."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from operator import attrgetter
+
+from ogive_engine.report.blocks import Column, Gallery, Picture, Section, Table, section, written
+from ogive_engine.report.figures import scale
+from ogive_engine.report.figures.canvas import label
+from ogive_engine.report.figures.curves import item_curves
+from ogive_engine.report.sections import evidence
+from ogive_engine.report.tables import ITEM, flagged_first, main_table
+from ogive_engine.report.verdict import faults_of
+from ogive_engine.report.words import FAULTS
+from ogive_engine.schema.results import Calibration, Item
+
+MOST_CURVES = 50
+MOST_DISTRACTORS = 5
+
+
+def curves(result: Calibration, first: Sequence[str]) -> dict[str, Picture]:
+    """By item. If there are too many: those named, the other flagged, then the most answered."""
+    items = _estimated(result)
+    if len(items) > MOST_CURVES:
+        items.sort(key=lambda item: (item.id not in first, not faults_of(item), -item.n))
+    items = items[:MOST_CURVES]
+    pictures = item_curves(result, items, scale.ability_limits(result))
+    return {
+        item.id: replace(picture, caption=FAULTS.get(next(iter(faults_of(item)), ""), ""))
+        for item, picture in zip(items, pictures, strict=True)
+    }
+
+
+def sections(result: Calibration, curves: dict[str, Picture]) -> list[Section | None]:
+    return [
+        evidence.of_bank(result),
+        section("Items", "Click a heading to sort by it.", main_table(result)),
+        _curves(result, curves),
+        _choices(result),
+        section("Persons and items", scale.wright_map(result, _estimated(result)), _groups(result)),
+        _precision(result),
+        evidence.of_fit(result),
+        evidence.of_groups(result),
+    ]
+
+
+def _estimated(result: Calibration) -> list[Item]:
+    return [item for item in result.items if item.discrimination is not None]
+
+
+def _curves(result: Calibration, curves: dict[str, Picture]) -> Section | None:
+    words = "Each line is the score that the model expects at each ability, out of the top score."
+    if result.curves is not None:
+        words += " Dots are the answers; a larger dot stands for more persons."
+    if any(len(item.thresholds or []) > 1 for item in result.items):
+        words += " Thin lines are the chances of each single score."
+    if (n_estimated := len(_estimated(result))) > len(curves):
+        words += f" Of {n_estimated:,} items, these {len(curves)} are flagged or most answered."
+    return section("Item curves", words, Gallery(list(curves.values())))
+
+
+def _choices(result: Calibration) -> Section | None:
+    keyed = flagged_first([item for item in result.items if item.distractors])
+    columns = [
+        ITEM,
+        Column("Key", partial(_choice, is_key=True, place=0), ""),
+        *(
+            Column(f"Other {at + 1}", partial(_choice, is_key=False, place=at), "")
+            for at in range(MOST_DISTRACTORS)
+        ),
+        Column("Better key", "better_key", ""),
+    ]
+    words = (
+        "Each answer, how many chose it, and in brackets how those persons did on the other items "
+        "(0 is average, +1 is far above it). The key should draw the strongest persons."
+    )
+    if any(len(item.distractors or []) > MOST_DISTRACTORS + 1 for item in keyed):
+        words += " Rare answers are left out."
+    return section("Answer choices", words, Table.of(keyed, columns, mark=attrgetter("better_key")))
+
+
+def _choice(item: Item, is_key: bool, place: int) -> str | None:
+    choices = [choice for choice in item.distractors or [] if choice.is_key == is_key]
+    if place >= len(choices):
+        return None
+    choice = choices[place]
+    strength = "" if choice.mean_rest is None else f" ({written(choice.mean_rest, '+.1f')})"
+    return f"{label(choice.choice, 24) or 'blank'}: {choice.share:.0%}{strength}"
+
+
+def _groups(result: Calibration) -> Table:
+    columns = [
+        Column("Population", lambda population: population.group or "everyone", ""),
+        Column("Persons", "n", ","),
+        Column("Mean ability", "mean"),
+        Column("SE", "se_mean"),
+        Column("SD", "sd"),
+        Column("SE", "se_sd"),
+    ]
+    return Table.of(result.populations, columns)
+
+
+def _precision(result: Calibration) -> Section | None:
+    if not (precision := result.precision):
+        return None
+    facts = {
+        "Reliability": written(precision.reliability),
+        "Separation": written(precision.separation),
+    }
+    columns = [
+        Column("Raw score", "raw_score", "d"),
+        Column("Ability", "ability"),
+        Column("SE", "se"),
+    ]
+    return section(
+        "Precision",
+        {label: value for label, value in facts.items() if value},
+        Gallery(scale.information(precision), is_small=False),
+        "The ability that each raw score stands for:" if result.score_table else None,
+        *Table.of(result.score_table or [], columns).side_by_side(),
+    )

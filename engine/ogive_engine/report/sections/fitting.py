@@ -1,0 +1,44 @@
+"""The last section: what was done, so that the analysis can be repeated and defended."""
+
+from collections import defaultdict
+
+from ogive_engine.read.dataset import DatasetSummary
+from ogive_engine.report.blocks import Column, Section, Table, section, written
+from ogive_engine.report.reading import how_read
+from ogive_engine.report.words import METHOD_NAMES, MODEL_NAMES, counted
+from ogive_engine.schema.request import Result
+from ogive_engine.schema.results import Calibration
+
+
+def method(result: Result, summary: DatasetSummary | None) -> Section | None:
+    options = result.model.model_dump(exclude={"type", "anchors"}, exclude_none=True)
+    ending = "converged" if result.converged else "not converged"
+    facts = {
+        "Model": MODEL_NAMES[result.model.type],
+        "Options": ", ".join(f"{name} = {value}" for name, value in options.items()),
+        "Estimation": f"{ending} after {counted(result.iterations, 'iteration')}",
+        "Log likelihood": f"{result.log_likelihood:,.2f}",
+        "Parameters": f"{result.n_parameters:,}",
+        "AIC, BIC": f"{result.aic:,.1f}, {result.bic:,.1f}",
+    }
+    skipped: dict[str, list[str]] = defaultdict(list)
+    if isinstance(result, Calibration):
+        facts["Model"] += f", by {METHOD_NAMES[result.model.method or 'mml']}"
+        facts |= {
+            "Anchored items": f"{len(result.model.anchors):,}" if result.model.anchors else "",
+            "Standard errors": result.standard_errors or "not computed",
+            "Monte Carlo error": written(result.monte_carlo_error, ".4f"),
+            "Person scores": result.scoring.upper(),
+        }
+        for name, reason in result.skipped.items():
+            skipped[reason].append(name)
+    columns = [Column("Diagnostic", lambda row: row[1], ""), Column("Why", lambda row: row[0], "")]
+    return section(
+        "Data and method",
+        {
+            label: value
+            for label, value in ((how_read(summary, 12) if summary else {}) | facts).items()
+            if value
+        },
+        Table.of(list(skipped.items()), columns, "Diagnostics that did not run"),
+    )

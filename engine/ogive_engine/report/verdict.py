@@ -1,0 +1,223 @@
+"""What a result comes to, for a reader with no statistics."""
+
+from collections import Counter
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from ogive_engine.errors import name_some
+from ogive_engine.report.words import FAULTS, counted
+from ogive_engine.schema.banks import BankItem, Recalibration
+from ogive_engine.schema.base import Notice
+from ogive_engine.schema.latent_classes import LatentClassFit
+from ogive_engine.schema.logistic_mixtures import LogisticMixtureFit
+from ogive_engine.schema.mixtures import MixtureFit
+from ogive_engine.schema.request import Result
+from ogive_engine.schema.results import Calibration, Item
+
+Tone = Literal["good", "neutral", "attention", "bad"]
+
+FEW_ANSWERS = 100
+# Of a test's effect size, which is an RMSEA.
+CLOSE_FIT, POOR_FIT = 0.05, 0.1
+_RELIABILITIES = [
+    (0.9, "very reliable", "enough for weighty decisions about individuals"),
+    (0.8, "reliable", "enough for most decisions about individuals"),
+    (0.7, "fairly reliable", "enough for a class test, but not alone for a weighty decision"),
+    (0.5, "rough", "enough to compare groups, but individuals could rank differently next time"),
+    (0.0, "unreliable", "much of a score is chance; more or better items would help"),
+]
+
+
+@dataclass(frozen=True)
+class Finding:
+    """An item that needs a look, and why."""
+
+    item: str
+    tags: list[str]
+    reasons: list[str]
+
+
+@dataclass(frozen=True)
+class Verdict:
+    tone: Tone
+    headline: str
+    sentences: list[str]
+    findings: list[Finding]  # gravest first
+    notes: list[Notice]  # the warnings that the findings do not already tell
+
+
+def verdict_on(result: Result) -> Verdict:
+    if isinstance(result, Calibration):
+        verdict = _on_items(result)
+    elif isinstance(result, LatentClassFit):
+        verdict = _on_classes(result)
+    else:
+        verdict = _on_components(result)
+    if result.converged:
+        return verdict
+    advice = "Do not rely on what follows. Raise `max_iterations`, or choose a simpler model."
+    return replace(
+        verdict, tone="bad", headline="The calculation did not settle", sentences=[advice]
+    )
+
+
+def faults_of(item: Item) -> dict[str, str]:
+    """Each flag's code and message, and drift, which a bank reports apart."""
+    faults: dict[str, str] = {flag.code: flag.message for flag in item.flags}
+    if isinstance(item, BankItem) and item.drift and item.drift.flagged and "drift" not in faults:
+        shift = item.drift.shift or 0
+        faults["drift"] = (
+            f"Recent answers do not match earlier ones: its difficulty moved by {shift:+.2f}. "
+            "Check whether it was edited, or has become known."
+        )
+    return faults
+
+
+def fit_in_words(effect_size: float, p_value: float) -> str:
+    if p_value >= 0.05:
+        return "no misfit found"
+    if effect_size <= CLOSE_FIT:
+        return "slight misfit"
+    return "some misfit" if effect_size <= POOR_FIT else "poor fit"
+
+
+def _on_items(result: Calibration) -> Verdict:
+    findings = _findings(result.items)
+    checked = sum(item.rmsd is not None or item.infit is not None for item in result.items)
+    tone: Tone
+    if findings:
+        verb = "needs" if len(findings) == 1 else "need"
+        tone, headline = (
+            "attention",
+            f"{len(findings):,} of {len(result.items):,} items {verb} a look",
+        )
+    elif checked:
+        tone, headline = "good", "No item shows a clear fault"
+    else:
+        tone, headline = "neutral", "The items were estimated, but not checked for faults"
+    sentences = [
+        _bank_version(result),
+        _tally(findings),
+        _reliability(result),
+        _model_fit(result),
+        _thin_evidence(result) if checked else "",
+    ]
+    told = {finding.item for finding in findings}
+    notes = [
+        warning
+        for warning in [
+            *(result.held if isinstance(result, Recalibration) else []),
+            *result.warnings,
+        ]
+        if not (warning.code in FAULTS and warning.items and told.issuperset(warning.items))
+    ]
+    if tone == "good" and any(note.code in FAULTS for note in notes):
+        tone = "neutral"
+    return Verdict(tone, headline, [said for said in sentences if said], findings, notes)
+
+
+def _findings(items: list[Item]) -> list[Finding]:
+    rank = {code: at for at, code in enumerate(FAULTS)}
+    faulty = [(item, faults) for item in items if (faults := faults_of(item))]
+    faulty.sort(key=lambda pair: (min(map(rank.__getitem__, pair[1])), -len(pair[1]), -pair[0].n))
+    return [
+        Finding(item.id, [FAULTS[code] for code in faults], list(faults.values()))
+        for item, faults in faulty
+    ]
+
+
+def _bank_version(result: Calibration) -> str:
+    if not isinstance(result, Recalibration):
+        return ""
+    fate = "was published" if result.published else "was not published"
+    return f"This is version {result.version} of the bank. When it was made, it {fate}."
+
+
+def _tally(findings: list[Finding]) -> str:
+    if len(findings) <= 5:
+        return ""
+    tally = Counter(tag for finding in findings for tag in finding.tags)
+    listed = ", ".join(f"{tag} ({tally[tag]:,})" for tag in FAULTS.values() if tally[tag])
+    return f"By reason, the gravest first: {listed}."
+
+
+def _reliability(result: Calibration) -> str:
+    if not result.precision or (value := result.precision.reliability) is None:
+        return ""
+    _, word, use = next(level for level in _RELIABILITIES if round(value, 2) >= level[0])
+    return f"The scores are {word} ({value:.2f} on a scale from 0 to 1): {use}."
+
+
+def _model_fit(result: Calibration) -> str:
+    if not result.tests:
+        return ""
+    # Several tests are read at once, so each must pass a stricter level.
+    level = 0.05 / len(result.tests)
+    worst = max((t.effect_size for t in result.tests.values() if t.p_value < level), default=0)
+    if worst <= CLOSE_FIT:
+        return "As a whole, the answers follow the model closely, as far as these data can tell."
+    freer = {"rasch": "2pl", "1pl": "2pl", "pcm": "gpcm", "rsm": "pcm"}.get(result.model.type)
+    advice = f" The model `{freer}` may suit them better." if freer else ""
+    if worst <= POOR_FIT:
+        return f"As a whole, the answers follow the model only roughly.{advice}"
+    return f"As a whole, the answers follow the model poorly, so read the scores with care.{advice}"
+
+
+def _thin_evidence(result: Calibration) -> str:
+    thin = sum(item.n < FEW_ANSWERS for item in result.items if item.status != "excluded")
+    if not thin:
+        return ""
+    which = "Every item has" if thin == len(result.items) else f"{counted(thin, 'item')} had"
+    return f"{which} fewer than {FEW_ANSWERS} answers. With so few, only a glaring fault can show."
+
+
+def _on_classes(result: LatentClassFit) -> Verdict:
+    weights = [group.weight for group in result.classes]
+    headline, sentences = _on_sizes(result, weights, "kind of respondent", "kinds of respondent")
+    if len(weights) > 1 and result.separating_items:
+        sentences.append(f"They differ most on {name_some(result.separating_items, 5)}.")
+    if len(weights) > 1 and result.one_class_2pl and result.one_class_2pl.explains_as_well:
+        headline = f"{len(weights)} kinds of respondent were fitted, but may not be real"
+    return Verdict(
+        "attention" if result.warnings else "neutral", headline, sentences, [], result.warnings
+    )
+
+
+def _on_components(result: LogisticMixtureFit) -> Verdict:
+    weights = [component.weight for component in result.components]
+    headline, sentences = _on_sizes(result, weights, "cluster", "clusters")
+    if result.modes and len(weights) > 1:
+        blend = ", so some of them blend into each other" * (len(result.modes) < len(weights))
+        sentences.append(f"Together they form {counted(len(result.modes), 'peak')}{blend}.")
+    return Verdict(
+        "attention" if result.warnings else "neutral", headline, sentences, [], result.warnings
+    )
+
+
+def _on_sizes(
+    result: MixtureFit, weights: list[float], one: str, several: str
+) -> tuple[str, list[str]]:
+    found, sentences = counted(len(weights), one, several), []
+    if len(result.candidates) > 1:
+        headline = f"The data point to {found}"
+        tried = ", ".join(str(candidate.size) for candidate in result.candidates)
+        sentences.append(
+            f"Of the numbers tried ({tried}), this one balances fit and simplicity best."
+        )
+    else:
+        headline = f"The data were fitted with {found}"
+        sentences.append("That number was given, and not compared with others.")
+    if result.entropy is not None:
+        shares = ", ".join(f"{weight:.0%}" for weight in weights[:-1])
+        sure = (
+            "clear"
+            if result.entropy >= 0.8
+            else "fairly clear"
+            if result.entropy >= 0.6
+            else "often unclear"
+        )
+        sentences.append(
+            f"They hold {shares} and {weights[-1]:.0%} of the persons, and it is {sure} who "
+            f"belongs where ({result.entropy:.2f} on a scale from 0 to 1)."
+        )
+    return headline, sentences

@@ -1,0 +1,63 @@
+"""The report's names for models, flags and tests."""
+
+from ogive_engine.schema.latent_classes import LatentClassFit
+from ogive_engine.schema.request import Result
+from ogive_engine.schema.results import Calibration
+
+MODEL_NAMES = {
+    "rasch": "Rasch",
+    "pcm": "Partial credit",
+    "rsm": "Rating scale",
+    "1pl": "1PL",
+    "2pl": "2PL",
+    "3pl": "3PL",
+    "4pl": "4PL",
+    "gpcm": "Generalised partial credit",
+    "grm": "Graded response",
+    "rasch-mixture": "Rasch mixture",
+    "2pl-mixture": "2PL mixture",
+    "logistic-mixture": "Logistic mixture",
+}
+METHOD_NAMES = {
+    "cml": "conditional maximum likelihood",
+    "jml": "joint maximum likelihood",
+    "mml": "marginal maximum likelihood",
+    "mcem": "Monte Carlo EM",
+}
+# What is wrong, in the words of somebody who has never fitted a model. Gravest first.
+FAULTS = {
+    "wrong_key": "key may be wrong",
+    "negative_discrimination": "works backwards",
+    "drift": "has changed",
+    "low_discrimination": "tells little",
+    "underfit": "erratic",
+    "misfit": "does not follow its curve",
+    "dif": "differs between groups",
+    "local_dependence": "tied to another item",
+    "overfit": "unusually predictable",
+    "too_hard": "very hard",
+    "too_easy": "very easy",
+}
+# Each test's name, and the question that it asks.
+TESTS = {
+    "andersen": ("Andersen", "Are the difficulties the same for low and high scorers?"),
+    "wald": ("Wald", "The same question, from the two sets of estimates."),
+    "score_groups": ("Score groups", "Are the difficulties the same at every raw score?"),
+    "groups": ("Groups", "Are the difficulties the same in the named groups?"),
+    "martin_loef": ("Martin-Löf", "Do the easy and the hard items measure one thing?"),
+    "equal_slopes": ("Equal slopes", "Do all items discriminate equally?"),
+    "m2": ("M2", "Does the model reproduce each item and each pair of items?"),
+}
+
+
+def counted(n: int, noun: str, plural: str = "") -> str:
+    return f"{n:,} {noun if n == 1 else plural or noun + 's'}"
+
+
+def subtitle(result: Result) -> str:
+    if isinstance(result, Calibration | LatentClassFit):
+        size = [counted(len(result.items), "item"), counted(result.n_responses, "response")]
+    else:
+        size = [counted(len(result.columns), "column")]
+    model = f"{MODEL_NAMES[result.model.type]} model"
+    return " · ".join([counted(result.n_persons, "person"), *size, model])
