@@ -1,0 +1,84 @@
+"""The command's options. They are passed on by name, and the engine checks their values."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+
+def _panel(title: str) -> Any:
+    def option(metavar: str | None, help: str, *names: str) -> Any:
+        return typer.Option(*names, metavar=metavar, help=help, rich_help_panel=title)
+
+    return option
+
+
+_output, _read, _model, _run = map(_panel, ["Output", "Reading the file", "Model", "Calibration"])
+
+Text = str | None
+Texts = list[str] | None
+Whole = int | None
+
+_TYPES = (
+    "rasch, pcm, rsm, 1pl, 2pl, 3pl, 4pl, gpcm, grm, rasch-mixture, 2pl-mixture or "
+    "logistic-mixture."
+)
+_SIZES = "A number, or several to choose from by BIC, as in 1,2,3."
+
+
+def calibrate(
+    context: typer.Context,
+    file: Annotated[Path, typer.Argument(help="CSV, xlsx, Parquet or JSON Lines, or a gzip.")],
+    json: Annotated[bool, _output(None, "Print the whole result as JSON.", "--json")] = False,
+    report: Annotated[Path | None, _output("FILE", "Write the HTML report.")] = None,
+    items_out: Annotated[Path | None, _output("FILE", "Write the items: .csv or .parquet.")] = None,
+    persons_out: Annotated[Path | None, _output("FILE", "Write the persons' scores.")] = None,
+    model: Annotated[str, _model("TYPE", _TYPES)] = "2pl",
+    method: Annotated[Text, _model("NAME", "cml, jml, mml or mcem.")] = None,
+    link: Annotated[Text, _model("NAME", "logit or probit.")] = None,
+    design: Annotated[Text, _model("NAME", "fixed or adaptive. Left out: detected.")] = None,
+    populations: Annotated[Text, _model("NAME", "auto, one or booklets.")] = None,
+    reference_group: Annotated[Text, _model("LABEL", "The group that sets the scale.")] = None,
+    anchors: Annotated[Path | None, _model("FILE", "Hold these exported items fixed.")] = None,
+    priors: Annotated[Text, _model("JSON", "auto, none, or all the priors to use.")] = None,
+    origin: Annotated[Text, _model("NAME", "What sets 0: items, persons or anchors.")] = None,
+    bias_correction: Annotated[bool | None, _model(None, "Of JML. Left out: on.")] = None,
+    max_score: Annotated[Whole, _model("N", "The highest real score.")] = None,
+    max_iterations: Annotated[Whole, _model("N", "When to give up.")] = None,
+    classes: Annotated[Text, _model("N", _SIZES)] = None,
+    components: Annotated[Text, _model("N", _SIZES)] = None,
+    starts: Annotated[Whole, _model("N", "Seeded starts of a mixture.")] = None,
+    tolerance: Annotated[float | None, _model("X", "When a mixture has converged.")] = None,
+    min_scale: Annotated[float | None, _model("X", "The floor on components' scales.")] = None,
+    scoring: Annotated[Text, _run("NAME", "eap, wle, map or ml.")] = None,
+    diagnostics: Annotated[Text, _run("NAMES", "auto, none, or names such as wald,m2.")] = None,
+    plausible_values: Annotated[Whole, _run("N", "Posterior draws per person.")] = None,
+    seed: Annotated[Whole, _run("N", "Of all that is random.")] = None,
+    exclude_items: Annotated[Texts, _run("ID", "An item to leave out; repeatable.")] = None,
+    exclude_persons: Annotated[Texts, _run("ID", "A person to leave out; repeatable.")] = None,
+    person: Annotated[Text, _read("COLUMN", "Person ids.")] = None,
+    item: Annotated[Text, _read("COLUMN", "Item ids, in a long table.")] = None,
+    score: Annotated[Text, _read("COLUMN", "Scores, in a long table.")] = None,
+    time: Annotated[Text, _read("COLUMN", "What orders repeated answers.")] = None,
+    event_id: Annotated[Text, _read("COLUMN", "Row ids, in a long table.")] = None,
+    group: Annotated[Text, _read("COLUMN", "Groups, between which items are compared.")] = None,
+    weight: Annotated[Text, _read("COLUMN", "Sampling weights.")] = None,
+    count: Annotated[Text, _read("COLUMN", "How many persons a row stands for.")] = None,
+    ignore: Annotated[Texts, _read("COLUMN", "Leave it out; repeatable.")] = None,
+    include: Annotated[Texts, _read("COLUMN", "It is an item; repeatable.")] = None,
+    missing: Annotated[Texts, _read("CODE", "Means 'not observed'; repeatable.")] = None,
+    blanks: Annotated[Text, _read("NAME", "missing (the default) or wrong.")] = None,
+    key: Annotated[Text, _read("FILE", 'Right answers: {"q1": "B"}, or a file of that.')] = None,
+    repeats: Annotated[Text, _read("NAME", "The answer that counts: first or last.")] = None,
+    layout: Annotated[Text, _read("NAME", "wide or long.")] = None,
+    header: Annotated[Whole, _read("ROW", "The row of column names; 0 for none.")] = None,
+    sheet: Annotated[Text, _read("NAME", "A workbook's sheet.")] = None,
+    separator: Annotated[Text, _read("MARK", "',', ';', '|', tab or space.")] = None,
+    decimal: Annotated[Text, _read("MARK", "'.' or ','.")] = None,
+    dates: Annotated[Text, _read("NAME", "day-first or month-first.")] = None,
+    encoding: Annotated[Text, _read("NAME", "Such as cp1252. Left out: utf-8.")] = None,
+) -> None:
+    """Calibrates a file, with no server, and prints the items."""
+    from ogive_cli.calibrate.run import run
+
+    run(context.params)

@@ -1,0 +1,58 @@
+"""The files that the command writes."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+import ogive_engine
+from ogive_cli.calibrate.orders import Given, input_files
+from ogive_engine.errors import InputError
+from ogive_engine.export.tables import TableFormat, export_items, export_persons
+from ogive_engine.read.dataset import DatasetSummary
+from ogive_engine.schema.request import Result
+
+_FORMATS: dict[str, TableFormat] = {".csv": "csv", ".parquet": "parquet"}
+_SUFFIXES = {"report": [".html", ".htm"], "items_out": [*_FORMATS], "persons_out": [*_FORMATS]}
+
+
+def planned(given: Given) -> dict[str, Path]:
+    """Checked before the fit, so that a slip costs no time, and above all no data."""
+    paths = {option: Path(given[option]) for option in _SUFFIXES if option in given}
+    taken = input_files(given)
+    for option, path in paths.items():
+        if any(_is_same(path, other) for other in taken):
+            fault = "is already an input or output of this command"
+        elif path.suffix.lower() not in _SUFFIXES[option]:
+            fault = f"must end in {' or '.join(_SUFFIXES[option])}"
+        elif path.is_dir() or not os.access(path.parent, os.W_OK):
+            fault = "is not in a folder that exists and can be written to"
+        else:
+            taken.append(path)
+            continue
+        raise InputError("bad_output", f"`{option}`: {str(path)!r} {fault}. Choose another name.")
+    if "persons_out" in paths and given.get("diagnostics") == "none":
+        raise InputError(
+            "no_persons", "`persons_out` needs scores, which `diagnostics=none` leaves out."
+        )
+    return paths
+
+
+def write(paths: dict[str, Path], result: Result, name: str, summary: DatasetSummary) -> None:
+    if path := paths.get("items_out"):
+        _write(path, export_items(result.model_dump(mode="json"), _FORMATS[path.suffix.lower()]))
+    if path := paths.get("persons_out"):
+        assert result.persons is not None
+        _write(path, export_persons([result.persons], _FORMATS[path.suffix.lower()]))
+    if path := paths.get("report"):
+        _write(path, [ogive_engine.render_report(result, name, summary).encode()])
+
+
+def _write(path: Path, chunks: Iterable[bytes]) -> None:
+    with path.open("wb") as file:
+        file.writelines(chunks)
+
+
+def _is_same(one: Path, other: Path) -> bool:
+    if one.exists() and other.exists():
+        return one.samefile(other)
+    return one.resolve() == other.resolve()

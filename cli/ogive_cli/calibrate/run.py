@@ -1,0 +1,80 @@
+"""Reads, fits, writes and prints, and words whatever goes wrong."""
+
+import sys
+from pathlib import Path
+from typing import Any, NoReturn
+
+import typer
+from pydantic import ValidationError
+
+import ogive_engine
+from ogive_cli.calibrate import orders, outputs
+from ogive_cli.calibrate.terminal import Terminal
+from ogive_engine.errors import InputError
+from ogive_engine.read.file import read_file
+
+
+def run(options: orders.Given) -> None:
+    terminal = Terminal(options)
+    given = {name: value for name, value in options.items() if value not in (None, (), [])}
+    try:
+        _calibrate(given, terminal)
+    except InputError as error:
+        _stop(terminal, error.message)
+    except ValidationError as invalid:
+        _stop(terminal, _first_fault(invalid.errors(), given))
+    except BrokenPipeError:
+        raise  # as in `| head`; typer ends quietly
+    except OSError as error:
+        _stop(terminal, f"{error.filename!r}: {error.strerror}." if error.filename else str(error))
+    except MemoryError:
+        _stop(terminal, "The data do not fit in this machine's memory. Use a sample of persons.")
+
+
+def _calibrate(given: orders.Given, terminal: Terminal) -> None:
+    file, paths = Path(given["file"]), outputs.planned(given)
+    reading, request = orders.reading(given), orders.request(given)
+    with terminal.progress("reading"):
+        dataset = read_file(file, reading)
+    terminal.show_reading(dataset.summary)
+    with terminal.progress("starting") as progress:
+        result = ogive_engine.calibrate(
+            dataset,
+            **dict(request),
+            exclude_items=given.get("exclude_items", ()),
+            exclude_persons=given.get("exclude_persons", ()),
+            progress=progress,
+        )
+        progress("writing", 0)
+        outputs.write(paths, result, typer.format_filename(file.name), dataset.summary)
+    if given["json"]:
+        # ASCII, so that no id can steer a terminal, whatever its encoding.
+        sys.stdout.write(
+            result.model_dump_json(ensure_ascii=True).replace("\x7f", r"\u007f") + "\n"
+        )
+    else:
+        terminal.show_result(result)
+    for path in paths.values():
+        terminal.remark(f"Wrote {path}")
+
+
+def _first_fault(faults: list[Any], given: orders.Given) -> str:
+    # An option that takes a word or a list fails in both forms, and the deeper fault says more.
+    fault = max(faults, key=lambda fault: len(fault["loc"]))
+    message = fault["msg"].removeprefix("Value error, ")
+    if not fault["loc"]:
+        return f"{message}."
+    option, *inside = (
+        fault["loc"][2:] or fault["loc"] if fault["loc"][0] == "model" else fault["loc"]
+    )
+    if fault["type"] == "extra_forbidden" and not inside:
+        return f"`{option}` does not apply to the model {given['model']!r}. Leave it out."
+    if fault["type"] == "union_tag_invalid":
+        return f"`model`: choose one of {fault['ctx']['expected_tags']}."
+    place = f" ({inside[-1]})" if option in ("priors", "key") and inside else ""
+    return f"`{option}`{place}: {message}."
+
+
+def _stop(terminal: Terminal, message: str) -> NoReturn:
+    terminal.remark(f"Error: {message}", "red")
+    raise typer.Exit(1)

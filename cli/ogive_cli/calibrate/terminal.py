@@ -1,0 +1,94 @@
+"""What the command shows. The result goes to standard output, and all else to standard error."""
+
+import re
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+
+from rich import box
+from rich.console import Console
+from rich.progress import Progress as ProgressBar
+from rich.table import Column
+from rich.table import Table as Grid
+from rich.text import Text
+
+from ogive_engine.progress import Progress
+from ogive_engine.read.dataset import DatasetSummary
+from ogive_engine.report.blocks import Table
+from ogive_engine.report.reading import how_read
+from ogive_engine.report.tables import main_table
+from ogive_engine.report.verdict import verdict_on
+from ogive_engine.schema.request import Result
+
+MOST_ROWS = 200
+MOST_FINDINGS = 20
+
+# The engine names an option as `name`, `name=value` or `"name": "value"`.
+_OPTION = re.compile(r'`"?(\w+)(?:=|": ")?([\w-]*)"?`')
+
+
+class Terminal:
+    def __init__(self, options: Collection[str]) -> None:
+        self._options = options
+        self._out, self._err = Console(), Console(stderr=True)
+
+    @contextmanager
+    def progress(self, stage: str) -> Iterator[Progress]:
+        """A bar that leaves no trace, and is not drawn into a pipe or a log."""
+        with ProgressBar(
+            console=self._err, transient=True, disable=not self._err.is_terminal
+        ) as bar:
+            task = bar.add_task(stage)
+            yield lambda stage, done: bar.update(task, description=stage, completed=100 * done)
+
+    def remark(self, message: str, style: str = "") -> None:
+        self._say(self._err, message, style)
+
+    def show_reading(self, summary: DatasetSummary) -> None:
+        for label, value in how_read(summary, most=8).items():
+            self.remark(f"{label}: {value}", "dim")
+        for warning in summary.warnings:
+            self.remark(f"Note: {warning.message}", "yellow")
+
+    def show_result(self, result: Result) -> None:
+        verdict = verdict_on(result)
+        self._show_table(main_table(result, brief=True))
+        self._say(self._out, verdict.headline, "bold")
+        for sentence in verdict.sentences:
+            self._say(self._out, sentence)
+        for finding in verdict.findings[:MOST_FINDINGS]:
+            self._out.print(Text("\n") + self._text(finding.item), style="bold")
+            for reason in finding.reasons:
+                self._say(self._out, f"  {reason}")
+        if len(verdict.findings) > MOST_FINDINGS:
+            self._say(self._out, "For the others, write `report` or `items_out`.")
+        for warning in verdict.notes:
+            self.remark(f"Note: {warning.message}", "yellow")
+
+    def _show_table(self, table: Table) -> None:
+        columns = [
+            Column(self._text(column.heading), justify="right" if column.is_number else "left")
+            for column in table.columns
+        ]
+        grid = Grid(*columns, box=box.SIMPLE_HEAD, collapse_padding=True, pad_edge=False)
+        for row in table.rows[:MOST_ROWS]:
+            grid.add_row(*(self._text(cell[:59] + "…" if cell[60:] else cell) for cell in row))
+        # Wider than the window if need be, since rich would make it fit by cutting digits.
+        Console(width=2_000).print(grid)
+        if (more := len(table.rows) - MOST_ROWS) > 0:
+            self._say(self._out, f"… and {more:,} more rows, which `items_out` writes.")
+            self._out.line()
+
+    def _say(self, console: Console, message: str, style: str = "") -> None:
+        text = self._text(_OPTION.sub(self._as_flag, message))
+        console.print(text, style=style, soft_wrap=not console.is_terminal)
+
+    def _as_flag(self, named: re.Match[str]) -> str:
+        if named[1] not in self._options:
+            return named[0]
+        return f"--{named[1].replace('_', '-')} {named[2]}".strip()
+
+    def _text(self, text: str) -> Text:
+        """Never markup, and never a control character."""
+        shown = "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+        encoding = self._out.encoding
+        return Text(shown.encode(encoding, "backslashreplace").decode(encoding))
