@@ -1,14 +1,14 @@
 """Trades a key for a cookie, so that the pages work on a service that needs keys."""
 
 import re
-from html import escape
 from typing import Annotated
 
 from fastapi import Form, Request, Response
-from fastapi.responses import HTMLResponse, RedirectResponse
+from fastapi.responses import RedirectResponse
 
 from ogive_service.access.gate import COOKIE
 from ogive_service.access.origins import require_same_origin
+from ogive_service.pages.rendering import page
 from ogive_service.routing import new_router
 from ogive_service.services import Running
 from ogive_store import keys
@@ -17,21 +17,10 @@ router = new_router(include_in_schema=False)
 
 SESSION_SECONDS = 12 * 3_600
 
-_PAGE = """<!doctype html>
-<html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">
-<title>Sign in · Ogive</title>
-<body style="font: 16px/1.5 system-ui; max-width: 26rem; margin: 15vh auto; padding: 1rem">
-<h1>Ogive</h1><p role="status">{message}</p>
-<form method="post" action="/sign-in">
-<input type="hidden" name="next" value="{next}">
-<label>API key <input type="password" name="key" required autofocus></label>
-<button>Sign in</button>
-</form></body></html>"""
-
 
 @router.get("/sign-in")
-def sign_in_page(next: str = "/") -> Response:
-    return _page("Sign in with the key that this service's operator gave you.", next, 200)
+def sign_in_page(request: Request, next: str = "/") -> Response:
+    return page(request, "sign_in.html", next=next, is_refused=False)
 
 
 @router.post("/sign-in")
@@ -45,7 +34,7 @@ def sign_in(
     require_same_origin(request)
     with running.database.read() as connection:
         if keys.tenant_of(connection, key.strip()) is None:
-            return _page("That key is unknown or has been revoked.", next, 401)
+            return page(request, "sign_in.html", 401, next=next, is_refused=True)
     response = RedirectResponse(next if re.fullmatch(r"(/[\w.-]+)+", next) else "/", 303)
     response.set_cookie(
         COOKIE,
@@ -65,7 +54,3 @@ def sign_out(request: Request) -> Response:
     response = RedirectResponse("/sign-in", 303)
     response.delete_cookie(COOKIE)
     return response
-
-
-def _page(message: str, next: str, status: int) -> Response:
-    return HTMLResponse(_PAGE.format(message=message, next=escape(next)), status)

@@ -16,7 +16,7 @@ from ogive_engine.schema.request import Result
 from ogive_engine.schema.results import Calibration, Item, ItemStatus, Scoring
 from ogive_service.jobs.answers import find_succeeded
 from ogive_service.routing import json_response, new_router
-from ogive_service.services import Running, Tenant
+from ogive_service.services import Running, Services, Tenant
 from ogive_store import results
 from ogive_store.database import Database
 from ogive_store.errors import Conflict
@@ -108,14 +108,7 @@ def list_persons(
 ) -> Response:
     """The persons in order of first appearance."""
     job, offset = find_succeeded(running, tenant, job_id), int(cursor or 0)
-    with running.database.read() as connection:
-        persons = results.stored_frame(job, "persons").read(connection, offset, limit + 1)
-    if persons is None:
-        raise Conflict(
-            "no_persons",
-            f"Job {job_id} scored no persons, as its `diagnostics` was `none`. "
-            "Submit it again without that option.",
-        )
+    persons = stored_persons(running, job, offset, limit + 1)
     next_cursor = str(offset + limit) if persons.height > limit else None
     return persons_response(persons.head(limit), next_cursor=next_cursor)
 
@@ -128,6 +121,18 @@ def score_records(job_id: str, request: ScoreRequest, running: Running, tenant: 
     return persons_response(scorer.score(dataset, scoring=request.scoring))
 
 
+def stored_persons(running: Services, job: Job, offset: int, limit: int) -> pl.DataFrame:
+    with running.database.read() as connection:
+        persons = results.stored_frame(job, "persons").read(connection, offset, limit)
+    if persons is None:
+        raise Conflict(
+            "no_persons",
+            f"Job {job.id} scored no persons, as its `diagnostics` was `none`. "
+            "Submit it again without that option.",
+        )
+    return persons
+
+
 def persons_response(persons: pl.DataFrame, **fields: object) -> Response:
     """`{"persons": […], **fields}`, without a Python object per person."""
     rest = "".join(f',"{name}":{to_json(value).decode()}' for name, value in fields.items())
@@ -137,13 +142,10 @@ def persons_response(persons: pl.DataFrame, **fields: object) -> Response:
 # These caches hold item parameters only, and are asked only about jobs that still exist.
 @lru_cache(maxsize=4)
 def _items(database: Database, job: Job) -> list[dict[str, Any]]:
+    if job.model.endswith("mixture"):
+        raise needs_one_set_of_items(job)
     with database.read() as connection:
-        items: list[dict[str, Any]] | None = from_json(results.document(connection, job)).get(
-            "items"
-        )
-    if items is None:
-        raise _needs_one_set_of_items(job)
-    return items
+        return list(from_json(results.document(connection, job))["items"])
 
 
 @lru_cache(maxsize=32)
@@ -151,11 +153,11 @@ def _scorer(database: Database, job: Job) -> "Scorer":
     with database.read() as connection:
         result = RESULT.validate_json(results.document(connection, job))
     if not isinstance(result, Calibration):
-        raise _needs_one_set_of_items(job)
+        raise needs_one_set_of_items(job)
     return ogive_engine.Scorer(result)
 
 
-def _needs_one_set_of_items(job: Job) -> Conflict:
+def needs_one_set_of_items(job: Job) -> Conflict:
     return Conflict(
         "mixture_result",
         f"This route needs one set of item parameters, and job {job.id} fitted a {job.model}. "

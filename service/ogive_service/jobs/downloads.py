@@ -1,0 +1,113 @@
+"""A result as files: the report, and tables of items and persons."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import PurePath
+from typing import Annotated, Any
+from urllib.parse import quote
+
+import polars as pl
+from anyio import CapacityLimiter, to_thread
+from fastapi import Query, Response
+from fastapi.responses import HTMLResponse, StreamingResponse
+from pydantic_core import from_json
+
+import ogive_engine
+from ogive_engine.export import tables
+from ogive_engine.export.anchors import anchors_from_items
+from ogive_engine.export.tables import MEDIA_TYPES, TableFormat
+from ogive_engine.schema.models import Anchor
+from ogive_service.jobs.answers import find_succeeded
+from ogive_service.jobs.outputs import RESULT, needs_one_set_of_items, stored_persons
+from ogive_service.routing import new_router
+from ogive_service.services import Running, Services, Tenant
+from ogive_store import datasets, results
+from ogive_store.errors import NotFound
+from ogive_store.jobs import Job
+
+router = new_router("/v1/jobs/{job_id}", "results")
+
+PERSONS_PER_READ = 100_000
+
+# Drawing holds the GIL, so more at once would only take threads and memory from other requests.
+_DRAWING = CapacityLimiter(2)
+_A_TABLE: dict[str, Any] = {
+    "response_class": StreamingResponse,
+    "responses": {
+        200: {"content": {media.partition(";")[0]: {} for media in MEDIA_TYPES.values()}}
+    },
+}
+
+
+@router.get("/report", response_class=HTMLResponse)
+async def read_report(
+    job_id: str,
+    running: Running,
+    tenant: Tenant,
+    download: Annotated[bool, Query(description="Has a browser save the file.")] = False,
+) -> Response:
+    """One HTML file that works offline: a verdict, the flagged items, tables and figures."""
+
+    def render() -> Response:
+        job, summary = find_succeeded(running, tenant, job_id), None
+        with running.database.read() as connection:
+            result = results.load(connection, job, RESULT)
+            with suppress(NotFound):  # a job outlives its dataset
+                summary = datasets.get(connection, tenant, job.dataset_id or "").summary
+        headers = _saved_as(job, "report.html") if download else None
+        return HTMLResponse(ogive_engine.render_report(result, job.name, summary), headers=headers)
+
+    return await to_thread.run_sync(render, limiter=_DRAWING)
+
+
+@router.get("/exports/items", **_A_TABLE)
+def export_items(
+    job_id: str, running: Running, tenant: Tenant, format: TableFormat = "csv"
+) -> Response:
+    """A row per item; for a mixture, per class and item, or per component."""
+    job = find_succeeded(running, tenant, job_id)
+    return _table(job, "items", format, tables.export_items(_document(running, job), format))
+
+
+@router.get("/exports/persons", **_A_TABLE)
+def export_persons(
+    job_id: str, running: Running, tenant: Tenant, format: TableFormat = "csv"
+) -> Response:
+    """A row per person, in order of first appearance."""
+    job = find_succeeded(running, tenant, job_id)
+
+    def frames(frame: pl.DataFrame) -> Iterator[pl.DataFrame]:
+        yield frame
+        offset = 0
+        while frame.height == PERSONS_PER_READ:
+            offset += PERSONS_PER_READ
+            yield (frame := stored_persons(running, job, offset, PERSONS_PER_READ))
+
+    # The first read comes before the answer starts, so that a refusal can still be sent.
+    first = stored_persons(running, job, 0, PERSONS_PER_READ)
+    return _table(job, "persons", format, tables.export_persons(frames(first), format))
+
+
+@router.get("/exports/anchors", response_model_exclude_none=True)
+def export_anchors(job_id: str, running: Running, tenant: Tenant) -> dict[str, Anchor]:
+    """The estimated items, as the `anchors` of another job's model."""
+    job = find_succeeded(running, tenant, job_id)
+    result = _document(running, job)
+    if "candidates" in result:
+        raise needs_one_set_of_items(job)
+    return anchors_from_items(result["items"])
+
+
+def _document(running: Services, job: Job) -> Any:
+    with running.database.read() as connection:
+        return from_json(results.document(connection, job))
+
+
+def _table(job: Job, what: str, format: TableFormat, chunks: Iterator[bytes]) -> Response:
+    headers = _saved_as(job, f"{what}.{format}")
+    return StreamingResponse(chunks, media_type=MEDIA_TYPES[format], headers=headers)
+
+
+def _saved_as(job: Job, ending: str) -> dict[str, str]:
+    name = quote(f"{PurePath(job.name or job.id).stem[:80]}-{ending}", safe="")
+    return {"Content-Disposition": f"attachment; filename=\"{ending}\"; filename*=UTF-8''{name}"}
