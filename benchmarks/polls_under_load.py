@@ -70,7 +70,7 @@ def measure(deployment, upload):
     watched = api.run(model={"type": "rasch"}, responses=matrix(), diagnostics="none")
     log_of(0, 40_000, 2_000, 100).write_parquet(table := BytesIO())
     dataset = api.upload(table.getvalue())
-    eventually(lambda: len(deployment.events("worker_ready")) >= 2)
+    eventually(lambda: len(deployment.events("worker_ready")) == deployment.settings.workers)
     time.sleep(2)
     idle = poll(api, watched, lambda times: len(times) < 4 * RATE)
 

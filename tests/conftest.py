@@ -72,7 +72,8 @@ def database(settings):
 @pytest.fixture(scope="session")
 def embedded(tmp_path_factory):
     """`ogive serve` on SQLite. It needs keys. Its log, with exceptions' text, is in its folder."""
-    with Deployment(tmp_path_factory.mktemp("embedded"), log_level="debug") as deployment:
+    folder = tmp_path_factory.mktemp("embedded")
+    with Deployment(folder, log_level="debug", workers=2) as deployment:
         deployment.serve().wait_until_ready()
         deployment.new_tenant()
         yield deployment

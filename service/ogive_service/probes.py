@@ -21,7 +21,7 @@ from pydantic import BaseModel
 
 from ogive_service.edge import REQUEST_SECONDS
 from ogive_service.routing import new_router
-from ogive_service.services import Running
+from ogive_service.services import Running, promptly
 from ogive_store import totals
 from ogive_store.database import Database
 from ogive_store.jobs import Queue
@@ -40,10 +40,14 @@ async def live() -> Health:
 
 
 @router.get("/health/ready")
-def ready(running: Running) -> Health:
+async def ready(running: Running) -> Health:
     """The database answers too. The broker need not: jobs are accepted without it."""
-    with running.database.read() as connection:
-        connection.execute(sa.select(1))
+
+    def ask() -> None:
+        with running.database.read() as connection:
+            connection.execute(sa.select(1))
+
+    await promptly(ask)
     return Health()
 
 

@@ -47,11 +47,13 @@ class _StrictRequest(Request):
     async def json(self) -> Any:
         # Unlike the standard library's, this parser refuses nesting past 200 levels, and
         # strings that are not Unicode.
-        try:
-            return from_json(await self.body())
-        except ValueError as error:
-            detail = f"The body is not valid JSON: {error}."
-            raise HttpProblem(400, "invalid_json", detail) from None
+        if not hasattr(self, "_json"):
+            try:
+                self._json = from_json(await self.body())
+            except ValueError as error:
+                detail = f"The body is not valid JSON: {error}."
+                raise HttpProblem(400, "invalid_json", detail) from None
+        return self._json
 
 
 def _limited(request: Request, settings: Settings, is_upload: bool) -> Receive:

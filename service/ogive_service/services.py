@@ -1,14 +1,21 @@
 """What routes need from the running process. The command line supplies it."""
 
 import threading
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Annotated, BinaryIO, Protocol
+from typing import Annotated, BinaryIO, Protocol, TypeVar
 
+import sqlalchemy as sa
+from anyio import move_on_after, to_thread
 from fastapi import Depends, Request
 
 from ogive_engine.read.options import ReadOptions
 from ogive_store.database import Database
 from ogive_store.settings import Settings
+
+T = TypeVar("T")
+
+DATABASE_PATIENCE_SECONDS = 10
 
 
 class Workers(Protocol):
@@ -31,6 +38,13 @@ class Services:
     may_run_open: bool
     # Set when shutdown begins, so that waiting requests answer at once.
     closing: threading.Event = field(default_factory=threading.Event)
+
+
+async def promptly(ask: Callable[[], T]) -> T:
+    """Runs a quick query on a thread. No socket notices a frozen database, so this gives up."""
+    with move_on_after(DATABASE_PATIENCE_SECONDS):
+        return await to_thread.run_sync(ask, abandon_on_cancel=True)
+    raise sa.exc.TimeoutError
 
 
 # Both are async only to spare each request two trips to the thread pool.

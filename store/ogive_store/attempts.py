@@ -42,7 +42,7 @@ def claim(database: Database, settings: Settings, pool: str) -> Attempt | None:
         lines = connection.execute(_LINES_IN_TURN).all()
     for tenant, queue in lines:
         with database.write() as connection:
-            if queue == "long" and _long_jobs_of(connection, pool) >= settings.long_workers:
+            if queue == "long" and not _room_for_long(connection, pool, settings.workers, tenant):
                 continue
             values = {"line": tenant, "lane": queue, "by": pool, "lease": settings.lease_seconds}
             row = connection.execute(_START_OLDEST, values).first()
@@ -98,12 +98,14 @@ _LINES_IN_TURN = _lines_in_turn()
 _START_OLDEST = _start_oldest()
 
 
-def _long_jobs_of(connection: sa.Connection, pool: str) -> int:
+def _room_for_long(connection: sa.Connection, pool: str, n_processes: int, tenant: str) -> bool:
+    """One process is kept for short jobs, and one tenant's long jobs take at most half."""
     lock(connection, f"claim {pool}")
-    running = sa.select(sa.func.count()).where(
+    running = sa.select(jobs.c.tenant).where(
         jobs.c.status == "running", jobs.c.pool == pool, jobs.c.queue == "long"
     )
-    return connection.execute(running).scalar_one()
+    owners = connection.scalars(running).all()
+    return not owners or (len(owners) < n_processes - 1 and owners.count(tenant) < n_processes // 2)
 
 
 def renew(
@@ -132,14 +134,14 @@ def fail(database: Database, attempt: Attempt, code: str, detail: str) -> bool:
 def hand_back(database: Database, attempt: Attempt, queue: Queue) -> bool:
     """Queues the job again, with no crash counted."""
     with database.write() as connection:
-        return connection.execute(_requeue(attempt.guard).values(queue=queue)).rowcount == 1
+        return connection.execute(requeue(attempt.guard).values(queue=queue)).rowcount == 1
 
 
 def hand_back_all(database: Database, pool: str) -> None:
     """For a pool that shuts down, once its processes have ended."""
     running = sa.and_(jobs.c.status == "running", jobs.c.pool == pool)
     with database.write() as connection:
-        rows = connection.execute(_requeue(running).returning(jobs.c.tenant, jobs.c.id)).all()
+        rows = connection.execute(requeue(running).returning(jobs.c.tenant, jobs.c.id)).all()
     for tenant, job_id in rows:
         log("job_handed_back", job=job_id, tenant=tenant)
 
@@ -156,7 +158,7 @@ def recover_expired(database: Database) -> None:
             if (crashes := connection.scalar(so_far)) is None:
                 continue
             if crashes + 1 < MAX_CRASHES:
-                connection.execute(_requeue(this).values(crashes=crashes + 1))
+                connection.execute(requeue(this).values(crashes=crashes + 1))
             else:
                 end(connection, this, "failed", ("worker_crashed", _GIVEN_UP))
         log("lease_expired", level=logging.WARNING, job=job_id, tenant=tenant, crashes=crashes + 1)
@@ -168,5 +170,5 @@ _GIVEN_UP = (
 )
 
 
-def _requeue(which: sa.ColumnElement[bool]) -> sa.Update:
+def requeue(which: sa.ColumnElement[bool]) -> sa.Update:
     return jobs.update().where(which).values(status="queued", stage=None, fraction=None)

@@ -15,9 +15,10 @@ class Settings(BaseSettings):
     data_dir: Path = Path("ogive-data")
     database_url: str | None = Field(None, repr=False)
     broker_url: str | None = Field(None, repr=False)
-    workers: int = Field(2, ge=1)
+    workers: int = Field(3, ge=1)
     lease_seconds: float = Field(30, gt=0)
     retention_days: float | None = Field(None, gt=0)
+    webhook_urls: str = Field("", repr=False)  # separated by spaces
     log_level: Literal["debug", "info", "warning", "error"] = "info"
 
     max_upload_mb: float = Field(2_048, gt=0)
@@ -32,11 +33,6 @@ class Settings(BaseSettings):
     @property
     def embedded(self) -> bool:
         return self.broker_url is None
-
-    @property
-    def long_workers(self) -> int:
-        """How many of a pool's processes may run long jobs. The rest are kept for short ones."""
-        return max(1, self.workers // 2)
 
     @property
     def beat_seconds(self) -> float:

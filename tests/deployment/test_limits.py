@@ -14,6 +14,7 @@ from tests.support.samples import matrix, wide_csv
 
 JOB = {"model": {"type": "rasch"}, "responses": matrix(), "diagnostics": "none"}
 LIMITS = {
+    "workers": 2,
     "lease_seconds": 2,
     "short_job_seconds": 1,
     "max_job_seconds": 4,

@@ -41,6 +41,7 @@ def test_retries_with_one_idempotency_key_start_one_job(each_api):
     with ThreadPoolExecutor(6) as pool:
         ids = {ok(response, 202)["id"] for response in pool.map(send, [SMALL] * 6)}
     assert [job["id"] for job in ok(each_api.get("/v1/jobs"))["jobs"]] == list(ids)
+    assert ok(send(dict(reversed(SMALL.items()))), 202)["id"] in ids
     assert refused(send({**SMALL, "seed": 1}), 422)["code"] == "idempotency_key_reused"
 
 

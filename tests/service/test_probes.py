@@ -1,8 +1,11 @@
 """Health, metrics and logs."""
 
+import signal
+
+import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from tests.support.deployments import ok
+from tests.support.deployments import ok, refused, without_workers
 from tests.support.processes import eventually
 from tests.support.samples import matrix, wide_csv
 
@@ -10,6 +13,22 @@ from tests.support.samples import matrix, wide_csv
 def test_probes_need_no_key(deployment):
     for probe in ("live", "ready"):
         assert ok(deployment.client().get(f"/health/{probe}")) == {"status": "ok"}
+
+
+@pytest.mark.parametrize("settings", ["postgres"], indirect=True)
+def test_a_frozen_database_gets_503_until_it_thaws(database, settings, postgres, monkeypatch):
+    with without_workers(database, settings, "unknown") as api:
+        ok(api.get("/health/ready"))
+        monkeypatch.setattr("ogive_service.services.DATABASE_PATIENCE_SECONDS", 0.2)
+        postgres.signal_all(signal.SIGSTOP)
+        try:
+            refused(api.get("/v1/jobs"), 503)
+            refused(api.get("/health/ready"), 503)
+            ok(api.get("/health/live"))
+        finally:
+            postgres.signal_all(signal.SIGCONT)
+        monkeypatch.undo()
+        refused(api.get("/v1/jobs"), 401)
 
 
 def test_outcomes_are_counted_and_outlive_their_jobs(deployment):

@@ -42,13 +42,18 @@ def test_tenants_take_turns(database, settings, submit):
     assert served in ("ababaa", "babaaa")
 
 
-def test_long_jobs_leave_half_of_each_pool_to_short_ones(database, settings, submit):
-    first, second = submit(queue="long"), submit(queue="long")
-    assert attempts.claim(database, settings, "pool").job.id == first.id
-    assert attempts.claim(database, settings, "pool") is None
-    short = submit()
-    assert attempts.claim(database, settings, "pool").job.id == short.id
-    assert attempts.claim(database, settings, "another pool").job.id == second.id
+def test_long_jobs_leave_room_for_short_ones_and_for_other_tenants(database, settings, submit):
+    def claimed(pool="pool"):
+        attempt = attempts.claim(database, settings, pool)
+        return attempt and attempt.job.id
+
+    first, _ = submit("a", "long"), submit("a", "long")
+    assert [claimed(), claimed()] == [first.id, None]
+    assert submit("b", "long").id == claimed()
+    third_tenants = submit("c", "long")
+    assert claimed() is None
+    assert submit("a", "short").id == claimed()
+    assert claimed("another pool") == third_tenants.id
 
 
 def test_a_superseded_attempt_can_write_nothing(database, settings, submit, now, order):

@@ -1,23 +1,20 @@
 """Stored data keeps opening."""
 
 import json
-from contextlib import closing, nullcontext
+from contextlib import closing
 
 import pytest
 import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
 from alembic.runtime.migration import MigrationContext
-from fastapi.testclient import TestClient
 
-from ogive_service.app import create_app
-from ogive_service.services import Services
 from ogive_store import migrate, tables
 from ogive_store.database import Database
 from ogive_store.errors import Conflict
 from ogive_worker.run import run_next
 from tests.store import snapshot
 from tests.support.belongings import ROWS
-from tests.support.deployments import ok
+from tests.support.deployments import ok, without_workers
 from tests.support.samples import records
 
 
@@ -47,8 +44,7 @@ def test_a_database_of_each_revision_upgrades_and_reads_back(settings, revision)
         snapshot.restore(database, frozen["rows"])
         migrate.upgrade(database)
 
-        app = create_app(lambda: nullcontext(Services(settings, database, None, None, False)))
-        with TestClient(app, headers={"Authorization": f"Bearer {frozen['key']}"}) as api:
+        with without_workers(database, settings, frozen["key"]) as api:
             for path, answer in frozen["answers"].items():
                 response = api.get(path)
                 assert response.status_code == 200, (path, response.text)

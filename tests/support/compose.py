@@ -43,7 +43,7 @@ def composed(folder, postgres):
     shared = compose["api"]["environment"]
     assert shared == compose["worker"]["environment"] == compose["migrate"]["environment"]
     settings = {name[6:].lower(): here(value) for name, value in shared.items()}
-    with closing(redis), Deployment(folder, **settings) as deployment:
+    with closing(redis), Deployment(folder, workers=1, **settings) as deployment:
         migration = deployment.ogive(*compose["migrate"]["command"])
         assert migration.returncode == 0, migration.stderr
         deployment.work(*compose["worker"]["command"])

@@ -2,14 +2,18 @@
 
 import secrets
 import subprocess
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 
 import httpx
+from fastapi.testclient import TestClient
 
+from ogive_service.app import create_app
+from ogive_service.services import Services
 from ogive_store import keys, migrate
 from ogive_store.database import Database
 from ogive_store.settings import Settings
 from tests.support.processes import OGIVE, Process, environment, free_port
+from tests.support.receiver import receiver
 
 WAIT = {"Prefer": "wait=60"}
 
@@ -58,6 +62,12 @@ def refused(response, status):
     return problem
 
 
+def without_workers(database, settings, key):
+    """A client of an API in this process, which can read but neither upload nor run a job."""
+    app = create_app(lambda: nullcontext(Services(settings, database, None, None, False)))
+    return TestClient(app, headers={"Authorization": f"Bearer {key}"})
+
+
 class Server(Process):
     def __init__(self, command, log, port, **options):
         self.url = f"http://127.0.0.1:{port}"
@@ -78,7 +88,7 @@ class Deployment:
 
     def __init__(self, folder, program=OGIVE, **settings):
         self.folder, self.program = folder, program
-        settings = {"data_dir": folder / "data", **settings}
+        settings = {"data_dir": folder / "data", "webhook_urls": receiver().url, **settings}
         self.env = environment(**settings)
         settings.pop("threads", None)
         self.settings = Settings(**{"database_url": None, "broker_url": None, **settings})

@@ -4,12 +4,11 @@ from urllib.parse import urlencode
 
 from fastapi import Request
 from fastapi.responses import RedirectResponse
-from starlette.concurrency import run_in_threadpool
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from ogive_service.access.origins import require_local, require_same_origin
 from ogive_service.problems import HttpProblem
-from ogive_service.services import Services
+from ogive_service.services import Services, promptly
 from ogive_store import keys
 
 COOKIE = "ogive_key"
@@ -32,7 +31,7 @@ class Gate:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "http" and not is_public(scope["path"]):
             request = Request(scope)
-            tenant = await run_in_threadpool(_tenant_of, request, request.state.services)
+            tenant = await promptly(lambda: _tenant_of(request, request.state.services))
             if tenant is None:
                 return await _turn_away(request)(scope, receive, send)
             request.state.tenant = tenant

@@ -2,12 +2,12 @@
 
 import asyncio
 import hashlib
+import json
 import re
 import time
 from typing import Annotated, Any
 
 from fastapi import Depends, Header, Request, Response
-from pydantic_core import to_json
 from starlette.concurrency import run_in_threadpool
 
 from ogive_service.jobs.schema import Job, JobSummary
@@ -42,8 +42,10 @@ async def _once(
 ) -> jobs.Idempotency | None:
     if not idempotency_key:
         return None
-    fingerprint = hashlib.sha256(to_json(request.scope["path"]) + await request.body())
-    return jobs.Idempotency(idempotency_key, fingerprint.hexdigest())
+    # Sorted, since some clients write an object's fields in another order each time.
+    body = await request.json() if await request.body() else None
+    content = json.dumps([request.scope["path"], body], sort_keys=True)
+    return jobs.Idempotency(idempotency_key, hashlib.sha256(content.encode()).hexdigest())
 
 
 Wait = Annotated[int, Depends(_wait)]
