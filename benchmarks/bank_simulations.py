@@ -1,0 +1,192 @@
+"""Whether a bank's scale holds still, and whether drift is caught, on simulated learners.
+
+python -m benchmarks.bank_simulations [year] [sudden] [slow] [--runs N]
+"""
+
+import argparse
+from datetime import UTC, datetime, timedelta
+
+import numpy as np
+import polars as pl
+from scipy.special import expit
+
+from ogive_engine.link.log import Log, ticks
+from ogive_engine.link.recalibration import recalibrate
+
+START = datetime(2025, 1, 1, tzinfo=UTC)
+
+
+class Platform:
+    """True items, the log of their responses, and a bank that publishes what its gate lets by."""
+
+    def __init__(self, model, n_items, seed):
+        self.model, self.random = model, np.random.default_rng(seed)
+        self.slope, self.difficulty = np.empty(0), np.empty(0)
+        self.in_use = self.add_items(n_items)
+        self.batches, self.n_persons, self.scale, self.n_held = [], 0, None, 0
+
+    def add_items(self, n):
+        spread = 0.0 if self.model == "rasch" else 0.25
+        self.slope = np.append(
+            self.slope, 1.1 ** bool(spread) * self.random.lognormal(0, spread, n)
+        )
+        self.difficulty = np.append(self.difficulty, self.random.normal(0, 1, n))
+        return np.arange(len(self.slope) - n, len(self.slope))
+
+    def enrol(self, n):
+        self.n_persons += n
+        return np.arange(self.n_persons - n, self.n_persons)
+
+    def answer(self, persons, ability, items, day):
+        """`items` has a row per person."""
+        chance = expit(self.slope[items] * (ability[:, None] - self.difficulty[items]))
+        scores = (self.random.random(items.shape) < chance).astype(np.int8)
+        stamps = ticks(START + timedelta(day)), len(self.batches) + 1
+        columns = persons.repeat(items.shape[1]), items.ravel(), scores.ravel()
+        self.batches.append([*columns, *(np.full(items.size, stamp) for stamp in stamps)])
+        return scores
+
+    def test_at_random(self, ability, length, day):
+        items = self.random.permuted(np.tile(self.in_use, (len(ability), 1)), axis=1)[:, :length]
+        self.answer(self.enrol(len(ability)), ability, items, day)
+
+    def test_adaptively(self, learners, length, day):
+        """Each item is about the nearest to a running estimate, which outlasts the session."""
+        rows, place = np.arange(len(learners.ids)), self.difficulty[self.in_use]
+        for _ in range(length):
+            aim = learners.estimate + self.random.normal(0, 0.3, len(rows))
+            distance = np.abs(aim[:, None] - place) + 99 * learners.seen[:, self.in_use]
+            item = self.in_use[distance.argmin(axis=1)]
+            score = self.answer(learners.ids, learners.ability, item[:, None], day)[:, 0]
+            chance = expit(self.slope[item] * (learners.estimate - self.difficulty[item]))
+            learners.seen[rows, item] = True
+            learners.precision += self.slope[item] ** 2 * chance * (1 - chance)
+            learners.estimate += self.slope[item] * (score - chance) / learners.precision
+
+    def log(self):
+        columns = (np.concatenate(column) for column in zip(*self.batches, strict=True))
+        persons = pl.Series(np.arange(self.n_persons)).cast(pl.String)
+        return Log(persons, [str(item) for item in range(len(self.slope))], *columns)
+
+    def recalibrate(self, since_day=None):
+        since = None if since_day is None else START + timedelta(since_day)
+        result, scale = recalibrate(self.log(), {"type": self.model}, self.scale, since=since)
+        self.scale = scale if result.published else self.scale
+        self.n_held += not result.published
+        return result
+
+
+class Learners:
+    def __init__(self, platform, ability, most_items):
+        self.ids, self.ability = platform.enrol(len(ability)), ability
+        self.estimate, self.precision = np.zeros(len(ability)), np.ones(len(ability))
+        self.seen = np.zeros((len(ability), most_items), bool)
+
+
+def column(result, field):
+    return np.array([getattr(item, field) for item in result.items], float)
+
+
+def flags(result):
+    return np.array([bool(item.drift and item.drift.flagged) for item in result.items])
+
+
+def year(model, adaptive, seed, n_months=12, n_items=200, n_persons=8_000, length=40):
+    """The largest errors of any month, as the population gains 0.1 and a tenth of the items go.
+
+    Adaptive learners stay for two months and gain like everybody, so half of each month's
+    histories begin before its window. The truth is put on the first version's scale, whose origin
+    and unit are a convention.
+    """
+    platform, errors, staying = Platform(model, n_items, seed), [], []
+    for month in range(n_months):
+        if month:
+            leaving = platform.random.choice(n_items, n_items // 10, replace=False)
+            platform.in_use[leaving] = platform.add_items(len(leaving))
+        ability = platform.random.normal(0.1 * month, 1, n_persons // (1 + adaptive))
+        if adaptive:
+            staying = [*staying[-1:], Learners(platform, ability, n_items * (1 + n_months))]
+            for learners in staying:
+                platform.test_adaptively(learners, length, 30 * month)
+            ability = np.concatenate([learners.ability for learners in staying])
+            staying[-1].ability = staying[-1].ability + 0.1
+        else:
+            platform.test_at_random(ability, length, 30 * month)
+        result = platform.recalibrate(since_day=30 * month)
+        found = column(result, "difficulty")
+        if not month:
+            began, unit = found, 1.0 if model == "rasch" else 1 / ability.std()
+            origin = result.populations[0].mean - unit * ability.mean()
+            continue
+        truth, used = origin + unit * platform.difficulty, platform.in_use
+        old, new = used[used < n_items], used[used >= n_items]
+        errors.append(
+            {
+                "first items": found[old].mean() - began[old].mean(),
+                "new items": found[new].mean() - truth[new].mean(),
+                "population": result.populations[0].mean - (origin + unit * ability.mean()),
+                "spread": found[used].std() / truth[used].std() - 1,
+            }
+        )
+    worst = {name: max(abs(month[name]) for month in errors) for name in errors[0]}
+    return worst | {"held": platform.n_held}
+
+
+def sudden(model, seed, n_items=200, length=40):
+    """A tenth of the items become 0.5 easier, with 1,500 responses per item before and after."""
+    platform, n_persons = Platform(model, n_items, seed), 1_500 * n_items // length
+    platform.test_at_random(platform.random.normal(0, 1, n_persons), length, 0)
+    before = column(platform.recalibrate(), "difficulty")
+    drifted = np.arange(n_items) < n_items // 10
+    platform.difficulty[drifted] -= 0.5
+    platform.test_at_random(platform.random.normal(0.2, 1.1, n_persons), length, 30)
+    result = platform.recalibrate(since_day=30)
+    moved = column(result, "difficulty") - before
+    return {
+        "found": flags(result)[drifted].mean(),
+        "false": flags(result)[~drifted].mean(),
+        "others moved": moved[~drifted].mean(),
+        "drifted moved": moved[drifted].mean(),
+        "held": platform.n_held,
+    }
+
+
+def slow(model, window_days, seed, n_items=30, nightly=100):
+    """How far an item that moves 0.01 a night has come when it is first flagged."""
+    platform, false = Platform(model, n_items, seed), 0
+    platform.test_at_random(platform.random.normal(0, 1, 1_500), n_items, 0)
+    platform.recalibrate()
+    for night in range(1, 101):
+        platform.difficulty[0] -= 0.01
+        platform.test_at_random(platform.random.normal(0, 1, nightly), n_items, night)
+        flagged = flags(platform.recalibrate(window_days and night - window_days))
+        false += flagged[1:].sum()
+        if flagged[0]:
+            break
+    return {"moved": 0.01 * night, "false flags": false, "held": platform.n_held}
+
+
+def show(title, runs):
+    spans = {name: [run[name] for run in runs] for name in runs[0]}
+    words = [f"{k} {np.mean(v):.3f} ({min(v):.3f} to {max(v):.3f})" for k, v in spans.items()]
+    print(f"{title}: {', '.join(words)}", flush=True)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("studies", nargs="*", default=["year", "sudden", "slow"])
+    parser.add_argument("--runs", type=int, default=5)
+    options = parser.parse_args()
+    seeds = range(options.runs)
+    for model in "rasch", "2pl":
+        for adaptive in (False, True) * ("year" in options.studies):
+            title = f"{model}, a year, {'adaptive' if adaptive else 'random'} items"
+            show(title, [year(model, adaptive, seed) for seed in seeds])
+        if "sudden" in options.studies:
+            show(f"{model}, sudden drift", [sudden(model, seed) for seed in seeds])
+        for days in (30, None) * ("slow" in options.studies):
+            show(f"{model}, slow drift, window {days}", [slow(model, days, seed) for seed in seeds])
+
+
+if __name__ == "__main__":
+    main()

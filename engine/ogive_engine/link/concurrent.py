@@ -1,0 +1,168 @@
+"""Fits some of a window's responses directly on the bank's scale.
+
+A known item's earlier estimate is its prior, and these priors together hold the scale, so the
+population is free to move. A person's other answers enter as answers to fixed copies of the items:
+they are that person's prior, and explain why an adaptive test chose what it did. The copies share
+one free shift, which is how much the learners have gained since.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import numpy as np
+
+from ogive_engine.arrays import Floats, Ints, Mask
+from ogive_engine.data.design import linked_sets
+from ogive_engine.data.responses import Responses
+from ogive_engine.errors import InputError
+from ogive_engine.estimate.fitting import LEAST_UNSHRUNK
+from ogive_engine.estimate.marginal.em import MarginalFit, fit_marginal
+from ogive_engine.estimate.marginal.expectation import Posteriors
+from ogive_engine.estimate.marginal.information import marginal_covariance
+from ogive_engine.estimate.marginal.maximization import Problem, complete_data_likelihood
+from ogive_engine.items.constraints import Constraints
+from ogive_engine.items.parameters import Items, Populations
+from ogive_engine.items.priors import GaussianPrior, Prior, Quadratic, log_prior, named_priors
+from ogive_engine.items.specification import Specification
+from ogive_engine.link.scale import Knowledge, inverse
+from ogive_engine.link.window import Window
+from ogive_engine.progress import Progress
+
+# Fewer persons say too little about their population, which is then taken to be the last one.
+_LEAST_PERSONS = 20
+# Far below any standard error, and much quicker to reach than the estimators' own tolerance.
+_TOLERANCE = 1e-4
+
+
+@dataclass(frozen=True, eq=False)
+class WindowFit:
+    window: Window
+    solution: MarginalFit
+    fitted: Ints  # the window's items that are the solution's first; the copies follow
+
+    @property
+    def population(self) -> tuple[float, float]:
+        mean, sd = self.solution.estimate.populations
+        return float(mean[0]), float(sd[0])
+
+    def by_item(self, of_solution: Floats | Mask) -> Floats:
+        """Laid out as the window's items, with 0 for those that were not fitted."""
+        spread = np.zeros((len(self.window.items), *of_solution.shape[1:]))
+        spread[self.fitted] = of_solution[: len(self.fitted)]
+        return spread
+
+    @cached_property
+    def values(self) -> Floats:
+        return self.by_item(self.solution.estimate.items.values)
+
+    @cached_property
+    def covariance(self) -> Floats:
+        return self.by_item(marginal_covariance(self.solution, dense=False).blocks)
+
+    def likelihood(self) -> tuple[Floats, Floats]:
+        """Each item's gradient and observed information at `values`, without any prior."""
+        found, onto = self.solution.expectation, self.window.projector
+        complete = complete_data_likelihood(found)
+        prior = self.by_item(log_prior(self.solution.problem.priors, found.items).information)
+        roots, axes = np.linalg.eigh(inverse(self.covariance) - onto @ prior @ onto)
+        observed = (axes * np.maximum(roots, 0)[:, None]) @ axes.transpose(0, 2, 1)
+        # A few responses can leave no curvature, where their gradient would then prove anything.
+        information = observed + 0.01 * onto @ self.by_item(complete.information) @ onto
+        return np.einsum("jab,jb->ja", onto, self.by_item(complete.gradient)), information
+
+    def cut_off(self, carriers: Mask) -> Mask:
+        """The fitted items that no chain of persons joins to one of the `carriers`."""
+        sets = linked_sets(self.solution.posteriors.responses)
+        joined = np.isin(sets, sets[: len(self.fitted)][carriers[self.fitted]])
+        return self.by_item(~joined) > 0
+
+
+def fit_window(
+    window: Window, chosen: Mask, beliefs: Knowledge, progress: Progress, *, held: bool = False
+) -> WindowFit:
+    """Fits the `chosen` responses. If `held`, the items stay at `beliefs` and only persons move."""
+    responses, fitted, copied = _with_copies(window, chosen)
+    item = np.concatenate([fitted, copied])
+    is_copy, known = np.arange(len(item)) >= len(fitted), beliefs.n[item] > 0
+    start = window.items.take(item)
+    start.values[known & ~is_copy] = beliefs.values[item[known & ~is_copy]]
+
+    moves, is_new = ~is_copy & (not held), ~known & ~is_copy
+    mean, sd = window.scale.population
+    gain = start.scale_directions()[0] * is_copy[:, None]
+    constraints = Constraints(
+        window.directions[item] * moves[:, None, None],
+        gain[:, :, None][:, :, : int(gain.any())].copy(),
+    )
+    precision = inverse(beliefs.covariance[item] * moves[:, None, None])
+    # The gain is taken to be within about one SD, which matters only with next to no histories.
+    precision[is_copy] = np.eye(gain.shape[1]) / (sd**2 * (gain**2).sum() or 1.0)
+    named = named_priors(window.model, start.family.extras)
+    priors: list[Prior] = [GaussianPrior(start.values.copy(), precision)]
+    if named and is_new.any():  # a known item's estimate has them in it already
+        priors.append(partial(_only_on, is_new, named))
+
+    is_free = (known & ~is_copy).any() and responses.heads.sum() >= _LEAST_PERSONS
+    specification = Specification(start, constraints, is_copy, ~moves, True, mean, sd)
+    problem = Problem(specification, np.full((2, 1), is_free), priors)
+    population = Populations.normal(mean, sd)
+    is_thin = (responses.answered < LEAST_UNSHRUNK) | ((responses.totals > 0).sum(axis=1) < 2)
+    solution = fit_marginal(
+        problem,
+        Posteriors(responses, start, population),
+        thin=is_new & is_thin if window.model.priors == "auto" else None,
+        start=problem.pack(start, population),
+        max_iterations=window.model.max_iterations,
+        tolerance=_TOLERANCE,
+        progress=progress,
+    )
+    return WindowFit(window, solution, fitted)
+
+
+def fit_persons(window: Window, progress: Progress) -> WindowFit:
+    """The population of the whole window, with the items held."""
+    if not window.inside.any():
+        raise InputError(
+            "not_identified",
+            'No item in the window has a finite estimate. Leave `priors` at "auto".',
+        )
+    return fit_window(window, window.inside, window.scale.current, progress, held=True)
+
+
+def released(window: Window, beliefs: Knowledge, drifted: Mask) -> Knowledge:
+    """With so wide a prior on the drifted items that they follow their responses alone."""
+    items, (mean, sd) = window.items, window.scale.population
+    shift, tilt, apart = np.zeros((3, *items.values.shape))
+    shift[:, items.steps], apart[:, items.steps] = 2.0 * items.has_step, items.has_step
+    tilt[:, 0], tilt[:, items.steps] = 1 / sd, -mean / sd * items.has_step
+    ways = np.stack([shift, tilt], axis=2)
+    vague = ways @ ways.transpose(0, 2, 1) + apart[:, None] * np.eye(apart.shape[1])
+    added = window.projector @ vague @ window.projector * drifted[:, None, None]
+    return beliefs._replace(covariance=beliefs.covariance + added)
+
+
+def _with_copies(window: Window, chosen: Mask) -> tuple[Responses, Ints, Ints]:
+    """The responses of the persons concerned, the items of those chosen, and those of the rest."""
+    log, n_items = window.log, len(window.items)
+    kept = log.of_persons_with(chosen)
+    column = log.item[kept] + n_items * ~chosen[kept]
+    columns, column = _renumbered(column)
+    persons, person = _renumbered(log.person[kept])
+    responses = Responses.from_indices(
+        person,
+        column,
+        window.categories[kept],
+        person_ids=log.person_ids.gather(persons),
+        item_ids=[log.item_ids[at] for at in (columns % n_items).tolist()],
+    )
+    return responses, columns[columns < n_items], columns[columns >= n_items] - n_items
+
+
+def _renumbered(codes: Ints) -> tuple[Ints, Ints]:
+    occurs = np.bincount(codes) > 0
+    return np.flatnonzero(occurs), (occurs.cumsum() - 1).astype(np.int32)[codes]
+
+
+def _only_on(chosen: Mask, priors: list[Prior], items: Items, sums: Quadratic) -> None:
+    for total, part in zip(sums, log_prior(priors, items.take(chosen)), strict=True):
+        total[chosen] += part

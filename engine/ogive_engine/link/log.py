@@ -1,0 +1,71 @@
+"""A bank's responses, as they arrived."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from datetime import datetime
+
+import numpy as np
+import polars as pl
+
+from ogive_engine.arrays import Ints, Mask
+from ogive_engine.read.inline import EPOCH, MICROSECOND
+from ogive_engine.read.repeats import NO_TIME, find_repeats
+from ogive_engine.schema.models import BinaryModel, ItemModel
+
+
+def ticks(time: datetime | None) -> int:
+    """Microseconds since 1970. None is before everything."""
+    return int(NO_TIME) if time is None else (time - EPOCH) // MICROSECOND
+
+
+def is_binary(model: ItemModel) -> bool:
+    return model.type == "rasch" or isinstance(model, BinaryModel)
+
+
+def scale_of(model: ItemModel) -> str:
+    """Words the options that say what a model's parameters mean."""
+    return f"{model.type!r}" + " with the probit link" * (getattr(model, "link", None) == "probit")
+
+
+def highest_score(model: ItemModel) -> int | None:
+    return 1 if is_binary(model) else model.max_score
+
+
+@dataclass(frozen=True, eq=False)
+class Log:
+    """Equally long arrays with an entry per attempt, each person's in the order of arrival."""
+
+    person_ids: pl.Series
+    item_ids: list[str]
+    person: Ints  # a position in `person_ids`
+    item: Ints
+    score: Ints
+    time: Ints  # see `ticks`
+    batch: Ints  # from 1, rising with each delivery: it tells what an earlier version has used
+
+    def where(self, chosen: Mask) -> "Log":
+        if chosen.all():
+            return self
+        columns = "person", "item", "score", "time", "batch"
+        return replace(self, **{name: getattr(self, name)[chosen] for name in columns})
+
+    def of_persons_with(self, chosen: Mask) -> Mask:
+        """Every response of the persons who gave one of those chosen."""
+        wanted = np.zeros(len(self.person_ids), np.bool_)
+        wanted[self.person[chosen]] = True
+        return wanted[self.person]
+
+    def per_item(self, chosen: Mask) -> Ints:
+        return np.bincount(self.item[chosen], minlength=len(self.item_ids))
+
+    def first_attempts(self, edited_at: Mapping[str, datetime | None]) -> "Log":
+        """Each person's first answer ever to each item, in the item's present wording."""
+        begins = np.array([ticks(edited_at.get(name)) for name in self.item_ids], np.int64)
+        log = self.where(self.time >= begins[self.item])
+        repeat = find_repeats(log.person, log.item, log.time, "first")
+        if not repeat.any():
+            return log
+        # An earlier attempt that arrives late takes its rival's place, and is not further evidence.
+        pairs = pl.DataFrame({"person": log.person, "item": log.item, "batch": log.batch})
+        batch = pairs.select(pl.col("batch").min().over("person", "item")).to_series().to_numpy()
+        return replace(log, batch=batch).where(~repeat)

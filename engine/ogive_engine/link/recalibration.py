@@ -1,0 +1,192 @@
+"""From a bank's log and its published scale to the next version. docs/banks.md has the method."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from typing import Any
+
+import numpy as np
+from pydantic import TypeAdapter
+
+from ogive_engine import summary
+from ogive_engine.arrays import Ints, Mask
+from ogive_engine.compiled import quiet_blas
+from ogive_engine.errors import name_some
+from ogive_engine.estimate.fitting import LEAST_UNSHRUNK, fit_model
+from ogive_engine.estimate.marginal.information import marginal_covariance
+from ogive_engine.link import description
+from ogive_engine.link.concurrent import WindowFit, fit_persons, fit_window, released
+from ogive_engine.link.drift import Comparison, DriftTests, find_drift
+from ogive_engine.link.gate import reasons_to_hold
+from ogive_engine.link.history import history_rows
+from ogive_engine.link.log import Log
+from ogive_engine.link.scale import Knowledge, Scale
+from ogive_engine.link.scoring import BankScorer
+from ogive_engine.link.window import Window, open_window, responses_of
+from ogive_engine.progress import Progress, silent
+from ogive_engine.schema.banks import (
+    AbilityPrior,
+    BankModel,
+    Gate,
+    ItemRule,
+    Link,
+    Recalibration,
+)
+from ogive_engine.schema.base import Notice
+from ogive_engine.schema.models import ItemModel
+from ogive_engine.schema.results import Population, Scoring
+
+# A baseline with fewer responses is replaced whenever the item's responses have doubled.
+MATURE = 1_000
+_MODEL: TypeAdapter[ItemModel] = TypeAdapter(BankModel)
+
+
+@dataclass(frozen=True, eq=False)
+class _Update:
+    scale: Scale
+    added: Ints  # the responses that each item took in
+    converged: bool = True
+    iterations: int = 0
+    link: Link | None = None
+    held: list[Notice] = field(default_factory=list)
+
+
+def recalibrate(
+    log: Log,
+    model: ItemModel | Mapping[str, Any],
+    published: Scale | None = None,
+    *,
+    since: datetime | None = None,
+    rules: Mapping[str, ItemRule] | None = None,
+    gate: Gate | None = None,
+    scoring: Scoring = "eap",
+    version: int = 1,
+    progress: Progress = silent,
+) -> tuple[Recalibration, Scale]:
+    """The result, and the scale to pass as `published` once this version is.
+
+    `log` needs the whole history of each person who has answered from `since` on.
+    """
+    model, rules = _MODEL.validate_python(model), rules or {}
+    with quiet_blas():
+        progress("choosing responses", 0.0)
+        window = open_window(log, model, published or Scale.empty(), since, rules)
+        tests = find_drift(window, progress)
+        through = int(log.batch.max())
+        if published is None:
+            update = _first_version(window, through, progress)
+        elif window.fresh.any():
+            update = _next_version(window, tests, through, progress)
+        else:
+            update = _Update(window.scale, window.log.per_item(window.fresh))
+        persons = fit_persons(window.on(update.scale), progress)
+        scale = replace(update.scale, population=persons.population)
+        progress("scoring", 0.0)
+        items = description.described_items(window, scale, update.added, tests, rules)
+        prior = AbilityPrior(mean=scale.prior[0], sd=scale.prior[1])
+        scores = BankScorer(model, items, prior).score_log(window.log, scoring).persons
+
+    converged = update.converged and persons.solution.estimate.converged
+    held = reasons_to_hold(gate or Gate(), converged, update.link, items, prior.sd) + update.held
+    result = Recalibration(
+        **_fit_fields(persons, update),
+        version=version,
+        published=not held,
+        held=held,
+        link=update.link,
+        since=since,
+        model=model,
+        prior=prior,
+        scoring=scoring,
+        converged=converged,
+        items=items,
+        persons=scores.filter(scores["n"] > 0),
+        warnings=window.notices + description.warnings_about(items),
+        history=history_rows(version, items),
+    )
+    return result, scale
+
+
+def _first_version(window: Window, through: int, progress: Progress) -> _Update:
+    """An ordinary calibration, of whole histories, since no parameters yet explain their start."""
+    fitted = fit_model(
+        responses_of(window.log), window.model, estimates_only=True, progress=progress
+    )
+    estimate, solution, at = fitted.estimate, fitted.solution, fitted.coding.fitted
+    blocks = marginal_covariance(solution, dense=False).blocks[: len(at)]  # type: ignore[arg-type]
+    if estimate.items.slopes @ solution.estimate.items.slopes < 0:  # the scale was turned round
+        blocks[:, 0, 1:] *= -1
+        blocks[:, 1:, 0] *= -1
+    found = Knowledge.none(len(window.items), blocks.shape[1])
+    found.values[at], found.covariance[at], found.through[at] = (
+        estimate.items.values,
+        blocks,
+        through,
+    )
+    found.n[at] = window.log.per_item(window.fresh)[at] * ~estimate.unbounded
+    found = found.resized(*window.items.values.shape)
+    prior = estimate.populations.pooled(fitted.partition.sizes)
+    scale = replace(window.scale, current=found, baseline=found, prior=prior, population=prior)
+    return _Update(scale, found.n, estimate.converged, estimate.iterations)
+
+
+def _next_version(window: Window, tests: DriftTests, through: int, progress: Progress) -> _Update:
+    """Adds the fresh responses to what was known. A drifted item starts from its recent ones."""
+    log, before, drifted = window.log, window.scale, tests.flagged
+    chosen = window.fresh | window.recent & drifted[log.item]
+    fit = fit_window(window, chosen, released(window, before.current, drifted), progress)
+    estimate, used = fit.solution.estimate, log.per_item(chosen)
+    changed = (used > 0) & ~window.pinned & (fit.by_item(estimate.unbounded) == 0)
+    n = used + before.current.n * ~drifted
+    found = Knowledge(fit.values, fit.covariance, n, np.full(len(n), through))
+    # A pinned item's responses are spent too, or they would strengthen every later link.
+    kept = before.current._replace(through=np.where(window.pinned, through, before.current.through))
+    has_outgrown = (before.baseline.n < MATURE) & (n >= 2 * before.baseline.n)
+    scale = replace(
+        before,
+        current=kept.replaced(changed, found),
+        baseline=before.baseline.replaced(changed & (drifted | has_outgrown), found),
+    )
+    carriers = before.known & (used > 0) & ~drifted
+    adrift = fit.cut_off(carriers) & (used >= LEAST_UNSHRUNK) & carriers.any()
+    progress_made = used * changed, estimate.converged, estimate.iterations
+    return _Update(scale, *progress_made, _link(fit, tests, carriers), _not_linked(log, adrift))
+
+
+def _link(fit: WindowFit, tests: DriftTests, carriers: Mask) -> Link:
+    information = Comparison.of(fit, fit.window.scale.current).link_information(carriers)
+    (mean, sd), has_unit = fit.population, len(information) > 1
+    errors = None
+    if np.linalg.eigvalsh(information)[0] > 1e-9:
+        errors = np.sqrt(np.diag(np.linalg.inv(information)))
+    return Link(
+        n_items=int(carriers.sum()),
+        n_tested=int(tests.tested.sum()),
+        n_drifted=int(tests.flagged.sum()),
+        slope=sd if has_unit else 1.0,
+        intercept=mean,
+        se_slope=errors[1] * sd if errors is not None and has_unit else None,
+        se_intercept=None if errors is None else errors[0],
+    )
+
+
+def _not_linked(log: Log, adrift: Mask) -> list[Notice]:
+    names = [log.item_ids[at] for at in np.flatnonzero(adrift)]
+    message = (
+        f"Nobody who answered these items has lately answered a known one: {name_some(names)}. "
+        "They are on the scale only if their takers are as able as the others."
+    )
+    return [Notice(code="not_linked", message=message, items=names)] if names else []
+
+
+def _fit_fields(persons: WindowFit, update: _Update) -> dict[str, Any]:
+    window, solution = persons.window, persons.solution
+    responses, (mean, sd) = solution.posteriors.responses, persons.population
+    n_free = int(window.directions[update.added > 0].any(axis=1).sum())
+    n_parameters = n_free + solution.estimate.n_parameters
+    return summary.fit_fields(solution.estimate.log_likelihood, n_parameters, responses) | {
+        "iterations": update.iterations,
+        "n_responses": int(window.inside.sum()),
+        "standard_errors": "blockwise",
+        "populations": [Population(group=None, n=responses.n_persons, mean=mean, sd=sd)],
+    }
