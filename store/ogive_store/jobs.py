@@ -13,6 +13,7 @@ from ogive_store.errors import Conflict, QueueFull, not_found
 from ogive_store.formats import FORMAT
 from ogive_store.settings import Settings
 from ogive_store.tables import jobs
+from ogive_store.webhooks.outbox import announce
 
 Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 Queue = Literal["short", "long"]
@@ -155,6 +156,8 @@ def end(
         return None
     seconds = 0 if row.started_at is None else row.finished_at - row.started_at
     totals.count(connection, row.kind, status, seconds)
+    details = {"job_id": row.id, "kind": row.kind, "name": row.name, "error_code": code}
+    announce(connection, row.tenant, f"job.{status}", details)
     return Job(*row)
 
 

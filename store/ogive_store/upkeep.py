@@ -7,10 +7,12 @@ from contextlib import suppress
 from time import monotonic
 
 from ogive_store import attempts, datasets, jobs, totals
+from ogive_store.banks.recalibrations import start_due_runs
 from ogive_store.database import UNAVAILABLE, Database
 from ogive_store.errors import Refusal
 from ogive_store.logs import log
 from ogive_store.settings import Settings
+from ogive_store.webhooks.delivery import Courier
 
 Chore = Callable[[Database, Settings], None]
 
@@ -43,7 +45,7 @@ def apply_retention(database: Database, settings: Settings) -> None:
 
 
 # Each runs about once a second on a thread of its own, so a slow one delays no other.
-CHORES: list[Chore] = [remove_abandoned_uploads, apply_retention]
+CHORES: list[Chore] = [remove_abandoned_uploads, apply_retention, start_due_runs, Courier()]
 
 
 class QueueKeeper:

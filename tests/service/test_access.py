@@ -28,6 +28,13 @@ def valid_requests(ids):
     return {
         ("POST", "/v1/jobs"): {"json": {"model": {"type": "2pl"}, "dataset_id": ids["dataset_id"]}},
         ("POST", "/v1/jobs/{job_id}/scores"): {"json": RECORDS},
+        ("POST", "/v1/links"): {
+            "json": dict.fromkeys(["job_id", "reference_job_id"], ids["job_id"])
+        },
+        ("POST", "/v1/banks/{name}/responses"): {"json": {"dataset_id": ids["dataset_id"]}},
+        ("POST", "/v1/banks/{name}/scores"): {"json": RECORDS},
+        ("POST", "/v1/banks/{name}/versions"): {"json": {"job_id": ids["job_id"]}},
+        ("PUT", "/v1/banks/{name}/items/{item}"): {"json": {"state": "pinned"}},
     }
 
 
@@ -45,6 +52,7 @@ def test_nothing_of_one_tenant_exists_for_another(deployment):
     ids = stock(owner)
     requests = valid_requests(ids)
     named = [route for route in CLOSED if "{" in route[1] or route in requests]
+    named.remove(("PUT", "/v1/banks/{name}"))  # makes the caller a bank of their own
 
     def send(client, method, path):
         return client.request(method, path.format_map(ids), **requests.get((method, path), {}))
@@ -54,7 +62,9 @@ def test_nothing_of_one_tenant_exists_for_another(deployment):
     for method, path in set(CLOSED) - set(named):
         if method == "GET":
             listing = send(other, method, path).text
-            assert not any(ids[name] in listing for name in ("dataset_id", "job_id")), path
+            assert not any(
+                ids[name] in listing for name in ("dataset_id", "job_id", "name", "webhook_id")
+            ), path
 
     # The same requests reach their targets for the owner, so the refusals were about the tenant.
     for method, path in sorted(named, key=lambda route: (route[0] == "DELETE", -len(route[1]))):

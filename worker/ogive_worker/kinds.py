@@ -6,7 +6,9 @@ import ogive_engine
 from ogive_engine.progress import Progress
 from ogive_store import calibrations, datasets, results
 from ogive_store.attempts import Attempt, Save
+from ogive_store.banks import catalog
 from ogive_store.database import Database
+from ogive_worker.recalibration import recalibrate_bank
 
 # A handler only reads and computes, since it may be run again. It returns what is to be written.
 Handler = Callable[[Database, Attempt, Progress], Save]
@@ -23,4 +25,7 @@ def calibrate_dataset(database: Database, attempt: Attempt, progress: Progress) 
     return results.saver(job, result)
 
 
-HANDLERS: dict[str, Handler] = {calibrations.KIND: calibrate_dataset}
+HANDLERS: dict[str, Handler] = {
+    calibrations.KIND: calibrate_dataset,
+    catalog.JOB_KIND: recalibrate_bank,
+}

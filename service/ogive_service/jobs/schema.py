@@ -6,6 +6,7 @@ from typing import Self
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from ogive_engine.read.inline import InlineData
+from ogive_engine.schema.banks import Recalibration
 from ogive_engine.schema.request import Result
 from ogive_store import jobs
 from ogive_store.calibrations import CalibrationOrder
@@ -96,7 +97,7 @@ class JobSummary(BaseModel):
 
 
 class Job(JobSummary):
-    result: Result | None = Field(description="Null until the job has succeeded.")
+    result: Result | Recalibration | None = Field(description="Null until the job has succeeded.")
 
 
 class JobPage(BaseModel):

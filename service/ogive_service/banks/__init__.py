@@ -1,0 +1,1 @@
+"""Item banks: their responses, versions, items and scores."""

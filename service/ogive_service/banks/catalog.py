@@ -1,0 +1,104 @@
+"""Creates, lists and deletes banks, and adds and erases their responses."""
+
+from datetime import datetime
+from typing import Annotated, Self
+
+from fastapi import Path, Response
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from ogive_engine.read.inline import Id, Records, from_records
+from ogive_engine.schema.base import Options
+from ogive_service.routing import Cursor, Limit, cut_page, new_router
+from ogive_service.services import Running, Tenant
+from ogive_store.banks import appending, catalog, erasure
+from ogive_store.banks.options import BankOptions
+
+router = new_router("/v1/banks", "banks")
+
+NewName = Annotated[str, Path(pattern="^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$")]
+
+
+class Bank(BankOptions):
+    model_config = ConfigDict(json_schema_extra=None, extra="ignore")
+
+    name: str
+    published_version: int | None
+    n_versions: int
+    n_persons: int
+    n_items: int
+    n_responses: int = Field(description="With the repeated attempts.")
+    next_run_at: datetime | None
+    created_at: datetime
+
+    @classmethod
+    def of(cls, bank: catalog.Bank) -> Self:
+        return cls.model_validate(vars(bank) | dict(bank.options))
+
+
+class BankPage(BaseModel):
+    banks: list[Bank]
+    next_cursor: str | None
+
+
+class NewResponses(Options):
+    """Either `records` or `dataset_id`."""
+
+    records: Records | None = Field(
+        None, examples=[[{"person": "ada", "item": "q1", "score": 1, "event_id": "e-1"}]]
+    )
+    dataset_id: str | None = Field(None, description="The id of an upload.")
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if (self.records is None) == (self.dataset_id is None):
+            raise ValueError("give either `records` or `dataset_id`")
+        return self
+
+
+@router.put("/{name}", responses={201: {"model": Bank, "description": "The bank is new."}})
+def put_bank(
+    name: NewName, options: BankOptions, response: Response, running: Running, tenant: Tenant
+) -> Bank:
+    """Creates a bank, or replaces all its options."""
+    with running.database.write() as connection:
+        bank, is_new = catalog.put(connection, tenant, name, options, catalog.clock(connection))
+    response.status_code = 201 if is_new else 200
+    return Bank.of(bank)
+
+
+@router.get("")
+def list_banks(
+    running: Running, tenant: Tenant, cursor: Cursor = None, limit: Limit = 50
+) -> BankPage:
+    """Newest first."""
+    with running.database.read() as connection:
+        found, next_cursor = cut_page(catalog.page(connection, tenant, cursor, limit + 1), limit)
+    return BankPage(banks=[Bank.of(bank) for bank in found], next_cursor=next_cursor)
+
+
+@router.get("/{name}")
+def read_bank(name: str, running: Running, tenant: Tenant) -> Bank:
+    with running.database.read() as connection:
+        return Bank.of(catalog.get(connection, tenant, name))
+
+
+@router.delete("/{name}", status_code=204)
+def delete_bank(name: str, running: Running, tenant: Tenant) -> None:
+    """Removes the bank with its responses, versions and recalibrations. Uploads stay."""
+    catalog.delete(running.database, tenant, name)
+
+
+@router.post("/{name}/responses")
+def append_responses(
+    name: str, request: NewResponses, running: Running, tenant: Tenant
+) -> appending.Appended:
+    """Safe to repeat: a response that the bank already has is passed over."""
+    data = from_records(request.records or []) if request.dataset_id is None else request.dataset_id
+    return appending.append(running.database, tenant, name, data)
+
+
+@router.delete("/{name}/persons/{person:path}", status_code=204)
+def erase_person(name: str, person: Id, running: Running, tenant: Tenant) -> None:
+    """Removes a person from the bank, from the datasets appended to it, and from their jobs."""
+    erasure.erase(running.database, tenant, name, person)
+    running.workers.wake()

@@ -1,0 +1,100 @@
+"""Scores persons against a version of a bank, at once."""
+
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import TYPE_CHECKING, Self
+
+from fastapi import Response
+from pydantic import ConfigDict, Field, model_validator
+
+from ogive_engine.read.inline import Ids, Records, from_records
+from ogive_engine.schema.banks import Parameters
+from ogive_engine.schema.base import Options
+from ogive_engine.schema.results import Scoring
+from ogive_service.banks.versions import MAX_VERSION
+from ogive_service.jobs.outputs import Scores, persons_response
+from ogive_service.routing import new_router
+from ogive_service.services import Running, Tenant
+from ogive_store.banks import catalog, items, responses, versions
+from ogive_store.banks.catalog import Bank
+from ogive_store.database import Database
+
+if TYPE_CHECKING:
+    from ogive_engine.link.scoring import BankScorer
+
+router = new_router("/v1/banks/{name}", "banks")
+
+
+class BankScoreRequest(Options):
+    """Either `records`, which are not stored, or `persons` from the bank's log."""
+
+    model_config = ConfigDict(
+        json_schema_extra={
+            "examples": [
+                {"records": [{"person": "ada", "item": "q1", "score": 1}]},
+                {"persons": ["ada"]},
+            ]
+        }
+    )
+
+    records: Records | None = None
+    persons: Ids | None = Field(None, min_length=1, max_length=10_000)
+    version: int | None = Field(None, ge=0, le=MAX_VERSION, description="Left out: the published.")
+    scoring: Scoring | None = Field(None, description="Left out: the bank's.")
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if (self.records is None) == (self.persons is None):
+            raise ValueError("give either `records` or `persons`")
+        return self
+
+
+class BankScores(Scores):
+    version: int
+    ignored_items: list[str] = Field(description="Answered, but without parameters in `version`.")
+
+
+@router.post("/scores", response_model=BankScores)
+def score_with_bank(
+    name: str, request: BankScoreRequest, running: Running, tenant: Tenant
+) -> Response:
+    """A person whom the bank does not know gets the status `no_responses`."""
+    with running.database.read() as connection:
+        bank = catalog.get(connection, tenant, name)
+        stored = responses.packed_of(connection, bank, request.persons or [])
+    version = versions.published(bank) if request.version is None else request.version
+    source = _Source(running.database, bank.id, bank)
+    scorer, scoring = _scorer(source, version), request.scoring or bank.options.scoring
+    if request.persons is None:
+        scored = scorer.score(from_records(request.records or []), scoring)
+    else:
+        packed = {person: stored.get(person, b"") for person in request.persons}
+        log = responses.as_log(packed, _item_ids(source, bank.n_items), bank.n_batches)
+        scored = scorer.score_log(log, scoring)
+    return persons_response(scored.persons, version=version, ignored_items=scored.ignored_items)
+
+
+@dataclass(frozen=True)
+class _Source:
+    """A bank as the key of a cache, which its changing counts must not spoil."""
+
+    database: Database
+    id: str
+    bank: Bank = field(compare=False)
+
+
+# These caches hold only items, which never change, and are asked only about banks that exist.
+@lru_cache(maxsize=64)
+def _scorer(source: _Source, version: int) -> "BankScorer":
+    from ogive_engine.link.scoring import BankScorer
+
+    with source.database.read() as connection:
+        document = versions.document(connection, source.bank, version)
+    parameters = Parameters.model_validate_json(document)
+    return BankScorer(parameters.model, parameters.items, parameters.prior)
+
+
+@lru_cache(maxsize=64)
+def _item_ids(source: _Source, n_items: int) -> list[str]:
+    with source.database.read() as connection:
+        return items.ids_by_number(connection, source.bank)

@@ -1,0 +1,1 @@
+"""Item banks: their logs of responses, their versions, and what changes them."""

@@ -1,0 +1,161 @@
+"""Creates, changes, finds and deletes banks."""
+
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Any
+
+import sqlalchemy as sa
+
+from ogive_engine.link.log import scale_of
+from ogive_store import jobs, tables
+from ogive_store.banks.options import BankOptions
+from ogive_store.banks.tables import banks
+from ogive_store.database import Database, Now, lock, new_id, newest_first
+from ogive_store.errors import Conflict, TooLarge, not_found
+from ogive_store.formats import FORMAT, check_format
+
+JOB_KIND = "recalibration"
+MAX_BANKS = 1_000
+
+
+@dataclass(frozen=True)
+class Bank:
+    tenant: str
+    id: str
+    name: str
+    format: int
+    stored_options: str
+    published_version: int | None
+    n_versions: int
+    n_persons: int
+    n_items: int
+    n_responses: int
+    n_batches: int
+    n_batches_fitted: int
+    n_erasures: int
+    next_run_at: float | None
+    created_at: float
+
+    @cached_property
+    def options(self) -> BankOptions:
+        check_format(self.format)
+        return BankOptions.model_validate_json(self.stored_options)
+
+    @property
+    def key(self) -> dict[str, str]:
+        """The first columns of each of its rows in other tables."""
+        return {"tenant": self.tenant, "bank": self.id}
+
+    def owns(self, table: sa.Table) -> sa.ColumnElement[bool]:
+        return sa.and_(table.c.tenant == self.tenant, table.c.bank == self.id)
+
+    @property
+    def its_jobs(self) -> sa.ColumnElement[bool]:
+        job = tables.jobs.c
+        return sa.and_(job.tenant == self.tenant, job.kind == JOB_KIND, job.name == self.name)
+
+
+_ALL = sa.select(*(banks.c[field.name.removeprefix("stored_")] for field in fields(Bank)))
+# Built once: every score begins with it.
+_GET = _ALL.where(banks.c.tenant == sa.bindparam("tenant"), banks.c.name == sa.bindparam("name"))
+
+
+def get(connection: sa.Connection, tenant: str, name: str, *, hold: bool = False) -> Bank:
+    """With `hold`, nothing else changes the bank until the caller's transaction ends."""
+    query = _GET.with_for_update() if hold else _GET
+    row = connection.execute(query, {"tenant": tenant, "name": name}).first()
+    if row is None:
+        raise not_found("bank", name)
+    return Bank(*row)
+
+
+def held(connection: sa.Connection, bank: Bank) -> Bank:
+    """The same bank as it is now, and not a later one of its name."""
+    found = get(connection, bank.tenant, bank.name, hold=True)
+    if found.id != bank.id:
+        raise not_found("bank", bank.name)
+    return found
+
+
+def page(connection: sa.Connection, tenant: str, cursor: str | None, limit: int) -> list[Bank]:
+    query = newest_first(_ALL.where(banks.c.tenant == tenant), cursor, limit)
+    return [Bank(*row) for row in connection.execute(query)]
+
+
+def due(connection: sa.Connection, now: float) -> list[Bank]:
+    query = _ALL.where(banks.c.next_run_at <= now).order_by(banks.c.next_run_at)
+    return [Bank(*row) for row in connection.execute(query)]
+
+
+def clock(connection: sa.Connection) -> float:
+    return connection.execute(sa.select(Now())).scalar_one()
+
+
+def put(
+    connection: sa.Connection, tenant: str, name: str, options: BankOptions, now: float
+) -> tuple[Bank, bool]:
+    """The bank, and whether it is new."""
+    lock(connection, f"banks {tenant}")
+    values = {"format": FORMAT, "options": options.model_dump_json()}
+    next_run_at = options.schedule and options.schedule.next_after(now)
+    row = connection.execute(_GET.with_for_update(), {"tenant": tenant, "name": name}).first()
+    if row is None:
+        _require_room(connection, tenant)
+        counts = {column.name: 0 for column in banks.c if column.name.startswith("n_")}
+        identity = {"tenant": tenant, "id": new_id(), "name": name, "created_at": now}
+        connection.execute(
+            banks.insert(), values | counts | identity | {"next_run_at": next_run_at}
+        )
+        return get(connection, tenant, name), True
+    bank = Bank(*row)
+    _require_same_scale(connection, bank, options)
+    # Sending the same schedule again must not skip a run that is due.
+    is_same = options.schedule == bank.options.schedule
+    change(connection, bank, **values, next_run_at=bank.next_run_at if is_same else next_run_at)
+    return get(connection, tenant, name), False
+
+
+def change(connection: sa.Connection, bank: Bank, **values: Any) -> None:
+    connection.execute(banks.update().where(_is(bank)).values(values))
+
+
+def unfinished_job(connection: sa.Connection, bank: Bank) -> str | None:
+    is_unfinished = tables.jobs.c.status.in_(["queued", "running"])
+    return connection.scalar(sa.select(tables.jobs.c.id).where(bank.its_jobs, is_unfinished))
+
+
+def delete(database: Database, tenant: str, name: str) -> None:
+    """Removes the bank with its responses, versions and jobs. Uploads stay."""
+    # Apart, because a worker that stores a version locks its job first and the bank second.
+    with database.write() as connection:
+        _delete_jobs(connection, get(connection, tenant, name))
+    with database.write() as connection:
+        bank = get(connection, tenant, name, hold=True)
+        _delete_jobs(connection, bank)
+        connection.execute(banks.delete().where(_is(bank)))
+
+
+def _delete_jobs(connection: sa.Connection, bank: Bank) -> None:
+    if job_id := unfinished_job(connection, bank):
+        jobs.end(connection, jobs.is_job(bank.tenant, job_id), "cancelled")
+    connection.execute(tables.jobs.delete().where(bank.its_jobs))
+
+
+def _is(bank: Bank) -> sa.ColumnElement[bool]:
+    return sa.and_(banks.c.tenant == bank.tenant, banks.c.id == bank.id)
+
+
+def _require_room(connection: sa.Connection, tenant: str) -> None:
+    count = sa.select(sa.func.count()).where(banks.c.tenant == tenant)
+    if connection.execute(count).scalar_one() >= MAX_BANKS:
+        raise TooLarge("too_many_banks", f"You have {MAX_BANKS:,} banks, the limit. Delete some.")
+
+
+def _require_same_scale(connection: sa.Connection, bank: Bank, options: BankOptions) -> None:
+    old, new = scale_of(bank.options.model), scale_of(options.model)
+    if old != new and (bank.n_versions or unfinished_job(connection, bank)):
+        raise Conflict(
+            "model_fixed",
+            f"The bank {bank.name!r} has been calibrated as {old}, so its model's `type` "
+            "and `link` cannot change. Make another bank for another model.",
+        )

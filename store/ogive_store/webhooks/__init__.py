@@ -1,0 +1,1 @@
+"""Tells tenants of events, as the Standard Webhooks specification describes."""
