@@ -8,6 +8,8 @@ from numpy.typing import ArrayLike
 from ogive_engine import summary
 from ogive_engine.compiled import quiet_blas
 from ogive_engine.data.responses import Responses
+from ogive_engine.diagnose.case import Case
+from ogive_engine.diagnose.run import with_diagnostics
 from ogive_engine.estimate.fitting import Fitted, fit_model
 from ogive_engine.mixtures.classes.fit import fit_latent_classes
 from ogive_engine.mixtures.logistic.fit import fit_logistic_mixture
@@ -56,11 +58,16 @@ def calibrate(
             responses = responses.without(exclude_items, exclude_persons)
         if isinstance(model, LatentClassModel):
             return fit_latent_classes(responses, model, scoring, full, seed, progress)
-        return _calibrate_items(responses, model, request, progress)
+        dataset = data if isinstance(data, Dataset) else None
+        return _calibrate_items(responses, dataset, model, request, progress)
 
 
 def _calibrate_items(
-    responses: Responses, model: ItemModel, request: CalibrationRequest, progress: Progress
+    responses: Responses,
+    dataset: Dataset | None,
+    model: ItemModel,
+    request: CalibrationRequest,
+    progress: Progress,
 ) -> Calibration:
     estimates_only = request.diagnostics == "none"
     fitted = fit_model(
@@ -87,6 +94,9 @@ def _calibrate_items(
     if not estimates_only:
         progress("scoring", 0.0)
         fields |= _scores(fitted, scoring, request)
+        names = request.diagnostics if isinstance(request.diagnostics, list) else None
+        case = Case(fitted, fields["persons"]["ability"].to_numpy(), dataset, names, request.seed)
+        fields = with_diagnostics(fields, case, progress)
     return Calibration(**fields)
 
 

@@ -22,8 +22,8 @@ def warm_up_scoring() -> None:
     """Only what scoring new records needs."""
     item = ItemEstimate(id="a", status="estimated", n=1, discrimination=1.0, difficulty=0.0)
     scorer = Scorer.of_items(BinaryModel(type="2pl"), [item])
-    for scoring, score in ("eap", np.ones(1, np.int8)), ("wle", np.ones(1)):
-        scorer.score(Responses.from_records(["p"], ["a"], score), scoring)
+    scorer.score(Responses.from_records(["p"], ["a"], np.ones(1, np.int8)), "eap")
+    scorer.score(Responses.from_records(["p"], ["a"], np.ones(1)), "wle")
 
 
 def warm_up() -> None:
@@ -34,6 +34,7 @@ def warm_up() -> None:
     scores = (logits > np.linspace(-1, 1, 6)).astype(np.int8)
     calibrate(Responses.from_matrix(scores), {"type": "2pl"})
     calibrate(Responses.from_matrix(scores, group=np.arange(400) % 2), {"type": "rasch"})
+    calibrate(scores[:60], {"type": "rasch"})  # few enough for the bootstrap
     calibrate(scores, {"type": "2pl-mixture", "classes": 1})
     calibrate(logits[:, :2], {"type": "logistic-mixture", "components": 1})
     scores[:200, 0] = scores[200:, 1] = -1  # two booklets

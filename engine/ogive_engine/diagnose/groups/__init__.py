@@ -1,0 +1,1 @@
+"""Differential item functioning between the groups of the `group` column."""

@@ -1,0 +1,114 @@
+"""Proportions correct and item-rest correlations, and the flags for items that measure nothing."""
+
+import numpy as np
+from scipy.special import betainc, ndtr
+
+from ogive_engine.arrays import Floats
+from ogive_engine.diagnose.case import Case
+from ogive_engine.diagnose.findings import Finding, Suspicion
+from ogive_engine.items.families import SLOPE
+
+# A share of the top score that is trivial, and the one that it must significantly exceed.
+_TRIVIAL, _ORDINARY = 0.97, 0.93
+_LOW_SLOPE = 0.3  # as a share of the median item's
+_CLEARLY = 1.645  # standard errors
+
+
+def classical(case: Case) -> Finding:
+    fitted, rest = case.fitted, case.rest_scores
+    totals = fitted.submitted.totals
+    # Items without an estimate have no categories, so their own scores stand in for those.
+    proportion = totals @ np.arange(totals.shape[1]) / totals.sum(axis=1) / (totals.shape[1] - 1)
+    for at, status in fitted.coding.left_out.items():
+        proportion[at] = {"all_highest": 1.0, "all_lowest": 0.0}.get(status, proportion[at])
+    proportion[case.positions] = rest.item_mean / (case.items.n_categories - 1)
+    correlation, n = np.full(len(totals), np.nan), fitted.submitted.answered.copy()
+    correlation[case.positions] = rest.correlation
+    n[case.positions] = np.where(rest.n > 0, rest.n, n[case.positions])
+    return Finding(
+        positions=np.arange(len(totals)),
+        items={"proportion_correct": proportion, "item_rest_correlation": correlation},
+        suspicions=[*_weak_items(case), *_trivial_items(np.clip(proportion, 0, 1), n)],
+    )
+
+
+def _trivial_items(proportion: Floats, n: Floats) -> list[Suspicion]:
+    def tail(share: Floats) -> Floats:
+        return betainc(n * share, n * (1 - share) + 1, _ORDINARY)  # type: ignore[no-any-return]
+
+    def easy(at: int) -> str:
+        return f"Nearly everybody gets it right ({proportion[at]:.0%}), so it tells few apart."
+
+    def hard(at: int) -> str:
+        return f"Hardly anybody gets it right ({proportion[at]:.0%}). Check its key and wording."
+
+    every = np.arange(len(n))
+    return [
+        Suspicion("too_easy", every, tail(proportion), proportion >= _TRIVIAL, easy),
+        Suspicion("too_hard", every, tail(1 - proportion), 1 - proportion >= _TRIVIAL, hard),
+    ]
+
+
+def _weak_items(case: Case) -> list[Suspicion]:
+    """Slopes that are negative or small, and significantly below the median item's."""
+    slope, se = _relative_slopes(case)
+    p_value, is_negative = ndtr((slope - 1) / se), slope < -_CLEARLY * se
+    if case.fitted.model.design == "fixed":
+        # A 3PL can explain a reversed item away as a very hard one; the correlation cannot.
+        z = case.rest_scores.correlation * np.sqrt(case.rest_scores.n)
+        is_negative |= z < -2 * _CLEARLY
+        p_value = np.where(z < -2 * _CLEARLY, np.fmin(p_value, ndtr(z)), p_value)
+
+    def reversed_item(at: int) -> str:
+        return "Abler persons do worse on it. Its key is probably wrong, or its scale reversed."
+
+    def flat_item(at: int) -> str:
+        return (
+            "It hardly tells abler persons from weaker ones. Check its key and wording, and "
+            "whether it belongs in this test."
+        )
+
+    return [
+        Suspicion("negative_discrimination", case.positions, p_value, is_negative, reversed_item),
+        Suspicion("low_discrimination", case.positions, p_value, slope < _LOW_SLOPE, flat_item),
+    ]
+
+
+def _relative_slopes(case: Case) -> tuple[Floats, Floats]:
+    """Each item's slope as a share of the median, and its standard error.
+
+    That is the estimate where the item has a free and unshrunk one. Otherwise it is the slope on
+    the rest score or, in an adaptive design, one Newton step from the model's slope.
+    """
+    estimate, own = case.fitted.estimate, case.specification.constraints.own
+    assert estimate.covariance is not None
+    is_own = own[:, SLOPE].any(axis=1) & ~estimate.shrunk & ~estimate.unbounded
+    blocks, factor = (part[: len(own), SLOPE] for part in estimate.covariance[:2])
+    slope, se = _by_median(case.items.slopes, np.sqrt(blocks[:, SLOPE] + (factor**2).sum(axis=1)))
+    if is_own.all():
+        return slope, se
+    if case.fitted.model.design == "fixed":
+        rest = case.rest_scores
+        other = _by_median(rest.correlation / rest.sd, 1 / (rest.sd * np.sqrt(rest.n)))
+    else:
+        other = _by_median(*_stepped_slopes(case))
+    return np.where(is_own, slope, other[0]), np.where(is_own, se, other[1])
+
+
+def _stepped_slopes(case: Case) -> tuple[Floats, Floats]:
+    levels = case.posterior_residuals.levels
+    ability = np.nan_to_num(levels.ability / levels.n)
+    centre = (levels.information * ability).sum(axis=1) / levels.information.sum(axis=1)
+    away = ability - centre[:, None]
+    information = (levels.information * away**2).sum(axis=1)
+    step = ((levels.observed - levels.expected) * away).sum(axis=1) / information
+    se = np.sqrt((levels.variance * away**2).sum(axis=1)) / information
+    to_logit = 1.7 if getattr(case.fitted.model, "link", None) == "probit" else 1.0
+    return to_logit * case.items.slopes + step, se
+
+
+def _by_median(slope: Floats, se: Floats) -> tuple[Floats, Floats]:
+    """The median is of sizes, so that many reversed items do not bring it to 0."""
+    known = np.abs(slope[np.isfinite(slope)])
+    typical = np.median(known) if len(known) else np.nan
+    return slope / typical, se / typical

@@ -1,0 +1,89 @@
+"""Each person's score on the items other than one, for any pattern of missing responses.
+
+It is the mean of the other scores, each less its item's mean, so that an easy set of items gives
+no advantage. With complete data that is the usual rest score, in other units.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ogive_engine.arrays import Floats, Ints
+from ogive_engine.blocks import WIDTH, add_to, load
+from ogive_engine.compiled import in_parallel, kernel, split_evenly
+from ogive_engine.data.responses import Responses
+
+
+@dataclass(frozen=True, eq=False)
+class RestScores:
+    """A person's rest score for a response x is `level − share · (x − item mean)`."""
+
+    item_mean: Floats
+    level: Floats  # (persons,), NaN with fewer than two responses
+    share: Floats
+    # Over each item's persons who have a rest score:
+    n: Floats  # the effective number
+    sd: Floats  # of the item
+    correlation: Floats
+
+    @classmethod
+    def of(cls, responses: Responses) -> "RestScores":
+        totals, mass = responses.totals, responses.mass
+        categories = np.arange(totals.shape[1])
+        mean = totals @ categories / totals.sum(axis=1)
+        squares = mass if responses.weight is None else mass * responses.weight
+        level = np.full(responses.n_persons, np.nan)
+        given = responses.layout, mass, squares, np.nan_to_num(mean), totals.shape[1], level
+        chunks = split_evenly(responses.person_start, 200_000, most=2)
+        sums = sum(in_parallel(lambda chunk: _add_levels(*given, *chunk), chunks), np.zeros(1))
+        size, by_level, by_share, level_level, level_share, share_share, squared, _ = sums.T
+        away = categories[:, None] - mean
+        rest = by_level - away * by_share
+        rest_rest = level_level - 2 * away * level_share + away**2 * share_share
+        n = size.sum(axis=0)
+        x, xx, r, rr, xr = (
+            terms.sum(axis=0) / n
+            for terms in (size * away, size * away**2, rest, rest_rest, rest * away)
+        )
+        of_item, of_rest = (np.where(v > 1e-12, v, np.nan) for v in (xx - x * x, rr - r * r))
+        correlation = (xr - x * r) / np.sqrt(of_item * of_rest)
+        share = 1 / np.maximum(responses.lengths - 1, 1)
+        return cls(mean, level, share, n * n / squared.sum(axis=0), np.sqrt(of_item), correlation)
+
+
+@kernel
+def _add_levels(
+    layout: tuple[Ints, ...],
+    mass: Floats,
+    squares: Floats,
+    mean: Floats,
+    n_categories: int,
+    level: Floats,
+    first: int,
+    last: int,
+) -> Floats:
+    """Sets `level`, and gives its moments with `share` by item and category, as one block."""
+    scores, person_start, person_form, form_start, form_items = layout
+    sums, terms = np.zeros((len(mean), n_categories, WIDTH)), np.zeros(WIDTH)
+    form, expected = -1, 0.0
+    for person in range(first, last):
+        own = scores[person_start[person] : person_start[person + 1]]
+        if len(own) < 2:
+            continue
+        items, points = form_items[form_start[person_form[person]] :], np.int32(0)
+        if person_form[person] != form:
+            form, expected = person_form[person], 0.0
+            for position in range(len(own)):
+                expected += mean[np.uint32(items[position])]
+        for position in range(len(own)):
+            points = np.int32(points + own[position])
+        share, weight = 1 / (len(own) - 1), mass[person]
+        at = level[person] = (points - expected) * share
+        if weight > 0:
+            terms[0], terms[1], terms[2] = weight, weight * at, weight * share
+            terms[3], terms[4], terms[5] = terms[1] * at, terms[1] * share, terms[2] * share
+            terms[6] = squares[person]
+            block = load(terms, 0)
+            for position in range(len(own)):
+                add_to(sums, (items[position], own[position], 0), block)
+    return sums

@@ -1,0 +1,103 @@
+"""Orlando and Thissen's S-X²: observed against expected categories at each raw score.
+
+An ordered item is taken step by step: of those who reached one category, how many went on? These
+counts are independent, and each can join its own sparse neighbours.
+"""
+
+import numpy as np
+from scipy.special import chdtrc
+
+from ogive_engine.arrays import Floats, Ints
+from ogive_engine.compiled import kernel
+from ogive_engine.diagnose.case import Case
+from ogive_engine.diagnose.findings import Finding, Skipped, records
+from ogive_engine.diagnose.score_distribution import category_and_score, quadrature
+from ogive_engine.estimate.rasch.groups import ScoreGroups
+from ogive_engine.schema.models import RaschModel
+
+_LEAST_VARIANCE = 1.0  # of a count; neighbouring scores are joined until they reach it
+# With scattered gaps, only the sets of items that this many persons share are used,
+_LEAST_TAKERS = 20
+_LEAST_COVERED = 0.75  # and they must hold this share of the persons.
+
+
+def s_x2(case: Case) -> Finding:
+    if isinstance(case.fitted.model, RaschModel):
+        case.require_conditioning()
+        case.require_cheap(case.n_cells, 100_000)
+        groups, chances = case.score_groups, case.conditional_residuals.chances
+    else:
+        case.require_fixed_design()
+        groups, chances = _marginal_chances(case)
+    expected_score = (chances @ np.arange(chances.shape[1])).round(7)
+    order = np.lexsort((groups.score.repeat(groups.lengths), expected_score, groups.item))
+    statistic, n_counts = _pearson(order, groups.item, groups.counts, chances, len(case.items))
+    df = n_counts - _n_fitted(case)
+    tests = records(df > 0, statistic=statistic, df=df, p_value=chdtrc(df, statistic))
+    return Finding(positions=case.positions, items={"s_x2": tests})
+
+
+def _n_fitted(case: Case) -> Ints:
+    """Each item's free parameters. An asymptote under a prior is too nearly fixed to count."""
+    own = case.specification.constraints.own
+    counted = own.shape[1] if case.fitted.model.priors == "none" else case.items.steps.stop
+    return own[:, :counted].any(axis=1).sum(axis=1)  # type: ignore[no-any-return]
+
+
+def _marginal_chances(case: Case) -> tuple[ScoreGroups, Floats]:
+    responses, items, population = case.responses, case.items, case.fitted.partition.population
+    takers = np.bincount(responses.person_form, responses.heads, responses.n_forms)
+    is_used = takers >= min(_LEAST_TAKERS, takers.sum())
+    if takers[is_used].sum() < _LEAST_COVERED * takers.sum():
+        raise Skipped("Too few persons answered the very same items for raw scores to compare.")
+    lengths, steps = np.diff(responses.form_start)[is_used], items.steps.stop - 1
+    case.require_cheap(float((lengths**2.5).sum()) * steps**2, 2e6)
+    populations = case.fitted.estimate.populations
+    nodes, weights = quadrature(items, populations, int(lengths.max()))
+    p, groups = items.curves(nodes).p, case.score_groups
+    groups = groups.subset(is_used[groups.form])
+    chances = np.empty(groups.counts.shape)
+    for form in np.unique(groups.form).tolist():
+        own, (first, last) = (
+            responses.items_of(form),
+            np.searchsorted(groups.form, [form, form + 1]),
+        )
+        mix = np.bincount(
+            population, responses.mass * (responses.person_form == form), len(weights)
+        )
+        highest = int((items.n_categories[own] - 1).sum())
+        joint = category_and_score(p[own], mix @ weights / mix.sum(), highest)
+        cells = joint[:, :, groups.score[first:last]].transpose(2, 0, 1).reshape(-1, p.shape[1])
+        chances[groups.start[first] : groups.start[last]] = cells
+    return groups, chances / np.maximum(chances.sum(axis=1, keepdims=True), 1e-300)
+
+
+@kernel
+def _pearson(
+    order: Ints, item: Ints, counts: Floats, chances: Floats, n_items: int
+) -> tuple[Floats, Ints]:
+    """Each item's statistic, and how many joined counts it sums over."""
+    statistic, n_counts = np.zeros(n_items), np.zeros(n_items, np.int64)
+    for step in range(1, counts.shape[1]):
+        gap, variance, last_gap, last_variance = 0.0, 0.0, 0.0, 0.0
+        for at in range(len(order)):
+            cell, went_on, onward = order[at], 0.0, 0.0
+            for x in range(step, counts.shape[1]):
+                went_on, onward = went_on + counts[cell, x], onward + chances[cell, x]
+            if onward > 0:
+                reached = went_on + counts[cell, step - 1]
+                chance = onward / (onward + chances[cell, step - 1])
+                gap += went_on - reached * chance
+                variance += reached * chance * (1 - chance)
+            j = item[cell]
+            is_last = at + 1 == len(order) or item[order[at + 1]] != j
+            if variance >= _LEAST_VARIANCE:
+                if last_variance:
+                    statistic[j] += last_gap**2 / last_variance
+                gap, variance, last_gap, last_variance = 0.0, 0.0, gap, variance
+                n_counts[j] += 1
+            if is_last:  # a remainder joins the last count
+                if last_variance:
+                    statistic[j] += (last_gap + gap) ** 2 / (last_variance + variance)
+                gap, variance, last_gap, last_variance = 0.0, 0.0, 0.0, 0.0
+    return statistic, n_counts

@@ -1,0 +1,145 @@
+"""Sums of products over pairs of items, and Yen's Q3: the correlations of their residuals."""
+
+import numpy as np
+from scipy.sparse import csr_array
+from scipy.special import ndtr
+
+from ogive_engine.arrays import Floats, Ints
+from ogive_engine.compiled import in_parallel, kernel, split_evenly
+from ogive_engine.data.responses import Responses
+from ogive_engine.diagnose.case import Case
+from ogive_engine.diagnose.findings import Finding, Skipped, Suspicion
+from ogive_engine.estimate.products import add_products, new_sums
+from ogive_engine.schema.diagnostics import ItemPair
+
+_MOST_ITEMS = 5_000
+_N_SHOWN, _LEAST_PERSONS = 10, 20
+# Above the mean, and above 0: in a short test, weak items stand out from a mean far below 0.
+_MATERIAL_ADJUSTED, _MATERIAL_RAW = 0.2, 0.1
+_PERSONS_AT_ONCE = 256
+
+
+def q3(case: Case) -> Finding:
+    case.require_fixed_design()
+    responses, (nodes, place) = case.responses, case.ability_places
+    if responses.n_items > _MOST_ITEMS:
+        raise Skipped(f"It is limited to {_MOST_ITEMS:,} items.")
+    # A form of its own costs a person far more than a share in a matrix product does.
+    scatter = float((np.diff(responses.form_start) ** 2.0).sum()) + 20.0 * responses.n_items**2
+    case.require_cheap(scatter, 5e6 + 3 * len(responses.scores))
+    p, categories = case.items.curves(nodes).p, np.arange(case.items.steps.stop)
+    residual = categories - (categories @ p).T[:, :, None]
+    mass = responses.mass * np.isfinite(place)
+    squares = mass if responses.weight is None else mass * responses.weight
+    n = pair_sizes(responses, mass)
+    first, second = np.nonzero(np.triu(n >= _LEAST_PERSONS, 1))
+    if not len(first):
+        raise Skipped(f"No two items were answered by the same {_LEAST_PERSONS} persons.")
+    products, sums = pair_sums(responses, residual, place, mass)
+    mean = sums / n.diagonal()
+    covariance = products / n - np.outer(mean, mean)
+    sd = np.sqrt(covariance.diagonal())
+    value = np.nan_to_num(covariance / np.outer(sd, sd))[first, second].clip(-1, 1)
+    adjusted, size = value - value.mean(), n[first, second]
+
+    names, suspicions = responses.item_ids, []
+    large = np.flatnonzero((adjusted > _MATERIAL_ADJUSTED) & (value > _MATERIAL_RAW))
+    if len(large):
+        # From the products themselves, so that one person's two slips cannot be significant.
+        spread = pair_sums(responses, residual**2, place, squares)[0]
+        z = (products / np.sqrt(spread))[first, second] * np.minimum(adjusted / value, 1.5)
+        pair = np.tile(large, 2)
+        item, other = (np.append(a[large], b[large]) for a, b in ((first, second), (second, first)))
+
+        def message(at: int) -> str:
+            return (
+                f"Its answers go with those to {names[other[at]]!r} beyond what ability explains "
+                f"(Q3 {value[pair[at]]:.2f}). One may give away or repeat the other."
+            )
+
+        given = case.positions[item], ndtr(-z[pair]), np.ones(len(pair), np.bool_), message
+        suspicions.append(Suspicion("local_dependence", *given, n_checks=2 * len(value)))
+    largest = [
+        ItemPair(
+            items=(min(pair_ids := (names[first[at]], names[second[at]])), max(pair_ids)),
+            n=round(size[at]),
+            q3=value[at],
+            adjusted=adjusted[at],
+        )
+        for at in np.argsort(-value, kind="stable")[:_N_SHOWN].tolist()
+    ]
+    return Finding(suspicions=suspicions, result={"q3": largest})
+
+
+def form_contents(responses: Responses) -> csr_array:
+    """1 where a form has an item: (forms, items)."""
+    entries = np.ones(len(responses.form_items)), responses.form_items, responses.form_start
+    return csr_array(entries, (responses.n_forms, responses.n_items))
+
+
+def pair_sizes(responses: Responses, mass: Floats) -> Floats:
+    """The mass of the persons who answered both of two items."""
+    if responses.n_forms == 1:
+        return np.full((responses.n_items, responses.n_items), mass.sum())
+    by_form = np.bincount(responses.person_form, mass, responses.n_forms)
+    contents = form_contents(responses)
+    return (contents.T @ contents.multiply(by_form[:, None]).tocsr()).toarray()
+
+
+def pair_sums(
+    responses: Responses, table: Floats, place: Floats, mass: Floats
+) -> tuple[Floats, Floats]:
+    """Σ mass · v·vᵀ and Σ mass · v, where v holds a value for each of a person's responses.
+
+    The values are read from `table` (nodes, items, categories) at the person's `place`.
+    """
+    persons = np.flatnonzero(mass > 0)
+    persons = persons[np.argsort(responses.person_form[persons], kind="stable")]
+    given = responses.layout, np.ascontiguousarray(table), place, np.sqrt(mass)
+
+    def add_up(chunk: tuple[int, int]) -> tuple[Floats, Floats]:
+        products, sums = new_sums(responses.n_items, 1, dense=True), np.zeros(responses.n_items)
+        _add_pairs(*given, persons[slice(*chunk)], products, sums)
+        return products[:, 0, :, 0], sums
+
+    work = np.append(0, np.cumsum(responses.lengths[persons]))
+    products, sums = zip(*in_parallel(add_up, split_evenly(work, 200_000, most=2)), strict=True)
+    return sum(products), sum(sums)
+
+
+@kernel
+def _add_pairs(
+    layout: tuple[Ints, ...],
+    table: Floats,
+    place: Floats,
+    scale: Floats,
+    persons: Ints,
+    products: Floats,
+    sums: Floats,
+) -> None:
+    scores, person_start, person_form, form_start, form_items = layout
+    first = 0
+    for last in range(1, len(persons) + 1):
+        form = person_form[persons[first]]
+        if (
+            last < min(len(persons), first + _PERSONS_AT_ONCE)
+            and person_form[persons[last]] == form
+        ):
+            continue
+        rows = form_items[form_start[form] : form_start[form + 1]].astype(np.int64)
+        vectors = np.empty((last - first, len(rows)))
+        for index in range(first, last):
+            person, out = persons[index], vectors[index - first]
+            own, node = scores[person_start[person] :], int(place[person])
+            low, high, onward, root = (
+                table[node],
+                table[node + 1],
+                place[person] - node,
+                scale[person],
+            )
+            for position in range(len(rows)):
+                item, x = np.uint64(rows[position]), np.uint8(own[position])
+                out[position] = root * (low[item, x] + (high[item, x] - low[item, x]) * onward)
+                sums[item] += root * out[position]
+        add_products(products, vectors, rows, 0)
+        first = last

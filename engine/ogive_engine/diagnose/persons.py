@@ -1,0 +1,88 @@
+"""Person fit: infit, outfit, and Snijders's lz*, which allows for the ability being estimated."""
+
+import numpy as np
+
+from ogive_engine.arrays import Floats, Ints
+from ogive_engine.blocks import WIDTH, filled, load, store
+from ogive_engine.compiled import in_parallel, kernel, split_evenly
+from ogive_engine.diagnose.case import Case
+from ogive_engine.diagnose.findings import Finding
+from ogive_engine.items.parameters import Items
+
+_MOST_TABLE = 500_000  # blocks; a larger table is built for a few nodes at a time
+
+
+def person_fit(case: Case) -> Finding:
+    """Sums each person's terms at the two nodes around their ability, and interpolates."""
+    responses, items, (nodes, place) = case.responses, case.items, case.ability_places
+    persons = np.flatnonzero(np.isfinite(place) & (responses.lengths > 1))
+    # In order of ability, so that the two slices of the table in use stay in the cache.
+    below = place[persons].astype(np.int16)
+    order = np.argsort(below, kind="stable")
+    persons, below = persons[order], below[order]
+    sums = np.full((responses.n_persons, WIDTH), np.nan)
+    at_once = max(WIDTH, _MOST_TABLE // (len(items) * items.steps.stop) // WIDTH * WIDTH)
+    for first in range(0, len(nodes) - 1, at_once - 1):
+        some = persons[slice(*np.searchsorted(below, [first, first + at_once - 1]))]
+        given = responses.layout, _terms(items, nodes[first : first + at_once]), place - first, sums
+        chunks = split_evenly(np.append(0, np.cumsum(responses.lengths[some])), 200_000, most=2)
+        list(in_parallel(lambda own, g=given: _add_terms(*g, own), [some[a:b] for a, b in chunks]))  # type: ignore[misc]
+    squared, variance, standardized, surprise, spread, overlap, information, gradient = sums.T
+    slope = overlap / information
+    left = spread - slope * overlap
+    columns = {
+        "infit": squared / variance,
+        "outfit": standardized / responses.lengths,
+        "lz": (surprise - slope * gradient) / np.sqrt(np.where(left > 1e-3 * spread, left, np.nan)),
+    }
+    return Finding(persons=columns)
+
+
+def _terms(items: Items, nodes: Floats) -> Floats:
+    """What a response adds to each of the eight sums: (nodes, items, categories, 8)."""
+    curves = items.curves(nodes)
+    return _tabulate(curves.p, curves.log_p, items.ability_gradient(curves))
+
+
+@kernel
+def _tabulate(p: Floats, log_p: Floats, gradient: Floats) -> Floats:
+    n_items, size, n_nodes = p.shape
+    table = np.empty((n_nodes, n_items, size, WIDTH))
+    for item in range(n_items):
+        for node in range(n_nodes):
+            mean, entropy, variance, spread, overlap, information = 0.0, 0.0, 0.0, 0.0, 0.0, 0.0
+            for x in range(size):
+                mean += x * p[item, x, node]
+                entropy += p[item, x, node] * log_p[item, x, node]
+            for x in range(size):
+                chance, slope = p[item, x, node], gradient[item, x, node]
+                surprise = log_p[item, x, node] - entropy
+                variance, spread = (
+                    variance + chance * (x - mean) ** 2,
+                    spread + chance * surprise**2,
+                )
+                overlap, information = (
+                    overlap + chance * surprise * slope,
+                    information + chance * slope**2,
+                )
+            for x in range(size):
+                out, squared = table[node, item, x], (x - mean) ** 2
+                out[0], out[1], out[2] = squared, variance, squared / max(variance, 1e-12)
+                out[3], out[4], out[5] = log_p[item, x, node] - entropy, spread, overlap
+                out[6], out[7] = information, gradient[item, x, node]
+    return table
+
+
+@kernel
+def _add_terms(
+    layout: tuple[Ints, ...], table: Floats, place: Floats, sums: Floats, persons: Ints
+) -> None:
+    scores, person_start, person_form, form_start, form_items = layout
+    for person in persons:
+        own = scores[person_start[person] : person_start[person + 1]]
+        items, node = form_items[form_start[person_form[person]] :], int(place[person])
+        low = high = filled(0.0)
+        for position in range(len(own)):
+            low = low + load(table, (node, items[position], own[position], 0))
+            high = high + load(table, (node + 1, items[position], own[position], 0))
+        store(sums, (person, 0), low + (high - low) * (place[person] - node))

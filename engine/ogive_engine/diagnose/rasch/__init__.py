@@ -1,0 +1,1 @@
+"""Tests of the Rasch family, most of them given the raw scores."""

@@ -1,0 +1,102 @@
+"""The marginal likelihood ratio of one slope against a slope per item. Valid in any design."""
+
+import numpy as np
+
+from ogive_engine.arrays import Floats, Mask
+from ogive_engine.diagnose.case import Case
+from ogive_engine.diagnose.findings import Finding, Skipped, chi_square_test
+from ogive_engine.diagnose.weights import weighting_note
+from ogive_engine.estimate.marginal.em import MarginalFit, fit_marginal
+from ogive_engine.estimate.marginal.expectation import Posteriors
+from ogive_engine.estimate.marginal.maximization import Problem
+from ogive_engine.items.constraints import Constraints
+from ogive_engine.items.families import SLOPE
+from ogive_engine.items.parameters import Items, Populations
+from ogive_engine.items.specification import Specification
+
+# The likelihood is flat at its maximum, so it is exact long before the estimates are.
+_TOLERANCE = 1e-3
+_LEAST_MINORITY = 8
+
+
+def equal_slopes(case: Case) -> Finding:
+    """Both fits are without priors and anchors. Items too thin for that are held as estimated."""
+    case.require_rasch()
+    responses, fitted = case.responses, case.fitted
+    if case.is_conditioned:
+        case.require_cheap(len(responses.scores), 2_000_000)
+    is_free = _well_answered(case)
+    items, populations = case.items, fitted.estimate.populations
+    if is_free.all():
+        items = items.rescaled(populations.mean[0], 1.0)
+        populations = populations.rescaled(populations.mean[0], 1.0)
+    posteriors = Posteriors(responses, items, populations, fitted.partition.population)
+    log_likelihood = fitted.estimate.log_likelihood
+    if not _is_null_fit(case, is_free):
+        null = _refit(posteriors, items, populations, is_free, with_slopes=False).estimate
+        items, populations, log_likelihood = null.items, null.populations, null.log_likelihood
+    if is_free.all():
+        unit = populations.sd[0]
+        items, populations = items.rescaled(0.0, unit), populations.rescaled(0.0, unit)
+    rival = _refit(posteriors, items, populations, is_free, with_slopes=True).estimate
+
+    notes, inflation = [weighting_note(responses)], _design_effect(case, is_free)
+    if not is_free.all():
+        notes.append(f"{(~is_free).sum():,} items with few responses were held as estimated.")
+    test = chi_square_test(
+        2 * (rival.log_likelihood - log_likelihood) / inflation,
+        int(is_free.sum() - is_free.all()),
+        responses.totals[is_free].sum(axis=1).mean() / inflation,
+        note=" ".join(filter(None, notes)) or None,
+    )
+    return Finding(test)
+
+
+def _well_answered(case: Case) -> Mask:
+    """A thin item adds a little more than 1 to the statistic, which tells when many do.
+
+    So m items are tested only if each has 2√m answers besides its commonest one.
+    """
+    responses = case.responses
+    totals = responses.totals if responses.weight is None else responses.tally(responses.heads)
+    has_all = (totals > 0).sum(axis=1) == case.items.n_categories
+    minority = (totals.sum(axis=1) - totals.max(axis=1)).round(6) * has_all
+    ranked = np.sort(minority)[::-1]
+    enough = ranked[ranked >= np.maximum(_LEAST_MINORITY, 2 * np.sqrt(1 + np.arange(len(ranked))))]
+    if len(enough) < 3:
+        raise Skipped(
+            f"It needs three items with {_LEAST_MINORITY} answers besides their commonest one."
+        )
+    return minority >= enough[-1]  # type: ignore[no-any-return]
+
+
+def _is_null_fit(case: Case, is_free: Mask) -> bool:
+    """Whether the calibration is already the maximum over the free items' intercepts."""
+    fitted, model = case.fitted, case.fitted.model
+    is_plain = model.priors in ("auto", "none") and not fitted.estimate.shrunk[is_free].any()
+    is_marginal = isinstance(fitted.solution, MarginalFit) and model.type != "rsm"
+    return is_marginal and is_plain and fitted.estimate.converged and not model.anchors
+
+
+def _refit(
+    posteriors: Posteriors, items: Items, populations: Populations, is_free: Mask, with_slopes: bool
+) -> MarginalFit:
+    moves = np.column_stack([np.zeros(len(items), np.bool_), items.has_step])
+    moves[:, SLOPE] = with_slopes
+    own: Floats = (moves & is_free[:, None])[:, None, :] * np.eye(moves.shape[1])
+    constraints, held = Constraints(own, np.zeros((*moves.shape, 0))), ~is_free
+    unit_is_fixed = bool(held.any()) or not with_slopes
+    center = float(populations.mean[0])
+    given = Specification(items, constraints, held, held, unit_is_fixed, center)
+    problem = Problem.of(given, len(populations.mean))
+    start = problem.pack(items, populations)
+    return fit_marginal(problem, posteriors, start=start, max_iterations=100, tolerance=_TOLERANCE)
+
+
+def _design_effect(case: Case, is_free: Mask) -> float:
+    """Kish's, averaged over the items: Rao and Scott's first-order correction."""
+    responses = case.responses
+    if responses.weight is None:
+        return 1.0
+    squares = responses.tally(responses.mass * responses.weight).sum(axis=1)
+    return float(np.mean(squares[is_free] / responses.totals[is_free].sum(axis=1)))

@@ -1,0 +1,113 @@
+"""Martin-Löf's test that the harder and the easier items measure one ability."""
+
+from dataclasses import astuple, replace
+
+import numpy as np
+from scipy.special import chdtrc, xlogy
+
+from ogive_engine.arrays import Floats, Ints, Mask
+from ogive_engine.data.responses import Responses
+from ogive_engine.diagnose.case import Case
+from ogive_engine.diagnose.findings import Finding, Skipped, chi_square_test
+from ogive_engine.diagnose.groups.division import only_persons
+from ogive_engine.diagnose.rasch.parts import PartFit, fit_part
+from ogive_engine.diagnose.score_distribution import quadrature, score_given_ability
+from ogive_engine.estimate.rasch.groups import ScoreGroups
+from ogive_engine.items.constraints import Constraints
+from ogive_engine.items.parameters import Items, Populations
+from ogive_engine.items.specification import Specification
+from ogive_engine.schema.diagnostics import Part
+
+_LEAST_COMPLETE = 0.5  # share of the persons
+_N_TABLES = 200
+
+
+def martin_loef(case: Case) -> Finding:
+    case.require_conditioning()
+    if case.responses.weight is not None:
+        raise Skipped("Its sparse table of scores cannot be adjusted for sampling weights.")
+    case.require_cheap(len(case.responses.scores), 2_000_000 * case.is_conditioned)
+    given, responses = case.pooled.specification, case.pooled.groups.responses
+    notes = ["The p-value allows for the sparse table of the two scores."]
+    is_complete = responses.lengths == responses.n_items
+    if responses.heads @ is_complete < _LEAST_COMPLETE * responses.heads.sum():
+        raise Skipped("It needs complete rows, and fewer than half of the persons have one.")
+    if responses.heads @ ~is_complete:
+        responses = only_persons(responses, is_complete)
+        notes.append("Over the persons who answered every item.")
+    totals = (responses.totals @ np.arange(responses.totals.shape[1])).round(6)
+    is_hard = totals <= np.median(totals)
+    if min(is_hard.sum(), (~is_hard).sum()) < 2:
+        raise Skipped("It needs at least two items on either side of the median total.")
+
+    whole, raw = _fit_items(responses, given, np.ones_like(is_hard))
+    (hard, on_hard), (easy, _) = (_fit_items(responses, given, own) for own in (is_hard, ~is_hard))
+    points = [int((given.start.n_categories - 1) @ own) for own in (is_hard, ~is_hard)]
+    table = np.zeros((sum(points) + 1, points[0] + 1))  # by total score and score on the hard half
+    np.add.at(table, (raw, on_hard), responses.heads)
+    sizes = table.sum(axis=1)
+    gain = hard.log_likelihood + easy.log_likelihood - whole.log_likelihood
+    statistic = 2 * (gain + xlogy(table, table).sum() - xlogy(sizes, sizes).sum())
+    fitted_away = whole.n_parameters - hard.n_parameters - easy.n_parameters
+
+    shares = _split_chances(whole.fit.estimate.items, is_hard, points)
+    mean, variance = _deviance_moments(sizes.round().astype(np.int64), shares)
+    mean, variance = mean - fitted_away, variance - 2 * fitted_away
+    if min(mean, variance) <= 0:
+        raise Skipped("There are too few persons with scores between the extremes.")
+    test = chi_square_test(
+        statistic,
+        points[0] * points[1] - fitted_away,
+        sizes.sum(),
+        p_value=chdtrc(2 * mean**2 / variance, max(statistic, 0.0) * 2 * mean / variance),
+        parts=[
+            Part(label="harder items", n=is_hard.sum()),
+            Part(label="easier items", n=(~is_hard).sum()),
+        ],
+        note=" ".join(notes),
+    )
+    return Finding(test)
+
+
+def _fit_items(responses: Responses, given: Specification, kept: Mask) -> tuple[PartFit, Ints]:
+    """The conditional fit of these items alone, from complete rows, and each raw score on them."""
+    takers = responses.lengths > 0
+    form = responses.items_of(responses.person_form[takers.argmax()])
+    matrix = responses.scores.reshape(-1, len(form))[:, np.argsort(form)[kept]]
+    own = replace(Responses.from_matrix(matrix), count=responses.heads[takers])
+    groups = ScoreGroups.of(own, given.start.n_categories[kept])
+    start = given.start.take(kept).trimmed()
+    width, (directions, shared) = start.values.shape[1], astuple(given.constraints.take(kept))
+    narrow = Constraints(directions[:, :width, :width].copy(), shared[:, :width].copy())
+    free = np.zeros(len(start), np.bool_)
+    raw = np.zeros(responses.n_persons, np.int64)
+    raw[takers] = groups.raw_score
+    return fit_part(groups, Specification(start, narrow, free, free, True)), raw
+
+
+def _split_chances(items: Items, is_hard: Mask, points: list[int]) -> Floats:
+    """P(score on the hard half | total score). Any population gives the same, so a wide one
+    serves to make every total likely."""
+    wide = Populations.normal(items.location_and_unit()[0], 2.0)
+    nodes, weights = quadrature(items, wide, length=1)
+    p = items.curves(nodes).p
+    hard, easy = map(score_given_ability, (p[is_hard], p[~is_hard]), points)
+    joint = (hard.T * weights) @ easy + 1e-300
+    on_hard, on_easy = np.indices(joint.shape)
+    chances = np.zeros((sum(points) + 1, points[0] + 1))
+    chances[on_hard + on_easy, on_hard] = joint
+    return chances / chances.sum(axis=1, keepdims=True)  # type: ignore[no-any-return]
+
+
+def _deviance_moments(sizes: Ints, shares: Floats) -> tuple[float, float]:
+    """The mean and variance of G² in tables drawn with these row sizes and true shares.
+
+    Most cells of the table are all but empty, so G² falls far short of its degrees of freedom,
+    and the plain χ² test would hardly ever reject. The rows are independent.
+    """
+    shares = shares.round(4)  # so that noise in the estimates cannot change the draws
+    shares /= shares.sum(axis=1, keepdims=True)
+    tables = np.random.default_rng(0).multinomial(sizes, shares, (_N_TABLES, len(sizes)))
+    expected = np.maximum(sizes[:, None] * shares, 1e-300)
+    deviance = 2 * xlogy(tables, tables / expected).sum(axis=2)
+    return float(deviance.mean(axis=0).sum()), float(deviance.var(axis=0, ddof=1).sum())

@@ -1,0 +1,114 @@
+"""Conditional fits of all the persons, and of parts of them."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from ogive_engine.arrays import Floats, Mask
+from ogive_engine.data.coding import Coding
+from ogive_engine.diagnose.findings import Skipped
+from ogive_engine.estimate.estimate import Estimate
+from ogive_engine.estimate.fitting import Fitted
+from ogive_engine.estimate.rasch.conditional import Conditional
+from ogive_engine.estimate.rasch.existence import comparable_sets, estimable_part
+from ogive_engine.estimate.rasch.groups import ScoreGroups
+from ogive_engine.estimate.rasch.joint import log_odds, profile
+from ogive_engine.estimate.rasch.newton import RaschFit, fit_rasch, rasch_covariance
+from ogive_engine.items.specification import Specification, specify
+from ogive_engine.schema.models import ItemModel, RaschModel
+
+# A part's counts are moved this share of the way to those expected. An item that the part passes
+# unanimously then has a finite estimate, at which the likelihood is at its supremum to 1e-4.
+_SMOOTHING = 1e-5
+# A likelihood is flat at its maximum, so it is exact long before the estimates are.
+_TOLERANCE = 1e-3
+
+
+class PartFit(NamedTuple):
+    fit: RaschFit
+    log_likelihood: float
+    n_parameters: int  # that the part's persons can tell apart
+    is_finite: Mask  # the items that have an estimate in this part
+
+    def with_covariance(self) -> Estimate:
+        return replace(self.fit.estimate, covariance=rasch_covariance(self.fit))
+
+
+@dataclass(frozen=True, eq=False)
+class Pooled:
+    coding: Coding
+    fit: RaschFit
+
+    @classmethod
+    def of(cls, fitted: Fitted, groups: ScoreGroups, model: ItemModel) -> "Pooled":
+        """`groups` are those of the fitted items, and `model` has no anchors."""
+        assert isinstance(model, RaschModel)
+        solution, coding = fitted.solution, fitted.coding
+        if isinstance(solution, RaschFit) and not fitted.model.anchors:
+            if solution.method == "cml" and solution.groups is groups:
+                return cls(coding, solution)
+        else:
+            coding, groups = estimable_part(replace(coding, responses=groups.responses), model)
+        start = specify(model, coding.responses.item_ids, coding.n_categories, groups.totals)
+        return cls(coding, fit_rasch(groups, start))
+
+    @property
+    def groups(self) -> ScoreGroups:
+        return self.fit.groups
+
+    @cached_property
+    def specification(self) -> Specification:
+        return self.fit.specification.starting_at(self.fit.estimate.items)
+
+    @cached_property
+    def chances(self) -> Floats:
+        """P(category | raw score): (cells, categories)."""
+        return Conditional(self.groups).by_group(self.fit.estimate.items, self.fit.ability)[1]
+
+    @cached_property
+    def n_parameters(self) -> int:
+        return _n_identified(replace(self.groups, counts=self.chances), self.specification)
+
+    def part(self, chosen: Mask) -> PartFit:
+        """The fit of these score groups alone."""
+        chances = self.chances[chosen.repeat(self.groups.lengths)]
+        return fit_part(self.groups.subset(chosen), self.specification, chances)
+
+    def likelihood_ratio(self, parts: list[PartFit]) -> tuple[float, int]:
+        """Of these parts' own fits against the pooled one, and its degrees of freedom."""
+        gain = sum(part.log_likelihood for part in parts) - self.fit.estimate.log_likelihood
+        return 2 * gain, sum(part.n_parameters for part in parts) - self.n_parameters
+
+
+def fit_part(
+    groups: ScoreGroups, specification: Specification, chances: Floats | None = None
+) -> PartFit:
+    """Starts at the pooled estimates in `specification`, at which `chances` are taken."""
+    if not len(groups):
+        raise Skipped("One of the parts to compare has nobody with a score between the extremes.")
+    if chances is None:
+        start = specification.start
+        chances = Conditional(groups).by_group(start, profile(groups, start).ability)[1]
+    expected = chances * groups.mass.repeat(groups.lengths)[:, None]
+    smoothed = replace(groups, counts=groups.counts + _SMOOTHING * (expected - groups.counts))
+    fit = fit_rasch(smoothed, specification, max_iterations=100, tolerance=_TOLERANCE)
+    totals = smoothed.by_item(groups.counts)
+    unsmoothing = float(np.vdot(totals - smoothed.totals, log_odds(fit.estimate.items)))
+    n_steps = specification.constraints.own.any(axis=1).sum(axis=1)
+    return PartFit(
+        fit,
+        fit.estimate.log_likelihood + unsmoothing,
+        _n_identified(smoothed, specification),
+        is_finite=(totals > 0).sum(axis=1) > n_steps,
+    )
+
+
+def _n_identified(possible: ScoreGroups, specification: Specification) -> int:
+    """From counts that are positive wherever a raw score allows the category."""
+    constraints, n_possible = specification.constraints, (possible.totals > 0).sum(axis=1)
+    own = np.minimum(constraints.own.any(axis=1).sum(axis=1), np.maximum(n_possible - 1, 0))
+    shared = min(constraints.shared.shape[2], int(n_possible.max()) - 2)
+    sets = comparable_sets(possible, np.zeros(len(own), np.bool_))
+    return int(own.sum()) + shared - len(np.unique(sets[own > 0]))

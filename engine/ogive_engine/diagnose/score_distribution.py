@@ -1,0 +1,50 @@
+"""The distribution of a raw score under any item model, mixed over nodes of ability.
+
+A sum of independent scores has the product of their characteristic functions. So the work is a
+few array products and one inverse Fourier transform, exact to about 1e-16 in absolute terms.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ogive_engine.arrays import Floats
+from ogive_engine.estimate.marginal.grid import Grid
+from ogive_engine.items.parameters import Items, Populations
+
+_ROUNDING = 1e-15
+
+
+def quadrature(items: Items, populations: Populations, length: int) -> tuple[Floats, Floats]:
+    """Nodes fine enough for the score on `length` items, and weights (populations, nodes)."""
+    steepness = float(np.sqrt(np.mean(items.slopes**2 * (items.n_categories - 1) ** 1.5)))
+    grid = Grid.covering(items, populations, spacing=2.2 / (steepness * np.sqrt(length) + 1e-9))
+    return grid.nodes, np.exp(grid.log_weights(populations))
+
+
+def score_given_ability(p: Floats, highest: int) -> Floats:
+    """From category probabilities (items, categories, nodes) to (nodes, scores)."""
+    return _inverted(_characteristic(p, highest).prod(axis=0), highest)
+
+
+def category_and_score(p: Floats, weights: Floats, highest: int) -> Floats:
+    """P(an item's category, the raw score): (items, categories, scores)."""
+    own = _characteristic(p, highest)
+    others = np.ones_like(own)
+    np.cumprod(own[:-1], axis=0, out=others[1:])
+    others[:-1] *= np.cumprod(own[:0:-1], axis=0)[::-1]
+    return _inverted((p * weights) @ others * _phases(p.shape[1], highest), highest)
+
+
+def _phases(n_categories: int, highest: int) -> NDArray[np.complex128]:
+    frequencies = np.fft.rfftfreq(highest + 1)
+    return np.exp(-2j * np.pi * np.outer(np.arange(n_categories), frequencies))
+
+
+def _characteristic(p: Floats, highest: int) -> NDArray[np.complex128]:
+    """(items, nodes, frequencies)"""
+    return p.transpose(0, 2, 1) @ _phases(p.shape[1], highest)
+
+
+def _inverted(transform: NDArray[np.complex128], highest: int) -> Floats:
+    chances = np.fft.irfft(transform, highest + 1)
+    return np.where(chances > _ROUNDING, chances, 0.0)

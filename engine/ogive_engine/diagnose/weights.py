@@ -1,0 +1,30 @@
+"""Makes sampling weights fit for tests that count persons."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ogive_engine.arrays import Ints
+from ogive_engine.data.responses import Responses
+
+WEIGHTED = "Adjusted for the sampling weights."
+
+
+def with_effective_counts(responses: Responses, *strata: Ints | None) -> Responses:
+    """Turns weights into counts that sum, in each stratum, to Kish's effective sample size.
+
+    A weighted total then has the variance that a plain count of its size would have.
+    """
+    assert responses.weight is not None
+    key = np.zeros(responses.n_persons, np.int64)
+    for stratum in strata:
+        if stratum is not None:
+            key = key * (int(stratum.max()) + 1) + stratum
+    key = np.unique(key, return_inverse=True)[1]
+    mass = responses.mass
+    scale = np.bincount(key, mass) / np.maximum(np.bincount(key, mass * responses.weight), 1e-300)
+    return replace(responses, weight=None, count=mass * scale[key])
+
+
+def weighting_note(responses: Responses) -> str | None:
+    return None if responses.weight is None else WEIGHTED
