@@ -1,4 +1,4 @@
-"""How far 2PL estimates are from the exact maximum, by a route that shares nothing with the engine."""
+"""Exact maxima, by routes that share nothing with the engine."""
 
 import numpy as np
 from scipy.sparse import csr_array

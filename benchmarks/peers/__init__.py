@@ -10,6 +10,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -65,8 +66,6 @@ def time_peer(name, task, matrix, limit):
         data, answer = Path(folder, "scores"), Path(folder, "answer.json")
         np.asarray(matrix, np.int8).tofile(data)
         arguments = [task, str(data), str(matrix.shape[1]), str(answer)]
-        try:
+        with suppress(subprocess.TimeoutExpired):  # a first run may have left its answer
             subprocess.run([*_command(name), *arguments], capture_output=True, timeout=limit)
-        except subprocess.TimeoutExpired:
-            pass  # a first run may have finished, and left its answer
         return json.loads(answer.read_text()) if answer.exists() else None

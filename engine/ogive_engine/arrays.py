@@ -1,6 +1,6 @@
 """Short names for array types."""
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,3 +8,8 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 Ints = NDArray[np.integer[Any]]
 Mask = NDArray[np.bool_]
+
+
+def any_along(values: NDArray[Any], axis: int = -1) -> Mask:
+    """`any`, typed as the array that it gives here."""
+    return cast(Mask, values.any(axis=axis))

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ogive_engine.arrays import Mask
+from ogive_engine.arrays import Mask, any_along
 from ogive_engine.data.coding import Coding
 from ogive_engine.data.responses import Responses
 from ogive_engine.errors import name_some
@@ -68,7 +68,7 @@ def described_populations(fitted: Fitted) -> list[Population]:
     estimate, partition = fitted.estimate, fitted.partition
     errors = np.zeros((len(estimate.populations.mean), 2))
     if estimate.covariance:
-        blocks, factor, _ = (part[len(estimate.items) :] for part in estimate.covariance)
+        blocks, factor = (part[len(estimate.items) :] for part in estimate.covariance[:2])
         errors = np.sqrt(np.einsum("gaa->ga", blocks) + (factor**2).sum(axis=2))[:, :2]
     return [
         Population(
@@ -94,7 +94,7 @@ def notices(submitted: Responses, coding: Coding, estimate: Estimate) -> list[No
         "unbounded": fitted(estimate.unbounded),
         "shrunk": fitted(estimate.shrunk),
         "not_estimated": [submitted.item_ids[at] for at in lost],
-        "recoded": fitted((coding.scores[:, 1:] > coding.scores[:, :-1]).any(axis=1)),
+        "recoded": fitted(any_along(coding.scores[:, 1:] > coding.scores[:, :-1])),
     }
     found = [
         Notice(code=code, message=_NOTES[code].format(name_some(names)), items=list(names))

@@ -5,7 +5,7 @@ from math import gcd
 
 import numpy as np
 
-from ogive_engine.arrays import Ints, Mask
+from ogive_engine.arrays import Ints, Mask, any_along
 from ogive_engine.data.responses import Responses
 from ogive_engine.errors import InputError, name_some
 from ogive_engine.limits import MAX_CATEGORIES
@@ -53,7 +53,7 @@ class Coding:
 
 def code_scores(responses: Responses, model: ItemModel) -> Coding:
     seen = responses.totals > 0
-    answered = seen.any(axis=1)
+    answered = any_along(seen)
     if not answered.any():
         raise InputError("no_responses", "The data hold no responses.")
     anchors = _answered_anchors(responses, model, answered)
@@ -61,7 +61,7 @@ def code_scores(responses: Responses, model: ItemModel) -> Coding:
         require_binary(responses, model.type)
         scores = np.ones_like(seen)
     else:
-        _refuse_missing_codes(responses, seen.any(axis=0), model.max_score)
+        _refuse_missing_codes(responses, any_along(seen, 0), model.max_score)
         scores = _ordered_scores(responses, seen, anchors, model.type == "rsm")
     excluded = responses.excluded_items
     unanswered: dict[int, ItemStatus] = {
@@ -144,13 +144,13 @@ def _ordered_scores(
     responses: Responses, seen: Mask, anchors: dict[int, Anchor], share_scale: bool
 ) -> Mask:
     used = np.flatnonzero(seen.any(axis=0))
-    listed = [anchor.categories or [] for anchor in anchors.values()]
+    listed = [score for anchor in anchors.values() for score in anchor.categories or ()]
     longest = max((len(anchor.thresholds or ()) for anchor in anchors.values()), default=0)
-    width = max(seen.shape[1], used[0] + longest + 1, 1 + max(sum(listed, [0]))) + 1
+    width = max(seen.shape[1], used[0] + longest + 1, 1 + max(listed, default=0)) + 1
     seen = np.pad(seen, ((0, 0), (0, width - seen.shape[1])))
     scores = seen | seen.any(axis=0) if share_scale else seen.copy()
     # A constant item gets the neighbouring score as its other category.
-    for at in np.flatnonzero(scores.sum(axis=1) == 1):
+    for at in np.flatnonzero(scores.sum(axis=1) == 1).tolist():
         rank = int(np.searchsorted(used, scores[at].argmax()))
         other = used[rank - 1] if rank else (used[1] if len(used) > 1 else int(used[0] == 0))
         scores[at, other] = True
@@ -177,4 +177,4 @@ def _ordered_scores(
             f"Item {responses.item_ids[sizes.argmax()]!r} has {sizes.max()} different scores; the "
             f"limit is {MAX_CATEGORIES}. Group its scores, or leave it out if it is a total.",
         )
-    return scores  # type: ignore[no-any-return]
+    return scores

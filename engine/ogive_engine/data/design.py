@@ -1,6 +1,7 @@
 """Who saw which items: whether the design is fixed or adaptive, and how its items are linked."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -29,7 +30,7 @@ def detect_design(responses: Responses) -> Design:
     """From the pattern of the responses alone, so that a wide and a long table agree."""
     if responses.n_forms == 1:
         return Design(is_adaptive=False)
-    sizes = np.bincount(responses.person_form, responses.heads, responses.n_forms)
+    sizes = np.bincount(responses.person_form, responses.heads, responses.n_forms).astype(float)
     booklets = _find_booklets(responses, sizes)
     if booklets is None or len(booklets[1]) == 1:
         return Design(is_adaptive=booklets is None and not _has_scattered_gaps(responses))
@@ -66,7 +67,7 @@ def _has_scattered_gaps(responses: Responses) -> bool:
 
 
 def _find_booklets(responses: Responses, sizes: Floats) -> tuple[Ints, Mask] | None:
-    """Each form's booklet and each booklet's items, if a few booklets with gaps explain the forms."""
+    """Each form's booklet and each booklet's items, if a few booklets explain the forms."""
     lengths = np.diff(responses.form_start)
     popular = sizes >= min(_LEAST_BOOKLET, 0.1 * sizes.sum())
     is_exact = sizes[popular].sum() >= 0.9 * sizes.sum()
@@ -75,7 +76,7 @@ def _find_booklets(responses: Responses, sizes: Floats) -> tuple[Ints, Mask] | N
         return None  # the long-tailed histories of a log
     ones = np.ones(len(responses.form_items), np.float32)
     shape = responses.n_forms, responses.n_items
-    forms = csr_array((ones, responses.form_items, responses.form_start), shape)
+    forms: Any = csr_array((ones, responses.form_items, responses.form_start), shape)
     # Ties are broken by the items' exposure and not by position, which the row order would change.
     ranked = np.lexsort((forms @ responses.answered, -lengths, -sizes))
     candidates = ranked[: min(int((popular if is_exact else sizes > 0).sum()), 4 * _MOST_BOOKLETS)]
@@ -86,7 +87,8 @@ def _find_booklets(responses: Responses, sizes: Floats) -> tuple[Ints, Mask] | N
         rare = sizes[candidates] < 0.05 * sizes.sum()
         leaders = candidates[~(within & (rare[:, None] | (own[:, None] > 0.8 * own))).any(axis=1)]
     else:
-        alike, chosen = common > 0.5 * (own[:, None] + own - common), []
+        alike = common > 0.5 * (own[:, None] + own - common)
+        chosen: list[int] = []
         for at in range(len(candidates)):
             if not alike[at, chosen].any():
                 chosen.append(at)
@@ -99,7 +101,9 @@ def _find_booklets(responses: Responses, sizes: Floats) -> tuple[Ints, Mask] | N
         return booklet, contents > 0
     for _ in range(2):  # a booklet is what most of its takers answered; chance clusters dissolve
         takers = np.bincount(booklet, sizes, len(contents))
-        membership = csr_array((sizes, (booklet, np.arange(len(sizes)))), (len(takers), len(sizes)))
+        membership: Any = csr_array(
+            (sizes, (booklet, np.arange(len(sizes)))), (len(takers), len(sizes))
+        )
         contents = ((membership @ forms).toarray() > 0.4 * takers[:, None])[
             takers >= _LEAST_BOOKLET
         ]
@@ -217,7 +221,7 @@ def _join(form_start: Ints, form_items: Ints, forms: Ints, bridges: Ints, n_item
         for at in range(
             form_start[form], form_start[form] + 1 if is_done[form] else form_start[form + 1]
         ):
-            other = _root(parent, np.int64(form_items[at]))
+            other = _root(parent, int(form_items[at]))
             parent[other], n_sets = root, n_sets - (other != root)
         is_done[form] = True
         if n_sets == 1:

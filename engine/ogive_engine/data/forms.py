@@ -12,7 +12,7 @@ INVALID = -2
 
 @kernel
 def to_scores(values: Floats | Ints, scores: Ints) -> int:
-    """Fills `scores` with whole scores, NOT_OBSERVED (for NaN and −1) or INVALID; gives the least."""
+    """Fills in whole scores, NOT_OBSERVED (for NaN and −1) or INVALID; gives the least."""
     least = np.int8(0)
     for at in range(len(values)):
         value = values[at]

@@ -22,7 +22,7 @@ def as_numbers(values: Any, what: str) -> NDArray[Any]:
         if hasattr(values, "isna"):  # pandas, whose NA is no float
             values = values.to_numpy(dtype=np.float64, na_value=np.nan)
         if isinstance(values, np.ma.MaskedArray):
-            values = values.astype(np.float64).filled(np.nan)
+            values = np.ma.filled(values.astype(np.float64), np.nan)
         array = np.asarray(values)
         kept = np.int8 if array.dtype in (np.int8, np.bool_) else np.float64
         return np.ascontiguousarray(array, np.int64 if array.dtype == np.int64 else kept)
@@ -63,7 +63,9 @@ def numbered(ids: ArrayLike | pl.Series, what: str) -> tuple[Ints, pl.Series]:
             return codes, pl.Series(distinct)
     series = _as_series(ids)
     if series.has_nulls():
-        raise InputError("missing_id", f"Record {series.is_null().arg_max()} has no {what}.")
+        raise InputError(
+            "missing_id", f"Record {int(series.is_null().arg_max() or 0) + 1} has no {what}."
+        )
     labels = series.unique(maintain_order=True)
     coded = series.cast(pl.String).cast(pl.Enum(labels.cast(pl.String))).to_physical()
     return coded.to_numpy().astype(np.int32), labels

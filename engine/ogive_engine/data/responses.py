@@ -88,7 +88,7 @@ class Responses:
         weight: ArrayLike | None = None,
         count: ArrayLike | None = None,
     ) -> "Responses":
-        """From equally long arrays, an entry per response. A person's first answer to an item counts.
+        """From arrays with an entry per response. A person's first answer to an item counts.
 
         `group`, `weight` and `count` also have an entry per response, the same for each person.
         """
@@ -181,7 +181,9 @@ class Responses:
     @cached_property
     def heads(self) -> Floats:
         """How many respondents each row stands for; 0 without a response or a weight."""
-        heads = (self.lengths > 0) * (1.0 if self.count is None else self.count)
+        heads: Floats = (self.lengths > 0).astype(float) * (
+            1.0 if self.count is None else self.count
+        )
         return heads if self.weight is None else heads * (self.weight > 0)
 
     @cached_property
@@ -215,6 +217,12 @@ class Responses:
     def items_of(self, form: int) -> Ints:
         """The items of a form, in the order of its persons' scores, which need not ascend."""
         return self.form_items[self.form_start[form] : self.form_start[form + 1]]
+
+    def takers_of(self, items: Mask) -> Mask:
+        """The persons who answered any of these items."""
+        places = np.flatnonzero(items[self.form_items])
+        forms = np.searchsorted(self.form_start, places, side="right") - 1
+        return np.isin(self.person_form, forms, kind="table")
 
     def cells(self) -> tuple[Ints, Ints]:
         """The person and the item of each entry of `scores`."""
@@ -250,7 +258,9 @@ class Responses:
 
     def of_persons(self, chosen: Mask) -> "Responses":
         """The same rows, of which only those chosen count in a fit."""
-        return replace(self, count=chosen * (1.0 if self.count is None else self.count))
+        return replace(
+            self, count=chosen.astype(float) * (1.0 if self.count is None else self.count)
+        )
 
 
 def _check_size(n_persons: int, n_items: int) -> None:

@@ -1,12 +1,13 @@
 """The one iteration loop: a fixed-point map that climbs, sped up by Anderson extrapolation."""
 
+import math
 from collections.abc import Callable
 from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 from scipy.linalg.lapack import dposv
 
-from ogive_engine.arrays import Floats
+from ogive_engine.arrays import Floats, Mask
 from ogive_engine.progress import Progress, silent
 
 State = TypeVar("State")
@@ -29,6 +30,12 @@ class Summit(NamedTuple, Generic[State]):
     step: Step[State]
     iterations: int
     converged: bool
+
+    def still_moving(self, shape: tuple[int, ...]) -> Mask:
+        """Which rows had not settled, where the point begins with an array of this shape."""
+        step = (self.step.proposal - self.point)[: math.prod(shape)]
+        change: Floats = np.abs(step).reshape(shape).max(axis=1)
+        return (change >= min(TOLERANCE, 0.1 * float(change.max()))) & (not self.converged)
 
 
 def ascend(

@@ -17,6 +17,7 @@ from ogive_engine.estimate.marginal.maximization import Problem
 from ogive_engine.estimate.populations import Partition, by_booklet, by_group
 from ogive_engine.estimate.rasch.existence import estimable_part
 from ogive_engine.estimate.rasch.newton import (
+    Method,
     RaschFit,
     bias_factor,
     fit_rasch,
@@ -195,7 +196,7 @@ def _fit_without_population(
     progress: Progress,
 ) -> Fitted:
     """CML or JML. The populations are then described with the items held at their estimates."""
-    assert model.method in ("cml", "jml")
+    method: Method = "jml" if model.method == "jml" else "cml"
     identification.require_enough(coding, model, n_constant=0)
     identification.require_conditional(coding.responses, model)
     if (
@@ -211,14 +212,15 @@ def _fit_without_population(
     factor = bias_factor(groups) if model.method == "jml" and model.bias_correction else 1.0
     # Anchors go to JML's stretched scale first, so that the correction brings them back.
     working = specification.starting_at(stretched(specification.start, 1 / factor))
-    options = {"max_iterations": model.max_iterations, "progress": progress}
-    solution = fit_rasch(groups, working, model.method, **options)  # type: ignore[arg-type]
+    solution = fit_rasch(
+        groups, working, method, max_iterations=model.max_iterations, progress=progress
+    )
     estimate = replace(solution.estimate, items=stretched(solution.estimate.items, factor))
     if not estimates_only:
         progress("standard errors", 0.0)
-        blocks, spread, method = rasch_covariance(solution)
+        blocks, spread, kind = rasch_covariance(solution)
         estimate = replace(
-            estimate, covariance=Covariance(blocks * factor**2, spread * factor, method)
+            estimate, covariance=Covariance(blocks * factor**2, spread * factor, kind)
         )
     if model.origin != "anchors":
         estimate = estimate.centered_on_items()

@@ -9,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ogive_engine.arrays import Floats, Ints, Mask
+from ogive_engine.arrays import Floats, Ints, Mask, any_along
 from ogive_engine.compiled import inline, kernel
 
 
@@ -20,12 +20,12 @@ class Constraints:
 
     @cached_property
     def n_free(self) -> int:
-        return int(self.own.any(axis=1).sum()) + self.shared.shape[2]
+        return int(self.own.any(axis=1).sum() + self.shared.shape[2])
 
     @cached_property
     def movable(self) -> Mask:
         """(items, columns)"""
-        return self.own.any(axis=2) | self.shared.any(axis=2)  # type: ignore[return-value]
+        return any_along(self.own) | any_along(self.shared)
 
     def take(self, chosen: Ints | Mask) -> "Constraints":
         shared = self.shared[chosen]
@@ -46,7 +46,7 @@ class Constraints:
     def own_covariance(self, information: Floats) -> Floats:
         """The inverse of each item's block, over its own directions."""
         transposed = self.own.transpose(0, 2, 1)
-        idle = ~self.own.any(axis=1)[:, None, :] * np.eye(self.own.shape[1])
+        idle = np.where(any_along(self.own, 1), 1e-12, 1.0)[:, None, :] * np.eye(self.own.shape[1])
         return self.own @ np.linalg.solve(transposed @ information @ self.own + idle, transposed)
 
     def shared_spread(self, information: Floats) -> Floats:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit, log_expit
 
-from ogive_engine.arrays import Floats, Mask
+from ogive_engine.arrays import Floats
 from ogive_engine.items.families import SLOPE
 from ogive_engine.items.parameters import Items
 from ogive_engine.schema.models import BetaPrior, ItemModel, LogNormalPrior, NormalPrior, Priors
@@ -107,65 +107,3 @@ def _on_steps(density: NormalPrior, as_threshold: bool, items: Items, sums: Quad
     sums.value[:] -= 0.5 * (z * z).sum(axis=1)
     sums.gradient[:] -= np.einsum("jk,jka->ja", z, change)
     sums.information[:] += np.einsum("jka,jkb->jab", change, change)
-
-
-class ItemDistribution(NamedTuple):
-    """Independent normal distributions of the items' slopes and step intercepts."""
-
-    mean: Floats  # (columns,)
-    sd: Floats
-
-    @classmethod
-    def vague(cls, items: Items, spread: float) -> "ItemDistribution":
-        """What is assumed before learning, for abilities with this SD."""
-        mean, sd = np.median(items.values, axis=0), np.full(items.values.shape[1], 1.5)
-        for k, has_step in enumerate(items.has_step.T, 1):
-            mean[k] = items.values[has_step, k].mean()
-        sd[SLOPE] = 0.5 / spread
-        return cls(mean, sd)
-
-    def prior(self, applies: Mask) -> GaussianPrior:
-        """As a prior on the entries marked in (items, columns)."""
-        precision = (applies / self.sd**2)[:, None, :] * np.eye(len(self.sd))
-        return GaussianPrior(np.broadcast_to(self.mean, applies.shape), precision)
-
-    def refined(
-        self, vague: "ItemDistribution", values: Floats, likelihood: Quadratic, varies: Mask
-    ) -> "ItemDistribution":
-        """Toward the maximum of the items' marginal likelihood, each item's taken as Gaussian.
-
-        These are scoring steps. EM on the same problem would need hundreds, when most items say
-        little about their own slope. A few imaginary items at `vague` keep a short test from
-        learning a spread of 0.
-        """
-        imaginary = 3.0
-        columns = np.flatnonzero(varies.any(axis=0))
-        prior = self.prior(varies)
-        pull = (likelihood.gradient - (values - self.mean) / self.sd**2) * varies
-        both = varies[:, :, None] & varies[:, None, :]
-        precision = likelihood.information * both + prior.precision
-        covariance = _inverse(precision + ~varies[:, None, :] * np.eye(varies.shape[1]))
-        away = (values + np.einsum("jab,jb->ja", covariance, pull) - self.mean) * varies
-        reliability = (1 - np.einsum("jaa->ja", covariance) / self.sd**2) * varies
-        away, reliability = away[:, columns], np.maximum(reliability[:, columns], 0)
-
-        mean, variance = self.mean.copy(), self.sd**2
-        held = 0.25 * variance[columns] / vague.sd[columns] ** 2
-        offset = held * (vague.mean - mean)[columns]
-        shift = (away.sum(axis=0) + offset) / (reliability.sum(axis=0) + held)
-        mean[columns] += shift
-        squares = ((away - reliability * shift) ** 2).sum(axis=0) + imaginary * vague.sd[
-            columns
-        ] ** 2
-        excess = squares / variance[columns] - reliability.sum(axis=0) - imaginary
-        change = excess / ((reliability**2).sum(axis=0) + imaginary)
-        variance[columns] *= np.clip(1 + change, 0.5, 2.0)
-        return ItemDistribution(mean, np.sqrt(variance))
-
-
-def _inverse(matrices: Floats) -> Floats:
-    if matrices.shape[1] > 2:
-        return np.linalg.inv(matrices)  # type: ignore[return-value]
-    # LAPACK's overhead on thousands of 2 × 2 matrices is thirty times this arithmetic.
-    a, b, _, d = matrices.reshape(-1, 4).T
-    return (np.stack([d, -b, -b, a], axis=1) / (a * d - b * b)[:, None]).reshape(-1, 2, 2)

@@ -1,8 +1,8 @@
 """The one-population item response models, and their options."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import BaseModel, Field, field_validator
 
 from ogive_engine.limits import MAX_CATEGORIES, MAX_SCORE
 from ogive_engine.schema.base import Options
@@ -70,6 +70,21 @@ class ItemModelOptions(Options):
         None, description="The highest real score, where it looks like a code for 'missing'."
     )
     max_iterations: int = Field(1_000, ge=1, le=100_000)
+
+    @field_validator(
+        "anchors", mode="before", json_schema_input_type=dict[str, Anchor] | list[dict[str, Any]]
+    )
+    @classmethod
+    def _from_items(cls, anchors: object) -> object:
+        """A result's `items` can be passed as they are."""
+        if not isinstance(anchors, list):
+            return anchors
+        from ogive_engine.export.anchors import anchors_from_items  # which imports this module
+
+        items = [item.model_dump() if isinstance(item, BaseModel) else item for item in anchors]
+        if not all(isinstance(item, dict) and "id" in item for item in items):
+            raise ValueError("a list of anchors must hold items, each with its `id`")
+        return anchors_from_items(items)
 
 
 class RaschModel(ItemModelOptions):

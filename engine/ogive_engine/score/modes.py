@@ -14,7 +14,7 @@ from ogive_engine.estimate.marginal.packing import Packing
 from ogive_engine.items.parameters import Items, Populations
 from ogive_engine.schema.results import Scoring
 
-# Nodes are center + unit · _BEND · sinh(u) for evenly spaced u: dense where abilities are, yet wide.
+# Nodes are center + unit · _BEND · sinh(u) for evenly spaced u: dense in the middle, yet wide.
 _BEND, _REACH, _MOST_NODES = 4.0, 3.0, 256
 _NEAR = 8  # nodes that an interpolation uses
 _BARYCENTRIC = np.array([1.0, -7.0, 21.0, -35.0, 35.0, -21.0, 7.0, -1.0])
@@ -36,8 +36,9 @@ def modal_abilities(
     by_item[:, 0] = (curves.p * gradient**2).sum(axis=1)
     if scoring == "wle":  # Warm's Σ P′P″/P
         nudge = 1e-4 * unit
-        up, down = (items.curves(nodes + way).p for way in (nudge, -nudge))
-        by_item[:, 1] = (gradient * _second_derivative(curves.p, up, down, nudge)).sum(axis=1)
+        near = (items.curves(nodes + way) for way in (nudge, -nudge))
+        up, down = (side.p * items.ability_gradient(side) for side in near)
+        by_item[:, 1] = (gradient * (up - down)).sum(axis=1) / (2 * nudge)
     precision = (scoring == "map") / populations.sd**2
     pull = (populations.mean[:, None] - nodes) * precision[:, None]
 
@@ -51,15 +52,6 @@ def modal_abilities(
     place, information = found.T
     ability = center + unit * _BEND * np.sinh(u[0] + place * (u[1] - u[0]))
     return ability, 1 / np.sqrt(np.maximum(information + precision[population], 1e-300))
-
-
-def _second_derivative(p: Floats, up: Floats, down: Floats, nudge: float) -> Floats:
-    second = (up - 2 * p + down) / nudge**2
-    # Differencing a probability near 1 leaves only rounding error; but all of them sum to 0.
-    likeliest = p.argmax(axis=1)[:, None]
-    np.put_along_axis(second, likeliest, 0.0, axis=1)
-    np.put_along_axis(second, likeliest, -second.sum(axis=1, keepdims=True), axis=1)
-    return second
 
 
 @inline

@@ -1,7 +1,9 @@
 """The E-step: passes over the responses at given parameters."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
+from operator import iadd
 from typing import NamedTuple
 
 import numpy as np
@@ -186,7 +188,7 @@ class Posteriors:
         # Where the table is small beside the persons, more nodes cost less than interpolation.
         is_slow = sum(n_refined) > max(0.3 * len(self._others), 2 * packing.n_rows)
         sharpness = 1.25 * SHARPEST * (is_slow and self.grid.size < 100)
-        return reduce(np.ndarray.__iadd__, counts), sum(occupancy), sharpness, max(at_edge)
+        return _total(counts), _total(occupancy), sharpness, max(at_edge)
 
     def _shortcut(
         self, items: Items, curves: Curves, populations: Populations, mass: Floats, totals: Sums
@@ -213,8 +215,8 @@ class Posteriors:
 
         parts = in_parallel(count, self._cohort_chunks)
         moments, exposure, occupancy, sharpness, at_edge = zip(*parts, strict=True)
-        add_equivalent_counts(sum(moments), sum(exposure), nodes, totals.exposure)
-        totals.occupancy[:] += sum(occupancy)
+        add_equivalent_counts(_total(moments), _total(exposure), nodes, totals.exposure)
+        totals.occupancy[:] += _total(occupancy)
         return max(sharpness), max(at_edge)
 
     @cached_property
@@ -222,6 +224,11 @@ class Posteriors:
         return split_evenly(
             self._cohorts.start, 8_000, most=2 + len(self._cohorts.persons) // 50_000
         )
+
+
+def _total(parts: Sequence[Floats]) -> Floats:
+    """Adds into the first."""
+    return reduce(iadd, parts)
 
 
 def _sort_into_cohorts(responses: Responses, population: Ints, least: int) -> tuple[Cohorts, Ints]:

@@ -29,7 +29,7 @@ class Grid:
 
     @cached_property
     def nodes(self) -> Floats:
-        return self.low + self.spacing * np.arange(self.size)  # type: ignore[return-value]
+        return self.low + self.spacing * np.arange(self.size)
 
     @classmethod
     def covering(

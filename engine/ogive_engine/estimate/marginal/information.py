@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ogive_engine import blocks
-from ogive_engine.arrays import Floats, Ints
+from ogive_engine.arrays import Floats, Ints, Mask
 from ogive_engine.blocks import WIDTH, filled, load
 from ogive_engine.compiled import in_parallel, kernel, split_evenly
 from ogive_engine.estimate.estimate import Covariance, inverse_factor
@@ -73,10 +73,13 @@ def inverse_information(
 
 
 def observed_information(
-    posteriors: Posteriors, found: Expectation, dense: bool
+    posteriors: Posteriors, found: Expectation, dense: bool, takers: Mask | None = None
 ) -> tuple[Floats, Floats | None]:
-    """Without priors, over the items and then the populations; and the sandwich's middle."""
-    information, meat = _score_covariances(posteriors, found, dense)
+    """Without priors, over the items and then the populations; and the sandwich's middle.
+
+    Given `takers`, it is right only for the items that nobody else answered.
+    """
+    information, meat = _score_covariances(posteriors, found, dense, takers)
     information *= -1
     add_blocks(information, _complete_information(found))
     return information, meat
@@ -121,8 +124,7 @@ def _blockwise(
     ]
     ways[0, n_items:, 0] = -1.0 * problem.free[0]
     ways[1, n_items:, :2] = -(np.stack(found.populations) * problem.free).T
-    # A slope that all items share is the unit itself, and is already among the ties.
-    n_ways = 2 if constraints.own[:n_items, SLOPE].any() else 1
+    n_ways = 2 if constraints.movable[:n_items, SLOPE].any() else 1
     scale = ways[:n_ways].transpose(1, 2, 0) @ inverse_factor(stiffness[:n_ways, :n_ways])
     factor = np.concatenate([scale, constraints.shared_spread(information)], axis=2)
     if meat is None:
@@ -167,7 +169,7 @@ def _standardized(found: Expectation) -> tuple[Floats, Floats]:
 
 
 def _score_covariances(
-    posteriors: Posteriors, found: Expectation, dense: bool
+    posteriors: Posteriors, found: Expectation, dense: bool, takers: Mask | None
 ) -> tuple[Floats, Floats | None]:
     """The missing information, and under sampling weights the sum of squared weighted scores."""
     responses, evidence = posteriors.responses, posteriors.evidence(found.curves, found.populations)
@@ -175,9 +177,9 @@ def _score_covariances(
     tables = found.curves.gradient, population_scores(found)
     # A wide posterior needs more polynomials to follow the items' curves.
     length = len(responses.scores) / np.count_nonzero(responses.lengths)
-    n_terms = 1 + int(np.clip(np.ceil(100 / length), 2, 8 if dense else 3))
+    n_terms = 1 + int(np.clip(np.ceil(100 / length), 2, 16 if dense else 3))
     key = responses.person_form.astype(np.int64) * n_populations + posteriors.population
-    persons = np.flatnonzero(responses.mass > 0)
+    persons = np.flatnonzero((responses.mass > 0) & (True if takers is None else takers))
     persons = persons[np.argsort(key[persons], kind="stable")]
     scales = [np.sqrt(responses.mass)]
     if responses.weight is not None:

@@ -21,9 +21,10 @@ STEEPEST_SLOPE = 12.0
 _FARTHEST_INTERCEPT = 40.0
 _FARTHEST_EXTRA = 12.0
 _NARROWEST, _WIDEST = 0.05, 30.0
-# No step moves a logit further, within two SDs of the mean. Steps above `_SAFE_STEP` are checked.
-_LONGEST_STEP = 2.5
-_SAFE_STEP = 1.0
+# No step moves a logit further, within two SDs of the mean.
+LONGEST_STEP = 2.5
+# Longer steps than these are checked. Fisher's information is exact only in exponential families.
+_SAFE_NEWTON_STEP, _SAFE_SCORING_STEP = 1.0, 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,7 +81,7 @@ class Problem:
     def holding(self, items: Items, gradient: Floats) -> Floats:
         """An information so large that each value which presses on its bound stays there."""
         pressing = self.at_bounds(items) & (items.values * gradient > 0)
-        return 1e12 * pressing[:, None, :] * np.eye(pressing.shape[1])  # type: ignore[no-any-return]
+        return 1e12 * pressing[:, None, :] * np.eye(pressing.shape[1])
 
     def confine(self, point: Floats) -> Floats:
         """The nearest point that is within bounds and obeys the constraints."""
@@ -145,14 +146,15 @@ def _item_step(problem: Problem, found: Expectation, posterior: Quadratic) -> Fl
     if problem.at_bounds(items).any():
         information = information + problem.holding(items, posterior.gradient)
     step = given.constraints.newton_step(posterior.gradient, information)
-    if np.abs(step).max() * (1 + 2 * given.spread + abs(given.center)) < _SAFE_STEP:
+    safe = _SAFE_NEWTON_STEP if items.family.is_exponential else _SAFE_SCORING_STEP
+    if np.abs(step).max() * (1 + 2 * given.spread + abs(given.center)) < safe:
         return step
 
     length = step_lengths(problem, step)
     if given.constraints.shared.size:  # tied items can only shorten their steps together
-        return step * min(1.0, _LONGEST_STEP / length.max())  # type: ignore[no-any-return]
-    step *= (_LONGEST_STEP / np.maximum(length, _LONGEST_STEP))[:, None]
-    doubtful = np.flatnonzero(length > _SAFE_STEP)
+        return step * min(1.0, LONGEST_STEP / float(length.max()))
+    step *= (LONGEST_STEP / np.maximum(length, LONGEST_STEP))[:, None]
+    doubtful = np.flatnonzero(length > safe)
     for _ in range(8):
         if not len(doubtful):
             break

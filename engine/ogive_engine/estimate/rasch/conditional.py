@@ -14,8 +14,14 @@ from ogive_engine.arrays import Floats, Ints
 from ogive_engine.blocks import WIDTH, filled, load, store
 from ogive_engine.compiled import in_parallel, inline, kernel, split_evenly
 from ogive_engine.estimate.products import new_sums
-from ogive_engine.estimate.rasch.groups import ScoreGroups
-from ogive_engine.estimate.rasch.joint import fill_chances, group_products, log_odds, log_product
+from ogive_engine.estimate.rasch.groups import GroupArrays, ScoreGroups
+from ogive_engine.estimate.rasch.joint import (
+    centred_odds,
+    fill_chances,
+    group_products,
+    log_product,
+    steps_reached,
+)
 from ogive_engine.items.parameters import Items
 from ogive_engine.limits import MAX_CATEGORIES
 
@@ -56,14 +62,18 @@ class Conditional:
 
     def information(self, items: Items, ability: Floats, chances: Floats) -> Floats:
         """Σ mass · Cov(reaching each step | raw score), as dense sums."""
-        given, sums = self._given(items, ability)[0], new_sums(*items.values.shape, dense=True)
+        given, sums = (
+            self._given(items, ability)[0],
+            new_sums(len(items), items.values.shape[1], dense=True),
+        )
         _add_pairs(*given, sums)
-        reached = chances[:, :0:-1].cumsum(axis=1)[:, ::-1]
+        reached = steps_reached(chances)
         return sums - group_products(self.groups, reached, self.groups.mass, dense=True)
 
-    def _given(self, items: Items, ability: Floats) -> tuple[tuple[object, ...], float]:
-        centre = float(items.intercepts.sum() / items.has_step.sum())
-        odds = np.exp(log_odds(items) - centre * np.arange(items.values.shape[1]))
+    def _given(
+        self, items: Items, ability: Floats
+    ) -> tuple[tuple[GroupArrays, Ints, Floats, Floats], float]:
+        odds, centre = centred_odds(items)
         return (self.groups.arrays, self._bands, odds, ability + centre), centre
 
 
@@ -81,9 +91,7 @@ class _Band(NamedTuple):
 
 
 @kernel
-def _forward(
-    groups: tuple[Ints, ...], first: int, last: int, odds: Floats, ability: Floats
-) -> _Band:
+def _forward(groups: GroupArrays, first: int, last: int, odds: Floats, ability: Floats) -> _Band:
     start, cell_items, n_categories, _, score, _ = groups
     items, tilt = cell_items[start[first] : start[first + 1]], ability[(first + last - 1) // 2]
     sizes, p, length = (
@@ -150,7 +158,7 @@ def _weigh(band: _Band, score: int, mass: float, weights: Floats) -> float:
 
 @kernel
 def _expected(
-    groups: tuple[Ints, ...], bands: Ints, odds: Floats, ability: Floats, first: int, last: int
+    groups: GroupArrays, bands: Ints, odds: Floats, ability: Floats, first: int, last: int
 ) -> tuple[float, Floats]:
     score, mass = groups[4], groups[5]
     log_gamma, totals = 0.0, np.zeros(odds.shape)
@@ -168,7 +176,7 @@ def _expected(
 
 @kernel
 def _by_group(
-    groups: tuple[Ints, ...],
+    groups: GroupArrays,
     bands: Ints,
     odds: Floats,
     ability: Floats,
@@ -188,7 +196,7 @@ def _by_group(
 
 @kernel
 def _add_pairs(
-    groups: tuple[Ints, ...], bands: Ints, odds: Floats, ability: Floats, sums: Floats
+    groups: GroupArrays, bands: Ints, odds: Floats, ability: Floats, sums: Floats
 ) -> None:
     """Adds Σ mass · P(two steps are both reached | raw score)."""
     score, mass = groups[4], groups[5]

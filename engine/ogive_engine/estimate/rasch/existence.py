@@ -1,5 +1,7 @@
 """Sets aside what has no finite conditional or joint estimate."""
 
+from typing import Any
+
 import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
@@ -67,7 +69,7 @@ def comparable_sets(groups: ScoreGroups, is_held: Mask) -> Ints:
     source = np.concatenate([groups.item[can_fall], group[can_rise], held])
     target = np.concatenate([group[can_fall], groups.item[can_rise], np.roll(held, 1)])
     size = n_items + len(groups)
-    graph = csr_array((np.ones(len(source), np.bool_), (source, target)), (size, size))
+    graph: Any = csr_array((np.ones(len(source)), (source, target)), (size, size))
     labels = connected_components(graph, connection="strong")[1]
     return np.unique(labels[:n_items], return_inverse=True)[1]
 

@@ -9,6 +9,9 @@ from ogive_engine.arrays import Floats, Ints, Mask
 from ogive_engine.compiled import in_parallel, kernel, split_evenly
 from ogive_engine.data.responses import Responses
 
+# Each group's first cell, each cell's item, each item's categories; each group's form, score, mass.
+GroupArrays = tuple[Ints, Ints, Ints, Ints, Ints, Floats]
+
 
 @dataclass(frozen=True, eq=False)
 class ScoreGroups:
@@ -49,7 +52,7 @@ class ScoreGroups:
         given = scores, start, number[key], cells, responses.mass, shape
         few = chunks if 50 * shape[0] < len(scores) else [(0, responses.n_persons)]
         first, *rest = in_parallel(lambda chunk: _count(*given, *chunk), few)
-        described = form, keys - offsets[form], mass[keys], cells, sum(rest, first)
+        described = form, keys - offsets[form], mass[keys].astype(float), cells, sum(rest, first)
         return cls(responses, n_categories, raw, given[2], *described)
 
     def __len__(self) -> int:
@@ -63,7 +66,8 @@ class ScoreGroups:
     def item(self) -> Ints:
         """Each cell's item."""
         shift = self.responses.form_start[self.form] - self.start[:-1]
-        return self.responses.form_items[np.arange(self.start[-1]) + shift.repeat(self.lengths)]
+        places: Ints = np.arange(self.start[-1]) + shift.repeat(self.lengths)
+        return self.responses.form_items[places]
 
     @cached_property
     def totals(self) -> Floats:
@@ -71,7 +75,7 @@ class ScoreGroups:
         return self.by_item(self.counts)
 
     @cached_property
-    def arrays(self) -> tuple[Ints, Ints, Ints, Ints, Ints, Floats]:
+    def arrays(self) -> GroupArrays:
         """As kernels take them."""
         return self.start, self.item, self.n_categories, self.form, self.score, self.mass
 

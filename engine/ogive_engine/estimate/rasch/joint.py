@@ -7,7 +7,7 @@ import numpy as np
 from ogive_engine.arrays import Floats, Ints
 from ogive_engine.compiled import in_parallel, inline, kernel, split_evenly
 from ogive_engine.estimate.products import add_blocks, add_products, new_sums
-from ogive_engine.estimate.rasch.groups import ScoreGroups
+from ogive_engine.estimate.rasch.groups import GroupArrays, ScoreGroups
 from ogive_engine.items.parameters import Items
 
 
@@ -24,10 +24,20 @@ def log_odds(items: Items) -> Floats:
     return odds
 
 
+def centred_odds(items: Items) -> tuple[Floats, float]:
+    """The odds at the items' mean threshold, where they do not overflow, and its negative."""
+    centre = float(items.intercepts.sum() / items.has_step.sum())
+    return np.exp(log_odds(items) - centre * np.arange(items.values.shape[1])), centre
+
+
+def steps_reached(by_category: Floats) -> Floats:
+    """Sums from each step upward: from (rows, categories) to (rows, steps)."""
+    return np.ascontiguousarray(by_category[:, :0:-1].cumsum(axis=1)[:, ::-1])
+
+
 def profile(groups: ScoreGroups, items: Items, guess: Floats | None = None) -> Profile:
     """At the abilities whose expected raw scores are the groups' own."""
-    centre = float(items.intercepts.sum() / items.has_step.sum())
-    odds = np.exp(log_odds(items) - centre * np.arange(items.values.shape[1]))
+    odds, centre = centred_odds(items)
     ability = np.zeros(len(groups)) if guess is None else guess + centre
     chances = np.zeros(groups.counts.shape)
     chunks = split_evenly(groups.start, 20_000)
@@ -43,8 +53,8 @@ def step_covariances(groups: ScoreGroups, chances: Floats, mass: Floats) -> Floa
 
 def profile_information(groups: ScoreGroups, chances: Floats, mass: Floats, dense: bool) -> Floats:
     """The items' information, less what goes into estimating each group's ability."""
-    reached = chances[:, :0:-1].cumsum(axis=1)[:, ::-1]
-    earned = (chances * np.arange(chances.shape[1]))[:, :0:-1].cumsum(axis=1)[:, ::-1]
+    reached = steps_reached(chances)
+    earned = steps_reached(chances * np.arange(chances.shape[1]))
     with_score = earned - reached * earned[:, :1]  # Cov(step, item score)
     variance = np.add.reduceat(with_score.sum(axis=1), groups.start[:-1])
     information = -group_products(groups, with_score, mass / np.maximum(variance, 1e-300), dense)
@@ -62,7 +72,7 @@ def group_products(groups: ScoreGroups, by_step: Floats, mass: Floats, dense: bo
 
 @inline
 def fill_chances(odds: Floats, item: int, size: int, factor: float, out: Floats, at: int) -> float:
-    """Puts an item's probabilities at ability log(`factor`) in `out[at]`; gives their normaliser."""
+    """Puts an item's probabilities at ability log(`factor`) in `out[at]`; gives their divisor."""
     power, whole = 1.0, 0.0
     for x in range(size):
         out[at, x] = odds[item, x] * power
@@ -83,7 +93,7 @@ def log_product(log_so_far: float, product: float, factor: float) -> tuple[float
 
 @kernel
 def _solve(
-    groups: tuple[Ints, ...], odds: Floats, ability: Floats, chances: Floats, first: int, last: int
+    groups: GroupArrays, odds: Floats, ability: Floats, chances: Floats, first: int, last: int
 ) -> float:
     start, items, n_categories, _, score, mass = groups
     log_normalizer = 0.0
@@ -92,7 +102,7 @@ def _solve(
         for _ in range(200):
             factor, expected, variance, logs, product = np.exp(theta), 0.0, 1e-300, 0.0, 1.0
             for cell in range(start[group], start[group + 1]):
-                item, mean, square = np.uint32(items[cell]), 0.0, 0.0
+                item, mean, square = items[cell], 0.0, 0.0
                 whole = fill_chances(odds, item, n_categories[item], factor, chances, cell)
                 logs, product = log_product(logs, product, whole)
                 for x in range(1, n_categories[item]):
@@ -112,7 +122,7 @@ def _solve(
 
 
 @kernel
-def _step_covariances(groups: tuple[Ints, ...], chances: Floats, mass: Floats) -> Floats:
+def _step_covariances(groups: GroupArrays, chances: Floats, mass: Floats) -> Floats:
     start, items, n_categories, _, _, _ = groups
     width = chances.shape[1]
     sums, reached = np.zeros((len(n_categories), width, width)), np.zeros(width + 1)

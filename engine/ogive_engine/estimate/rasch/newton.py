@@ -88,9 +88,10 @@ def fit_rasch(
         reach = np.abs(point - origin).max() / (2 * _LONGEST_STEP)
         return point if reach <= 1 else origin + (point - origin) / reach
 
-    hooks = {"confine": confine, "tolerance": tolerance, "progress": progress}
-    summit = ascend(newton_step, start.values.ravel(), max_iterations, **hooks)  # type: ignore[arg-type]
-    change = np.abs(summit.step.proposal - summit.point).reshape(len(start), -1).max(axis=1)
+    first = start.values.ravel()
+    summit = ascend(
+        newton_step, first, max_iterations, confine=confine, tolerance=tolerance, progress=progress
+    )
     n_free = constraints.n_free - (not specification.origin_is_fixed)
     estimate = Estimate(
         start.at(summit.point.reshape(start.values.shape)),
@@ -99,7 +100,7 @@ def fit_rasch(
         n_parameters=n_free + (0 if conditional else len(groups)),
         iterations=summit.iterations,
         converged=summit.converged,
-        moving=(change >= min(tolerance, 0.1 * change.max())) & (not summit.converged),
+        moving=summit.still_moving(start.values.shape),
         shrunk=np.zeros(len(start), np.bool_),
         unbounded=np.zeros(len(start), np.bool_),
     )

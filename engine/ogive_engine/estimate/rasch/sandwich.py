@@ -6,6 +6,7 @@ from ogive_engine.arrays import Floats, Ints
 from ogive_engine.compiled import kernel
 from ogive_engine.estimate.products import add_products, new_sums
 from ogive_engine.estimate.rasch.groups import ScoreGroups
+from ogive_engine.estimate.rasch.joint import steps_reached
 
 
 def weighted_score_products(groups: ScoreGroups, chances: Floats, dense: bool) -> Floats:
@@ -14,7 +15,7 @@ def weighted_score_products(groups: ScoreGroups, chances: Floats, dense: bool) -
     weight = 1.0 if responses.weight is None else responses.weight
     persons = np.flatnonzero(groups.person_group >= 0)
     persons = persons[np.argsort(groups.person_group[persons], kind="stable")]
-    reached = np.ascontiguousarray(chances[:, :0:-1].cumsum(axis=1)[:, ::-1])
+    reached = steps_reached(chances)
     sums = new_sums(responses.n_items, chances.shape[1], dense)
     given = groups.start, groups.item, groups.person_group, persons
     _add_residuals(sums, responses.layout, *given, reached, np.sqrt(responses.mass * weight))

@@ -18,9 +18,10 @@ from ogive_engine.estimate.marginal.expectation import Expectation, Posteriors
 from ogive_engine.estimate.marginal.information import observed_information
 from ogive_engine.estimate.marginal.maximization import Problem, maximize
 from ogive_engine.estimate.marginal.posterior import projection_pass
+from ogive_engine.estimate.marginal.shrinkage import ItemDistribution
 from ogive_engine.estimate.products import add_blocks, as_matrix
 from ogive_engine.items.parameters import Items, Populations
-from ogive_engine.items.priors import ItemDistribution, log_prior
+from ogive_engine.items.priors import log_prior
 from ogive_engine.mixtures.classes.em import Derivatives, Evaluation
 
 _STANDARD = Populations.normal()
