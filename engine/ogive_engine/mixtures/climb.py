@@ -70,7 +70,7 @@ class Run:
         self, problem: Problem, tolerance: float, most: int, tick: Callable[[], None]
     ) -> None:
         """Climbs until a plain step gains under `tolerance` per person, or to iteration `most`."""
-        here = _Visit(self.parameters, *problem.step(self.parameters))
+        here = _visit(problem, self.parameters)
         self.converged = False
         self._note(here)
         while not self.converged and self.iterations < most:
@@ -87,18 +87,12 @@ class Run:
         if not self.path or self.iterations > 1.2 * self.path[-1][0]:
             self.path.append((self.iterations, self.parameters))
 
-    def _visit(self, problem: Problem, parameters: Floats) -> _Visit:
-        parameters = problem.confine(parameters.copy())
-        weights = np.exp(parameters[:, 0] - parameters[:, 0].max()) + LEAST_WEIGHT
-        parameters[:, 0] = np.log(weights / weights.sum())
-        return _Visit(parameters, *problem.step(parameters))
-
     def _ascend(self, problem: Problem, here: _Visit) -> _Visit:
         """EM's step points uphill, but an M-step of one Newton step can overshoot."""
         self.iterations += 1
         step = here.update - here.parameters
         for _ in range(_MAX_HALVINGS):
-            ahead = self._visit(problem, here.parameters + step)
+            ahead = _visit(problem, here.parameters + step)
             loss = here.objective - ahead.objective
             if loss <= 0:
                 return ahead
@@ -113,11 +107,20 @@ class Run:
         step = ahead.parameters - here.parameters
         bend = ahead.update - ahead.parameters - step
         length = np.clip(np.linalg.norm(step) / (np.linalg.norm(bend) + 1e-300), 1, self._reach)
-        leap = self._visit(problem, here.parameters + 2 * length * step + length**2 * bend)
-        landed = self._visit(problem, leap.update)
+        leap = _visit(problem, here.parameters + 2 * length * step + length**2 * bend)
+        landed = _visit(problem, leap.update)
         if not landed.objective >= ahead.objective:
             self._reach = max(length / 4, 1.0)
             return ahead
         if length == self._reach:
             self._reach *= 4
         return landed
+
+
+def _visit(problem: Problem, parameters: Floats) -> _Visit:
+    parameters = problem.confine(parameters.copy())
+    weights = np.exp(parameters[:, 0] - parameters[:, 0].max()) + LEAST_WEIGHT
+    parameters[:, 0] = np.log(weights / weights.sum())
+    objective, update = problem.step(parameters)
+    # A parameter that presses on its bound must not look like a move to the extrapolation.
+    return _Visit(parameters, objective, problem.confine(update))

@@ -15,8 +15,11 @@ from ogive_engine.progress import Progress
 from ogive_engine.schema.base import Notice
 from ogive_engine.schema.mixtures import Candidate, SearchOptions
 
-# Iterations that each start gets on the sample, and that each finalist then gets on all the data.
-_SHORT_RUN, _SECOND_RUN = 15, 60
+_SHORT_RUN = 15  # iterations
+# Finalists then race for this many iterations times persons. Only real classes converge quickly.
+_RACE_BUDGET, _LEAST_RACE = 600_000, 45
+# A size whose BIC is by then this far behind is not run to the end.
+_OUT_OF_REACH = 200.0
 # Close enough to the top to rank starts and sizes; only the winner is taken further.
 _RANKING_TOLERANCE = 1e-8
 
@@ -90,14 +93,22 @@ class Search:
     def choose(self, sizes: int | list[int]) -> Outcome:
         asked = sorted({sizes} if isinstance(sizes, int) else set(sizes))
         finals = {size: self._finalists(size) for size in self._affordable(asked)}
-        ranked = [self._candidate(runs, chosen=False) for runs in finals.values()]
-        size = min(ranked, key=lambda candidate: (candidate.emptied, candidate.bic)).size
+        least = self._leader(finals).bic
+        for runs in finals.values():
+            if not runs[0].converged and self._candidate(runs).bic < least + _OUT_OF_REACH:
+                self._advance(runs[0], self.problem, self._rough, 0.8)
+        size = self._leader(finals).size
         best = finals[size][0]
-        self._advance(best, self.problem, self.options.tolerance, 1.0)
+        self._advance(best, self.problem, self.options.tolerance, 0.9)
         candidates = [self._candidate(runs, chosen=k == size) for k, runs in finals.items()]
-        outcome = Outcome(best, candidates, [])
-        outcome.warnings.extend(self._warnings(outcome, asked))
-        return outcome
+        return Outcome(best, candidates, self._warnings(best, candidates, asked))
+
+    @property
+    def _rough(self) -> float:
+        return max(self.options.tolerance, _RANKING_TOLERANCE)
+
+    def _leader(self, finals: dict[int, list[Run]]) -> Candidate:
+        return min(map(self._candidate, finals.values()), key=lambda one: (one.emptied, one.bic))
 
     def _n_parameters(self, size: int) -> int:
         return self.problem.n_parameters(size) + self.remainder.n_parameters
@@ -116,26 +127,23 @@ class Search:
 
     def _finalists(self, size: int) -> list[Run]:
         """The continued runs, best first. Those that met on the sample are one object."""
-        n_starts = self._n_starts(size)
-        sample = self.sample if size > 1 else self.problem
-        rough = max(self.options.tolerance, _RANKING_TOLERANCE)
+        n_starts, sample = self._n_starts(size), self.sample if size > 1 else self.problem
         runs = []
         for number in range(n_starts):
             runs.append(Run(sample.start(size, np.random.default_rng([self.seed, number]))))
-            self._advance(runs[-1], sample, rough, 0.4 * number / n_starts, _SHORT_RUN)
-        runs = sorted(runs, key=self._merit)[: max(3, ceil(n_starts / 3))]
-        for number, run in enumerate(runs):
-            self._advance(run, sample, rough, 0.4 + 0.3 * number / len(runs))
-        runs.sort(key=self._merit)
+            self._advance(runs[-1], sample, self._rough, 0.4 * number / n_starts, _SHORT_RUN)
+        runs = self._race(sorted(runs, key=self._merit)[: max(3, ceil(n_starts / 3))], sample, 0.4)
         if sample is self.problem:
             return runs
-        runs = [next(other for other in runs if _agree(run, other, sample)) for run in runs]
-        for run in {id(run): run for run in runs}.values():
-            self._advance(run, self.problem, rough, 0.7, run.iterations + _SECOND_RUN)
-        runs.sort(key=self._merit)
-        if not runs[0].converged:
-            self._advance(runs[0], self.problem, rough, 0.9)
-        return runs
+        met = [next(other for other in runs if _agree(run, other, sample)) for run in runs]
+        return self._race(met, self.problem, 0.6)
+
+    def _race(self, runs: list[Run], problem: Problem, done: float) -> list[Run]:
+        length = max(_LEAST_RACE, round(_RACE_BUDGET / problem.n_persons))
+        for number, run in enumerate({id(run): run for run in runs}.values()):
+            share = done + 0.2 * number / len(runs)
+            self._advance(run, problem, self._rough, share, run.iterations + length)
+        return sorted(runs, key=self._merit)
 
     def _n_starts(self, size: int) -> int:
         return self.options.starts if size > 1 else 1
@@ -156,7 +164,7 @@ class Search:
         # A class fitted to a handful of persons can reach any likelihood, so it cannot win.
         return self._emptied(run), -run.objective
 
-    def _candidate(self, runs: list[Run], chosen: bool) -> Candidate:
+    def _candidate(self, runs: list[Run], chosen: bool = False) -> Candidate:
         best, size = runs[0], len(runs[0].parameters)
         n_parameters = self._n_parameters(size)
         penalty = self.problem.log_prior(best.parameters)
@@ -175,13 +183,14 @@ class Search:
             reached_best=sum(_agree(run, best, self.problem) for run in runs),
         )
 
-    def _warnings(self, outcome: Outcome, asked: list[int]) -> list[Notice]:
-        chosen, tried = outcome.chosen, [candidate.size for candidate in outcome.candidates]
-        lowest = min(outcome.candidates, key=lambda candidate: candidate.bic)
+    def _warnings(self, best: Run, candidates: list[Candidate], asked: list[int]) -> list[Notice]:
+        chosen = next(candidate for candidate in candidates if candidate.chosen)
+        tried = [candidate.size for candidate in candidates]
+        lowest = min(candidates, key=lambda candidate: candidate.bic)
         few = f"holds fewer than {self.problem.least_members:g} persons"
         found = {
             "not_converged": not chosen.converged
-            and f"EM was still climbing after {outcome.run.iterations:,} iterations. Raise "
+            and f"EM was still climbing after {best.iterations:,} iterations. Raise "
             f"`max_iterations`, or fit fewer {self.noun}.",
             "best_not_repeated": chosen.continued > 1
             and chosen.reached_best == 1

@@ -72,7 +72,7 @@ def test_modes_in_the_plane_are_those_of_a_grid_search(seed):
 
 @pytest.mark.parametrize("distance", [1, 10, 1e4])
 def test_a_ridgeline_joins_the_locations_and_balances_the_gradients(distance):
-    locations = distance * np.array([[0, 0, 0], [3, -2, 1]])
+    locations = distance * np.array([[0.0, 0, 0], [3, -2, 1]])
     scales = np.array([[1, 0.5, 2], [0.4, 1.5, 1]])
     (ridgeline,) = analyse([0.3, 0.7], locations, scales).ridgelines
     points, alpha = np.array(ridgeline.points), np.array(ridgeline.alpha)[:, None]
