@@ -9,12 +9,14 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
 
-from ogive_service import analyses, datasets, probes
+from ogive_service import analyses, datasets, links, probes, webhooks
 from ogive_service.access import sign_in
 from ogive_service.access.gate import Gate
+from ogive_service.banks import catalog, items, scores, versions
 from ogive_service.description import DescribedApi
 from ogive_service.edge import Edge
-from ogive_service.jobs import life_cycle, outputs
+from ogive_service.jobs import downloads, life_cycle, outputs
+from ogive_service.pages import routes as pages
 from ogive_service.problems import answer_to
 from ogive_service.services import Services
 
@@ -23,6 +25,14 @@ ROUTERS = [
     datasets.router,
     life_cycle.router,
     outputs.router,
+    downloads.router,
+    pages.router,
+    catalog.router,
+    versions.router,
+    items.router,
+    scores.router,
+    links.router,
+    webhooks.router,
     probes.router,
     sign_in.router,
 ]
@@ -53,6 +63,7 @@ def create_app(start: Callable[[], AbstractContextManager[Services]] | None = No
     )
     for router in ROUTERS:
         app.include_router(router)
+    app.mount("/static", pages.STATIC_FILES)
     return app
 
 

@@ -64,7 +64,7 @@ def _as_problem(error: BaseException) -> HttpProblem:
         case InputError() | Refusal():
             return HttpProblem(_STATUS.get(type(error), 422), error.code, error.message)
         case RequestValidationError():
-            return HttpProblem(422, "invalid_request", _describe(error.errors()))
+            return invalid(error.errors())
         case HTTPException(status_code=status):
             detail = _REMEDIES.get(status, error.detail)
             return HttpProblem(status, HTTPStatus(status).name.lower(), detail, error.headers)
@@ -77,6 +77,11 @@ def _as_problem(error: BaseException) -> HttpProblem:
         )
     log("request_failed", level=logging.ERROR, error=error)
     return HttpProblem(500, "internal_error", "Ogive failed. The service's log shows where.")
+
+
+def invalid(faults: Sequence[Any]) -> HttpProblem:
+    """For pydantic's list of errors."""
+    return HttpProblem(422, "invalid_request", _describe(faults))
 
 
 def _describe(faults: Sequence[Any]) -> str:
@@ -96,4 +101,4 @@ def _place(steps: Sequence[str | int]) -> str:
     if len(steps) > 1 and steps[0] == "body":
         steps = steps[1:]
     text = "".join(f"[{step}]" if isinstance(step, int) else f".{step[:60]}" for step in steps)
-    return text.removeprefix(".")
+    return text.removeprefix(".") or "body"

@@ -29,7 +29,7 @@ def valid_requests(ids):
         ("POST", "/v1/jobs"): {"json": {"model": {"type": "2pl"}, "dataset_id": ids["dataset_id"]}},
         ("POST", "/v1/jobs/{job_id}/scores"): {"json": RECORDS},
         ("POST", "/v1/links"): {
-            "json": dict.fromkeys(["job_id", "reference_job_id"], ids["job_id"])
+            "json": {name: ids[name] for name in ("job_id", "reference_job_id")}
         },
         ("POST", "/v1/banks/{name}/responses"): {"json": {"dataset_id": ids["dataset_id"]}},
         ("POST", "/v1/banks/{name}/scores"): {"json": RECORDS},
@@ -47,29 +47,53 @@ def test_no_route_answers_without_a_key(deployment, key):
         assert refused(response, 401)["code"] == "key_required", path
 
 
+def send(client, route, ids):
+    method, path = route
+    return client.request(method, path.format_map(ids), **valid_requests(ids).get(route, {}))
+
+
+def names_in(route):
+    """The belongings that a request names, in its path or its body."""
+    used = defaultdict(str)
+    route[1].format_map(used)
+    marked = {name: f"<{name}>" for name in ("dataset_id", "job_id", "reference_job_id")}
+    body = str(valid_requests(marked).get(route))
+    return {*used, *(name for name, mark in marked.items() if mark in body)}
+
+
 def test_nothing_of_one_tenant_exists_for_another(deployment):
+    def owners_view():
+        return [send(owner, route, ids).content for route in CLOSED if is_json_view(route)]
+
     owner, other = deployment.new_tenant(), deployment.new_tenant()
     ids = stock(owner)
-    requests = valid_requests(ids)
-    named = [route for route in CLOSED if "{" in route[1] or route in requests]
-    named.remove(("PUT", "/v1/banks/{name}"))  # makes the caller a bank of their own
+    secrets = {name for name in ids if name.endswith("_id")}
+    before = owners_view()
+    naming = [route for route in CLOSED if names_in(route)]
+    naming.remove(("PUT", "/v1/banks/{name}"))  # makes the caller a bank of their own
 
-    def send(client, method, path):
-        return client.request(method, path.format_map(ids), **requests.get((method, path), {}))
+    for route in naming:
+        assert send(other, route, ids).status_code == 404, route
+    for route in CLOSED:
+        if route[0] == "GET" and not names_in(route):
+            listing = send(other, route, ids).text
+            assert not any(ids[name] in listing for name in {*secrets, "name"}), route
 
-    for method, path in named:
-        refused(send(other, method, path), 404)
-    for method, path in set(CLOSED) - set(named):
-        if method == "GET":
-            listing = send(other, method, path).text
-            assert not any(
-                ids[name] in listing for name in ("dataset_id", "job_id", "name", "webhook_id")
-            ), path
+    # With belongings of its own, and a bank of the same name, each foreign id alone is a 404.
+    own = stock(other)
+    for route in naming:
+        for name in names_in(route) & secrets:
+            assert send(other, route, own | {name: ids[name]}).status_code == 404, (route, name)
 
-    # The same requests reach their targets for the owner, so the refusals were about the tenant.
-    for method, path in sorted(named, key=lambda route: (route[0] == "DELETE", -len(route[1]))):
-        response = send(owner, method, path)
-        assert response.status_code < 400 or response.status_code == 409, (path, response.text)
+    # The same requests reach the tenant's own things, and even the deletions touch no others.
+    for route in sorted(naming, key=lambda route: (route[0] == "DELETE", -len(route[1]))):
+        response = send(other, route, own)
+        assert response.status_code < 400 or response.status_code == 409, (route, response.text)
+    assert owners_view() == before
+
+
+def is_json_view(route):
+    return route[0] == "GET" and route[1].startswith("/v1/") and not route[1].endswith("report")
 
 
 def test_every_body_that_can_name_something_is_walked(embedded):

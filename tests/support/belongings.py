@@ -27,5 +27,6 @@ def stock(api):
     return {
         "dataset_id": dataset["id"],
         "job_id": job["id"],
+        "reference_job_id": job["id"],
         "webhook_id": hook.json()["id"],
     } | in_bank

@@ -5,10 +5,7 @@ import subprocess
 from contextlib import nullcontext, suppress
 
 import httpx
-from fastapi.testclient import TestClient
 
-from ogive_service.app import create_app
-from ogive_service.services import Services
 from ogive_store import keys, migrate
 from ogive_store.database import Database
 from ogive_store.settings import Settings
@@ -64,6 +61,12 @@ def refused(response, status):
 
 def without_workers(database, settings, key):
     """A client of an API in this process, which can read but neither upload nor run a job."""
+    # Imported here, so that a run of the engine's tests need not load the service.
+    from fastapi.testclient import TestClient
+
+    from ogive_service.app import create_app
+    from ogive_service.services import Services
+
     app = create_app(lambda: nullcontext(Services(settings, database, None, None, False)))
     return TestClient(app, headers={"Authorization": f"Bearer {key}"})
 

@@ -10,6 +10,7 @@ from typing import Annotated, Any
 from fastapi import Depends, Header, Request, Response
 from starlette.concurrency import run_in_threadpool
 
+from ogive_service.bodies import parse_json
 from ogive_service.jobs.schema import Job, JobSummary
 from ogive_service.routing import json_response
 from ogive_service.services import Services
@@ -43,7 +44,7 @@ async def _once(
     if not idempotency_key:
         return None
     # Sorted, since some clients write an object's fields in another order each time.
-    body = await request.json() if await request.body() else None
+    body = parse_json(await request.body() or b"null")
     content = json.dumps([request.scope["path"], body], sort_keys=True)
     return jobs.Idempotency(idempotency_key, hashlib.sha256(content.encode()).hexdigest())
 

@@ -7,8 +7,8 @@ from fastapi import Request, Response
 from fastapi.responses import HTMLResponse
 
 from ogive_engine.report.templating import environment
+from ogive_service.bodies import BoundedRoute
 from ogive_service.problems import Problem, answer_to
-from ogive_service.routing import Bounded
 
 _TEMPLATES = environment(__package__)
 _POLICY = "default-src 'self'; base-uri 'none'; form-action 'self'; frame-ancestors 'self'"
@@ -20,7 +20,7 @@ def page(request: Request, template: str, status: int = 200, **values: Any) -> R
     return HTMLResponse(html, status, {"Content-Security-Policy": _POLICY})
 
 
-class PageRoute(Bounded):
+class PageRoute(BoundedRoute):
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
 

@@ -1,0 +1,94 @@
+"""Bounds what a request's body can cost, whatever it holds."""
+
+from collections.abc import Callable, Coroutine
+from functools import cached_property
+from typing import Any
+
+from fastapi import Request, Response, params
+from fastapi.routing import APIRoute
+from pydantic import TypeAdapter, ValidationError
+from pydantic_core import SchemaValidator, from_json
+from starlette.types import Message, Receive
+
+from ogive_service.problems import HttpProblem, invalid
+from ogive_store.settings import MIB, Settings
+
+# Only unknown fields can be this many, and wording each takes a kilobyte.
+MOST_FAULTS_WORDED = 10_000
+
+
+class BoundedRoute(APIRoute):
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle, validated = super().get_route_handler(), self._validated
+        takes_form = bool(self.body_field and isinstance(self.body_field.field_info, params.Form))
+
+        class CheckedRequest(Request):
+            async def json(self) -> Any:
+                return validated(parse_json(await self.body()))
+
+        async def bounded(request: Request) -> Response:
+            # Only files go to disk. Any other body is held in memory, and parsed on the event loop.
+            is_upload = takes_form and hasattr(request.state, "tenant")
+            receive = _limited(request, request.state.services.settings, is_upload)
+            return await handle(CheckedRequest(request.scope, receive))
+
+        return bounded
+
+    def _validated(self, body: Any) -> Any:
+        """Ahead of FastAPI, which would gather every fault: gigabytes for a long list of them."""
+        try:
+            return self._validator.validate_python(body)
+        except ValidationError as error:
+            if error.error_count() > MOST_FAULTS_WORDED:
+                detail = f"The body has {error.error_count():,} unknown fields. See /docs."
+                raise HttpProblem(422, "invalid_request", detail) from None
+            raise invalid(error.errors()) from None
+
+    @cached_property
+    def _validator(self) -> SchemaValidator:
+        assert self.body_field is not None
+        schema = TypeAdapter(self.body_field.field_info.annotation).core_schema
+        return SchemaValidator(_failing_fast(schema), _use_prebuilt=False)
+
+
+def _failing_fast(schema: Any) -> Any:
+    """A copy of a pydantic schema in which each list and dict stops at its first fault."""
+    if isinstance(schema, list):
+        return [_failing_fast(part) for part in schema]
+    if not isinstance(schema, dict):
+        return schema
+    copy = {name: _failing_fast(part) for name, part in schema.items()}
+    return copy | {"fail_fast": True} if schema.get("type") in ("list", "dict") else copy
+
+
+def parse_json(body: bytes) -> Any:
+    # Unlike the standard library's, this parser refuses nesting past 200 levels, and strings that
+    # are not Unicode.
+    try:
+        return from_json(body)
+    except ValueError as error:
+        raise HttpProblem(400, "invalid_json", f"The body is not valid JSON: {error}.") from None
+
+
+def _limited(request: Request, settings: Settings, is_upload: bool) -> Receive:
+    limit = settings.max_upload_mb if is_upload else settings.max_json_mb
+    received = 0
+
+    def check(size: int) -> None:
+        if size > limit * MIB:
+            remedy = (
+                "(OGIVE_MAX_UPLOAD_MB). Compress the file with gzip, or save it as Parquet."
+                if is_upload
+                else "(OGIVE_MAX_JSON_MB). Upload the data as a file to /v1/datasets."
+            )
+            raise HttpProblem(413, "body_too_large", f"The body is over {limit:,g} MiB {remedy}")
+
+    async def receive() -> Message:
+        nonlocal received
+        message = await request.receive()
+        received += len(message.get("body", b""))
+        check(received)
+        return message
+
+    check(int(request.headers.get("content-length", 0)))
+    return receive
