@@ -27,4 +27,17 @@ class DescribedApi(FastAPI):
                 responses.pop("422", None)
                 responses["4XX"] = {"description": "The request is refused.", "content": _PROBLEM}
                 responses["503"] = {"description": "The database is down.", "content": _PROBLEM}
+        _tuples_as_lists(components)
         return description
+
+
+def _tuples_as_lists(node: Any) -> None:
+    """A tuple of one type is a list of fixed length, which more tools can read."""
+    if isinstance(node, dict):
+        places = node.get("prefixItems")
+        if places and all(place == places[0] for place in places):
+            node["items"] = node.pop("prefixItems")[0]
+        node = list(node.values())
+    if isinstance(node, list):
+        for part in node:
+            _tuples_as_lists(part)

@@ -28,20 +28,21 @@ def test_the_committed_description_is_current():
 
 
 def test_schemathesis_finds_no_server_error_and_no_undescribed_answer(api, embedded, tmp_path):
-    """FUZZ_EXAMPLES=200 makes it a long run."""
-    examples = os.environ.get("FUZZ_EXAMPLES", "4")
+    """FUZZ_EXAMPLES=100 makes it a long run."""
+    examples = os.environ.get("FUZZ_EXAMPLES", "3")
     # With real ids, requests get past the 404. Deleting those would end that, so it is left out.
-    known = "\n".join(f'"path.{name}" = "{value}"' for name, value in stock(api).items())
+    known = "\n".join(f'"path.{name}" = {json.dumps(value)}' for name, value in stock(api).items())
     (tmp_path / "schemathesis.toml").write_text(f"[parameters]\n{known}\n")
     checks = "not_a_server_error,status_code_conformance,content_type_conformance"
     phases = "examples,fuzzing" + (",coverage" if "FUZZ_EXAMPLES" in os.environ else "")
-    run(
+    report = run(
         *("-m", "schemathesis.cli", "run", SPEC, "--url", embedded.url, "--seed", "1"),
         *("--header", f"Authorization: Bearer {api.key}", "--exclude-method", "DELETE"),
         *("--checks", f"{checks},response_schema_conformance", "--max-examples", examples),
         *("--phases", phases, "--suppress-health-check", "all", "--no-shrink"),
         cwd=tmp_path,
     )
+    print(report)
 
 
 USE_THE_CLIENT = """

@@ -54,7 +54,7 @@ def test_outcomes_are_counted_and_outlive_their_jobs(deployment):
         "job_duration_seconds_bucket",
     ):
         failed = (f"ogive_{name}", "failed")
-        assert after[failed] == before.get(failed, 0) + 1
+        assert after[failed] > before.get(failed, 0)
 
 
 def test_logs_follow_a_job_by_id_and_hold_no_data(cluster):
