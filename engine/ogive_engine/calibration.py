@@ -79,7 +79,8 @@ def _calibrate_items(
     )
     estimate, coding = fitted.estimate, fitted.coding
     scoring = request.scoring or ("wle" if fitted.model.method in ("cml", "jml") else "eap")
-    fields = summary.fit_fields(estimate.log_likelihood, estimate.n_parameters, responses) | {
+    fields = summary.fit_fields(estimate.log_likelihood, estimate.n_parameters, responses)
+    fields |= {
         "model": fitted.model,
         "scoring": scoring,
         "converged": estimate.converged,

@@ -13,7 +13,7 @@ from ogive_engine.progress import Progress, silent
 State = TypeVar("State")
 
 # On both the plain and the extrapolated step; the second estimates the distance that is left.
-TOLERANCE = 4e-6
+TOLERANCE = 1e-5
 _MEMORY = 8
 # Quadrature leaves about this much relative noise in an objective.
 _NOISE = 1e-9

@@ -1,6 +1,7 @@
 """The parameters of the items and of the populations, as the solvers hold them."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -21,12 +22,12 @@ class Items:
     def __len__(self) -> int:
         return len(self.values)
 
-    @property
+    @cached_property
     def steps(self) -> slice:
         """The columns of the step intercepts."""
         return slice(1, self.values.shape[1] - len(self.family.extras))
 
-    @property
+    @cached_property
     def has_step(self) -> Mask:
         """(items, steps)"""
         return np.arange(1, self.steps.stop) < self.n_categories[:, None]
@@ -41,7 +42,10 @@ class Items:
         return self.values[:, self.steps]
 
     def at(self, values: Floats) -> "Items":
-        return Items(self.family, self.n_categories, values)
+        """With other values of the same shape."""
+        moved = object.__new__(Items)  # EM does this often, so the cached layout is passed on
+        vars(moved).update(vars(self), values=values, steps=self.steps, has_step=self.has_step)
+        return moved
 
     def take(self, chosen: Ints | Mask) -> "Items":
         return Items(self.family, self.n_categories[chosen], self.values[chosen])
@@ -49,9 +53,7 @@ class Items:
     def trimmed(self) -> "Items":
         """Without the columns of steps that none of these items has."""
         unused = slice(int(self.n_categories.max()), self.steps.stop)
-        return (
-            self.at(np.delete(self.values, unused, axis=1)) if unused.start < unused.stop else self
-        )
+        return Items(self.family, self.n_categories, np.delete(self.values, unused, axis=1))
 
     def curves(self, nodes: Floats) -> Curves:
         spare = -len(nodes) % WIDTH
@@ -83,8 +85,10 @@ class Items:
 
     def rescaled(self, origin: float, unit: float) -> "Items":
         """The same curves on the scale (θ − origin)/unit."""
-        shift, stretch = self.scale_directions()
-        return self.at(self.values + origin * shift + (unit - 1) * stretch)
+        values = self.values.copy()
+        values[:, self.steps] += origin * self.values[:, :1] * self.has_step
+        values[:, SLOPE] *= unit
+        return self.at(values)
 
 
 def typical_unit(slopes: Floats) -> float:

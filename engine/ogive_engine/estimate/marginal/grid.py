@@ -31,6 +31,11 @@ class Grid:
     def nodes(self) -> Floats:
         return self.low + self.spacing * np.arange(self.size)
 
+    @cached_property
+    def powers(self) -> Floats:
+        """1, θ and θ² at each node."""
+        return self.nodes ** np.arange(3)[:, None]
+
     @classmethod
     def covering(
         cls, items: Items, populations: Populations, reach: float = 6.0, spacing: float = math.inf
@@ -50,7 +55,7 @@ class Grid:
         margin = MARGIN * self.spacing
         widen = is_cramped and self.reach < _FARTHEST_REACH
         too_coarse = sharpness > SHARPEST or self.spacing > _coarsest(items, populations)
-        moved = low < self.low + margin or high > self.nodes[-1] - margin
+        moved = low < self.low + margin or high > self.low + (self.size - 1) * self.spacing - margin
         if not (widen or moved or (too_coarse and self.size < _MOST_NODES)):
             return self
         spacing = self.spacing * math.sqrt(0.75 * SHARPEST / max(sharpness, 1e-9))
@@ -62,12 +67,12 @@ class Grid:
 
 
 def _span(populations: Populations, reach: float) -> tuple[float, float]:
-    width = reach * populations.sd
-    return float((populations.mean - width).min()), float((populations.mean + width).max())
+    pairs = list(zip(populations.mean.tolist(), populations.sd.tolist(), strict=True))
+    return min(m - reach * sd for m, sd in pairs), max(m + reach * sd for m, sd in pairs)
 
 
 def _coarsest(items: Items, populations: Populations) -> float:
     # A partial credit item with many steps is as steep as its slope times their number's root.
     steps = math.sqrt(items.steps.stop - 1) if items.family.is_exponential else 1.0
     steepness = float(np.abs(items.slopes).max()) * max(1.0, steps / 1.8)
-    return min(0.38 * float(populations.sd.min()), _STEEPEST / max(steepness, 1e-9))
+    return min(0.38 * float(min(populations.sd)), _STEEPEST / max(steepness, 1e-9))

@@ -126,7 +126,9 @@ def _blockwise(
     ways[1, n_items:, :2] = -(np.stack(found.populations) * problem.free).T
     n_ways = 2 if constraints.movable[:n_items, SLOPE].any() else 1
     scale = ways[:n_ways].transpose(1, 2, 0) @ inverse_factor(stiffness[:n_ways, :n_ways])
-    factor = np.concatenate([scale, constraints.shared_spread(information)], axis=2)
+    # A slope that all items share is the unit itself, and so is covered already.
+    ties = constraints.shared_spread(information)[:, :, ~constraints.shared[:, SLOPE].any(axis=0)]
+    factor = np.concatenate([scale, ties], axis=2)
     if meat is None:
         return Covariance(own, factor, "blockwise")
     design_effect = meat[n_items, 0, 0] / information[n_items, 0, 0]

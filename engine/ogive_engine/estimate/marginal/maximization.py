@@ -1,5 +1,6 @@
 """The M-step: a Newton step for the items, new populations, and a move of the scale."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -75,8 +76,11 @@ class Problem:
 
     def at_bounds(self, items: Items) -> Mask:
         """(items, columns)"""
-        reach = self.bounds[1][: items.values.size].reshape(items.values.shape)
-        return np.abs(items.values) >= 0.98 * reach
+        return np.abs(items.values) >= self._near_bounds
+
+    @cached_property
+    def _near_bounds(self) -> Floats:
+        return 0.98 * self.unpack(self.bounds[1])[0].values
 
     def holding(self, items: Items, gradient: Floats) -> Floats:
         """An information so large that each value which presses on its bound stays there."""
@@ -119,18 +123,17 @@ def maximize(problem: Problem, found: Expectation) -> tuple[float, Floats]:
     step = _item_step(problem, found, posterior)
     stepped = items.at(items.values + step)
 
-    size, first, second = found.occupancy.sum(axis=1), *_moments(found)
-    origin, unit = _scale_step(problem, stepped, step, likelihood, size[0], first[0], second[0])
-    first, variance = (first - origin) / unit, np.maximum(second - first**2, 1e-12) / unit**2
-    mean = np.where(problem.free[0], first, found.populations.mean)
-    sd = np.where(problem.free[1], np.sqrt(variance + (first - mean) ** 2), found.populations.sd)
+    size, first, second = found.grid.powers @ found.occupancy.T
+    first, second = first / size, second / size
+    reference = float(size[0]), float(first[0]), float(second[0])
+    origin, unit = _scale_step(problem, stepped, step, likelihood, *reference)
+    mean, sd = found.populations
+    if problem.free.any():
+        first, variance = (first - origin) / unit, np.maximum(second - first**2, 1e-12) / unit**2
+        mean = np.where(problem.free[0], first, mean)
+        sd = np.where(problem.free[1], np.sqrt(variance + (first - mean) ** 2), sd)
     point = problem.pack(stepped.rescaled(origin, unit), Populations(mean, sd))
     return objective, problem.confine(point)
-
-
-def _moments(found: Expectation) -> tuple[Floats, Floats]:
-    share = found.occupancy / found.occupancy.sum(axis=1, keepdims=True)
-    return share @ found.grid.nodes, share @ found.grid.nodes**2
 
 
 def step_lengths(problem: Problem, step: Floats) -> Floats:
@@ -175,8 +178,6 @@ def scale_resistance(
     Free items follow such a move at no cost. The arguments are the items' complete-data likelihood.
     """
     pull, stiffness = np.zeros(2), np.zeros((2, 2))
-    if not (problem.priors or problem.has_ties):
-        return pull, stiffness
     moved = wanted = items.scale_directions()
     terms = []
     if problem.has_ties:
@@ -205,12 +206,13 @@ def _scale_step(
     Plain EM crawls in these two directions. The reference population, where it is fixed, pulls the
     scale toward its posterior moments; priors and anchors resist, so the fixed point stays put.
     """
-    given = problem.specification
-    gradient = likelihood.gradient
+    given, gradient = problem.specification, likelihood.gradient
+    mean_is_free, sd_is_free = problem.free[:, 0].tolist()
+    if not (problem.priors or problem.has_ties):
+        return first, 1.0 if sd_is_free else math.sqrt(min(max(second - first**2, 0.25), 4.0))
     if problem.has_ties:
         gradient = gradient - np.einsum("jab,jb->ja", likelihood.information, step)
     pull, stiffness = scale_resistance(problem, items, gradient, likelihood.information)
-    mean_is_free, sd_is_free = problem.free[:, 0]
     can_stretch = given.constraints.movable[:, SLOPE].any()
     if mean_is_free:  # stretching about the population's mean is all but independent of shifting
         pivot = np.array([-first, 1.0])

@@ -59,6 +59,8 @@ class Packing:
 
 def aligned_empty(n_rows: int, n_columns: int) -> Floats:
     """Starts on a cache line, so that reading a block of nodes touches one line and not two."""
+    if n_columns % 8:
+        return np.empty((n_rows, n_columns))
     buffer = np.empty(n_rows * n_columns + 8)
     skip = -buffer.ctypes.data % 64 // 8
     return buffer[skip : skip + n_rows * n_columns].reshape(n_rows, n_columns)
