@@ -13,14 +13,14 @@ from ogive_engine.diagnose.items.residuals import Residuals, posterior_residuals
 from ogive_engine.diagnose.items.rest_scores import RestScores
 from ogive_engine.diagnose.rasch.parts import PartFit, Pooled, fit_part
 from ogive_engine.diagnose.weights import with_effective_counts
-from ogive_engine.estimate.fitting import Fitted
+from ogive_engine.estimate.fitting import Fitted, fit_with_population
 from ogive_engine.estimate.populations import Partition, by_group
 from ogive_engine.estimate.rasch.conditional import Conditional
 from ogive_engine.estimate.rasch.groups import ScoreGroups
 from ogive_engine.estimate.rasch.joint import Profile, profile
 from ogive_engine.estimate.rasch.newton import RaschFit
-from ogive_engine.items.parameters import Items
-from ogive_engine.items.specification import Specification
+from ogive_engine.items.parameters import Items, Populations
+from ogive_engine.items.specification import Specification, all_held
 from ogive_engine.read.dataset import Dataset
 from ogive_engine.schema.diagnostics import DiagnosticName
 from ogive_engine.schema.models import ItemModel, RaschModel
@@ -64,6 +64,11 @@ class Case:
     def is_conditioned(self) -> bool:
         """Whether the fit assumed no population, as CML and JML do, and the design allows that."""
         return isinstance(self.fitted.solution, RaschFit) and self.fitted.model.design == "fixed"
+
+    @property
+    def to_logit(self) -> float:
+        """What turns the model's own units into logits, nearly."""
+        return 1.7 if getattr(self.fitted.model, "link", None) == "probit" else 1.0
 
     @cached_property
     def unanchored_model(self) -> ItemModel:
@@ -109,6 +114,16 @@ class Case:
         if len(groups.labels) < 2:
             raise NotApplicable("It needs a `group` column with at least two groups.")
         return groups
+
+    @cached_property
+    def group_populations(self) -> tuple[Ints, Populations]:
+        """Each person's population, and their distributions. No two groups share one."""
+        fitted = self.fitted
+        if fitted.model.populations != "one":
+            return fitted.partition.population, fitted.estimate.populations
+        plain = fitted.model.model_copy(update={"priors": "none", "method": "mml"})
+        described = fit_with_population(self.groups, all_held(self.items), plain)
+        return self.groups.population, described.estimate.populations
 
     @cached_property
     def score_groups(self) -> ScoreGroups:

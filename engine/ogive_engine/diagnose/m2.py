@@ -15,7 +15,7 @@ from ogive_engine.diagnose.case import Case
 from ogive_engine.diagnose.findings import Finding, Skipped, chi_square_test
 from ogive_engine.diagnose.pairs import form_contents, pair_sizes, pair_sums
 from ogive_engine.diagnose.score_distribution import quadrature
-from ogive_engine.diagnose.weights import weighting_note
+from ogive_engine.diagnose.weights import noted
 from ogive_engine.estimate.marginal.maximization import Problem
 from ogive_engine.items.families import Curves
 
@@ -79,16 +79,16 @@ def m2(case: Case) -> Finding:
     statistic, rank = _residual_form(residual, covariance, np.hstack([by_item, *by_population]))
 
     n_persons, df = responses.mass.sum() ** 2 / squares.sum(), len(residual) - rank
-    notes = [weighting_note(responses)]
-    if items.steps.stop > 2:
-        notes.append("In the form C2, for ordered items.")
+    notes = ["In the form C2, for ordered items."] if items.steps.stop > 2 else []
+    if len(weights) > 1:
+        notes.append("Of the populations taken together.")
     n = sizes[moments.item, moments.other]
     test = chi_square_test(
         statistic,
         df,
         n_persons - 1,
         srmsr=_srmsr(moments, (given_ability * exposure).sum(axis=1) / n, residual / n),
-        note=" ".join(filter(None, notes)) or None,
+        note=noted(responses, *notes),
     )
     return Finding(test.model_copy(update={"rmsea": test.effect_size}))
 
@@ -138,7 +138,7 @@ def _covariance(moments: _Moments, p: Floats, weights: Floats) -> Floats:
     variance, pairs = categories**2 @ p - mean**2, np.flatnonzero(is_pair)
     both = variance[moments.item[pairs]] * variance[moments.other[pairs]]
     covariance[pairs, pairs] += both @ weights
-    return covariance  # type: ignore[no-any-return]
+    return covariance
 
 
 def _by_item_parameters(case: Case, moments: _Moments, curves: Curves, exposure: Floats) -> Floats:

@@ -47,7 +47,7 @@ def q3(case: Case) -> Finding:
     if len(large):
         # From the products themselves, so that one person's two slips cannot be significant.
         spread = pair_sums(responses, residual**2, place, squares)[0]
-        z = (products / np.sqrt(spread))[first, second] * np.minimum(adjusted / value, 1.5)
+        z = (products / np.sqrt(spread))[first, second]
         pair = np.tile(large, 2)
         item, other = (np.append(a[large], b[large]) for a, b in ((first, second), (second, first)))
 
@@ -83,7 +83,7 @@ def pair_sizes(responses: Responses, mass: Floats) -> Floats:
         return np.full((responses.n_items, responses.n_items), mass.sum())
     by_form = np.bincount(responses.person_form, mass, responses.n_forms)
     contents = form_contents(responses)
-    return (contents.T @ contents.multiply(by_form[:, None]).tocsr()).toarray()
+    return (contents.T @ contents.multiply(by_form[:, None]).tocsr()).toarray()  # type: ignore[no-any-return]
 
 
 def pair_sums(
@@ -104,7 +104,7 @@ def pair_sums(
 
     work = np.append(0, np.cumsum(responses.lengths[persons]))
     products, sums = zip(*in_parallel(add_up, split_evenly(work, 200_000, most=2)), strict=True)
-    return sum(products), sum(sums)
+    return np.sum(products, axis=0), np.sum(sums, axis=0)
 
 
 @kernel

@@ -1,5 +1,7 @@
 """Person fit: infit, outfit, and Snijders's lz*, which allows for the ability being estimated."""
 
+from functools import partial
+
 import numpy as np
 
 from ogive_engine.arrays import Floats, Ints
@@ -24,9 +26,10 @@ def person_fit(case: Case) -> Finding:
     at_once = max(WIDTH, _MOST_TABLE // (len(items) * items.steps.stop) // WIDTH * WIDTH)
     for first in range(0, len(nodes) - 1, at_once - 1):
         some = persons[slice(*np.searchsorted(below, [first, first + at_once - 1]))]
-        given = responses.layout, _terms(items, nodes[first : first + at_once]), place - first, sums
+        table = _terms(items, nodes[first : first + at_once])
+        add = partial(_add_terms, responses.layout, table, place - first, sums)
         chunks = split_evenly(np.append(0, np.cumsum(responses.lengths[some])), 200_000, most=2)
-        list(in_parallel(lambda own, g=given: _add_terms(*g, own), [some[a:b] for a, b in chunks]))  # type: ignore[misc]
+        list(in_parallel(add, [some[a:b] for a, b in chunks]))
     squared, variance, standardized, surprise, spread, overlap, information, gradient = sums.T
     slope = overlap / information
     left = spread - slope * overlap

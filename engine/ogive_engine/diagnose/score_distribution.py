@@ -7,8 +7,9 @@ few array products and one inverse Fourier transform, exact to about 1e-16 in ab
 import numpy as np
 from numpy.typing import NDArray
 
-from ogive_engine.arrays import Floats
+from ogive_engine.arrays import Floats, Ints
 from ogive_engine.estimate.marginal.grid import Grid
+from ogive_engine.estimate.rasch.groups import ScoreGroups
 from ogive_engine.items.parameters import Items, Populations
 
 _ROUNDING = 1e-15
@@ -26,7 +27,29 @@ def score_given_ability(p: Floats, highest: int) -> Floats:
     return _inverted(_characteristic(p, highest).prod(axis=0), highest)
 
 
-def category_and_score(p: Floats, weights: Floats, highest: int) -> Floats:
+def chances_by_score(
+    groups: ScoreGroups, items: Items, population: Ints, populations: Populations
+) -> Floats:
+    """P(category | raw score) as (cells, categories), for the populations that took each form."""
+    responses = groups.responses
+    nodes, weights = quadrature(items, populations, int(groups.lengths.max(initial=1)))
+    p, chances = items.curves(nodes).p, np.empty(groups.counts.shape)
+    for form in np.unique(groups.form).tolist():
+        own, (first, last) = (
+            responses.items_of(form),
+            np.searchsorted(groups.form, [form, form + 1]),
+        )
+        mix = np.bincount(
+            population, responses.mass * (responses.person_form == form), len(weights)
+        )
+        highest = int((items.n_categories[own] - 1).sum())
+        joint = _category_and_score(p[own], mix @ weights / mix.sum(), highest)
+        cells = joint[:, :, groups.score[first:last]].transpose(2, 0, 1).reshape(-1, p.shape[1])
+        chances[groups.start[first] : groups.start[last]] = cells
+    return chances / np.maximum(chances.sum(axis=1, keepdims=True), 1e-300)  # type: ignore[no-any-return]
+
+
+def _category_and_score(p: Floats, weights: Floats, highest: int) -> Floats:
     """P(an item's category, the raw score): (items, categories, scores)."""
     own = _characteristic(p, highest)
     others = np.ones_like(own)

@@ -7,8 +7,6 @@ import numpy as np
 from ogive_engine.arrays import Ints
 from ogive_engine.data.responses import Responses
 
-WEIGHTED = "Adjusted for the sampling weights."
-
 
 def with_effective_counts(responses: Responses, *strata: Ints | None) -> Responses:
     """Turns weights into counts that sum, in each stratum, to Kish's effective sample size.
@@ -26,5 +24,7 @@ def with_effective_counts(responses: Responses, *strata: Ints | None) -> Respons
     return replace(responses, weight=None, count=mass * scale[key])
 
 
-def weighting_note(responses: Responses) -> str | None:
-    return None if responses.weight is None else WEIGHTED
+def noted(responses: Responses, *notes: str) -> str | None:
+    """A test's `note`: these, and that it was adjusted if there are weights."""
+    adjusted = [] if responses.weight is None else ["Adjusted for the sampling weights."]
+    return " ".join([*notes, *adjusted]) or None

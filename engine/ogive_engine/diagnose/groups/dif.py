@@ -13,7 +13,6 @@ from ogive_engine.diagnose.findings import Finding, Skipped, Suspicion, records
 from ogive_engine.diagnose.groups.division import only_persons
 from ogive_engine.diagnose.groups.linking import Comparison, compare
 from ogive_engine.estimate.estimate import Estimate
-from ogive_engine.estimate.fitting import fit_with_population
 from ogive_engine.estimate.marginal.em import fit_marginal
 from ogive_engine.estimate.marginal.expectation import Posteriors
 from ogive_engine.estimate.marginal.information import marginal_covariance
@@ -22,7 +21,7 @@ from ogive_engine.items.constraints import Constraints
 from ogive_engine.items.families import SLOPE
 from ogive_engine.items.parameters import Items, Populations
 from ogive_engine.items.priors import GaussianPrior
-from ogive_engine.items.specification import Specification, all_held, specify
+from ogive_engine.items.specification import Specification, specify
 
 _LEAST_PERSONS = 20  # of each group, on an item
 _MATERIAL = 0.43  # logits; one unit of the ETS delta scale
@@ -36,7 +35,7 @@ def dif(case: Case) -> Finding:
     is_large = groups.heads >= _LEAST_PERSONS
     if not is_large[0] or is_large.sum() < 2:
         raise Skipped(f"It needs {_LEAST_PERSONS} persons in the reference group and in another.")
-    population, populations = _populations(case)
+    population, populations = case.group_populations
     if case.is_conditioned:
         given, positions = case.pooled.specification, case.pooled.coding.fitted
         fits = _conditional_fits(case, is_large)
@@ -48,9 +47,8 @@ def dif(case: Case) -> Finding:
         usable = in_reference & in_focal
         if first == 0 and usable.sum() >= 3:
             found = compare(reference, focal, given.start, given.constraints.own, usable)
-            sizes = np.bincount(
-                population, case.responses.mass * (groups.population == at), len(populations.mean)
-            )
+            mass = case.responses.mass * (groups.population == at)
+            sizes = np.bincount(population, mass, len(populations.mean)).astype(np.float64)
             rows[at] = _described(case, found, given.start, usable, *populations.pooled(sizes))
     if not rows:
         raise Skipped("No group has estimates of three items in common with the reference group.")
@@ -66,16 +64,6 @@ def by_item_and_group(
         [row | {"group": labels[at]} for at, row in zip(rows, own, strict=True) if row] or None
         for own in zip(*rows.values(), strict=True)
     ]
-
-
-def _populations(case: Case) -> tuple[Ints, Populations]:
-    """Each person's population, and their distributions. No two groups share one."""
-    fitted = case.fitted
-    if fitted.model.populations != "one":
-        return fitted.partition.population, fitted.estimate.populations
-    plain = fitted.model.model_copy(update={"priors": "none", "method": "mml"})
-    described = fit_with_population(case.groups, all_held(case.items), plain)
-    return case.groups.population, described.estimate.populations
 
 
 def _conditional_fits(case: Case, is_large: Mask) -> Iterator[tuple[int, Estimate, Mask]]:
@@ -122,10 +110,9 @@ def _described(
     case: Case, found: Comparison, items: Items, usable: Mask, mean: float, sd: float
 ) -> list[dict[str, Any] | None]:
     """With effects in logits, over the focal group's abilities."""
-    to_logit = 1.7 if getattr(case.fitted.model, "link", None) == "probit" else 1.0
     share = items.has_step / items.has_step.sum(axis=1, keepdims=True)
     contrast: Floats = np.zeros(found.gap.shape)
-    contrast[:, SLOPE], contrast[:, items.steps] = -mean * to_logit, -share * to_logit
+    contrast[:, SLOPE], contrast[:, items.steps] = -mean * case.to_logit, -share * case.to_logit
     slope = found.gap[:, SLOPE]
     at_mean = (share * (found.gap[:, items.steps] + mean * slope[:, None]) ** 2).sum(axis=1)
     return records(
@@ -135,7 +122,7 @@ def _described(
         p_value=chdtrc(found.df, found.statistic),
         shift=(contrast * found.gap).sum(axis=1),
         se=np.sqrt(np.einsum("ja,jab,jb->j", contrast, found.covariance, contrast)),
-        effect_size=to_logit * np.sqrt(at_mean + (sd * slope) ** 2),
+        effect_size=case.to_logit * np.sqrt(at_mean + (sd * slope) ** 2),
         is_anchor=found.is_anchor,
     )
 
@@ -150,10 +137,12 @@ def _suspicion(
     def message(at: int) -> str:
         group, shift = checks[at]["group"], checks[at]["shift"]
         if abs(shift) < 0.6 * size[at]:
-            return f"At equal ability, it works differently in {group!r} than in {reference!r}."
+            return (
+                f"At equal ability, it works differently in group {group!r} than in {reference!r}."
+            )
         return (
-            f"At equal ability, it is {'harder' if shift > 0 else 'easier'} for {group!r} than for "
-            f"{reference!r}, by {abs(shift):.2f} logits. Check it for bias."
+            f"At equal ability, it is {'harder' if shift > 0 else 'easier'} for group {group!r} "
+            f"than for {reference!r}, by {abs(shift):.2f} logits. Check it for bias."
         )
 
     return Suspicion("dif", item, p_value, size >= _MATERIAL, message)

@@ -33,7 +33,7 @@ def compare(
     """
     assert reference.covariance is not None
     assert focal.covariance is not None
-    n_items, is_free = len(pooled), own.any(axis=1)
+    n_items, is_free = len(pooled), np.abs(own).sum(axis=1) > 0
     onto = own.transpose(0, 2, 1) / np.maximum((own**2).sum(axis=1), 1e-300)[:, :, None]
     blocks = reference.covariance.blocks[:n_items] + focal.covariance.blocks[:n_items]
     factors = [

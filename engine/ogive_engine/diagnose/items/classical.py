@@ -10,7 +10,9 @@ from ogive_engine.items.families import SLOPE
 
 # A share of the top score that is trivial, and the one that it must significantly exceed.
 _TRIVIAL, _ORDINARY = 0.97, 0.93
-_LOW_SLOPE = 0.3  # as a share of the median item's
+# As shares of the median item's: a slope that is low, and one that it must be significantly below.
+_LOW_SLOPE, _FAIR_SLOPE = 0.3, 0.75
+_LEAST_FOR_STEP = 20  # answers; with fewer, one surprise would decide
 _CLEARLY = 1.645  # standard errors
 
 
@@ -34,7 +36,7 @@ def classical(case: Case) -> Finding:
 
 def _trivial_items(proportion: Floats, n: Floats) -> list[Suspicion]:
     def tail(share: Floats) -> Floats:
-        return betainc(n * share, n * (1 - share) + 1, _ORDINARY)  # type: ignore[no-any-return]
+        return betainc(n * share, n * (1 - share) + 1, _ORDINARY)  # type: ignore[return-value]
 
     def easy(at: int) -> str:
         return f"Nearly everybody gets it right ({proportion[at]:.0%}), so it tells few apart."
@@ -53,6 +55,7 @@ def _weak_items(case: Case) -> list[Suspicion]:
     """Slopes that are negative or small, and significantly below the median item's."""
     slope, se = _relative_slopes(case)
     p_value, is_negative = ndtr((slope - 1) / se), slope < -_CLEARLY * se
+    below_fair = ndtr((slope - _FAIR_SLOPE) / se)
     if case.fitted.model.design == "fixed":
         # A 3PL can explain a reversed item away as a very hard one; the correlation cannot.
         z = case.rest_scores.correlation * np.sqrt(case.rest_scores.n)
@@ -70,7 +73,7 @@ def _weak_items(case: Case) -> list[Suspicion]:
 
     return [
         Suspicion("negative_discrimination", case.positions, p_value, is_negative, reversed_item),
-        Suspicion("low_discrimination", case.positions, p_value, slope < _LOW_SLOPE, flat_item),
+        Suspicion("low_discrimination", case.positions, below_fair, slope < _LOW_SLOPE, flat_item),
     ]
 
 
@@ -103,8 +106,8 @@ def _stepped_slopes(case: Case) -> tuple[Floats, Floats]:
     information = (levels.information * away**2).sum(axis=1)
     step = ((levels.observed - levels.expected) * away).sum(axis=1) / information
     se = np.sqrt((levels.variance * away**2).sum(axis=1)) / information
-    to_logit = 1.7 if getattr(case.fitted.model, "link", None) == "probit" else 1.0
-    return to_logit * case.items.slopes + step, se
+    slope = case.to_logit * case.items.slopes + step
+    return np.where(case.responses.answered >= _LEAST_FOR_STEP, slope, np.nan), se
 
 
 def _by_median(slope: Floats, se: Floats) -> tuple[Floats, Floats]:

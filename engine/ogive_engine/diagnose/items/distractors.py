@@ -45,8 +45,11 @@ def distractors(case: Case) -> Finding:
         .select("item", "choice", "is_key", "n", "share", "mean_rest", "correlation")
         .rows_by_key("item", named=True)
     )
-    items = {"distractors": list(shown.values()), "better_key": [better.get(at) for at in shown]}
-    return Finding(None, np.array(list(shown), np.int64), dict(items), [suspicion])
+    return Finding(
+        positions=np.array(list(shown), np.int64),
+        items={"distractors": list(shown.values()), "better_key": [better.get(at) for at in shown]},
+        suspicions=[suspicion],
+    )
 
 
 def _answers(case: Case, dataset: Dataset) -> pl.DataFrame:

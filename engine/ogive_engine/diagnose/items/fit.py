@@ -12,7 +12,7 @@ from ogive_engine.estimate.rasch.newton import RaschFit
 
 _HIGH_INFIT, _LOW_INFIT, _HIGH_OUTFIT = 1.2, 0.8, 1.5
 _MATERIAL_RMSD = 0.05
-_MOST_POINTS, _PERSONS_PER_POINT = 10, 25
+_MOST_POINTS = 10
 
 
 def item_fit(case: Case) -> Finding:
@@ -46,7 +46,7 @@ def conditional_fit(case: Case) -> Finding:
     surprising = Suspicion(
         "underfit",
         case.positions,
-        ndtr(-outfit_z),
+        2 * ndtr(-outfit_z),
         outfit > _HIGH_OUTFIT,
         lambda at: (
             "Too many answers are surprising: weak persons do well on it, or strong ones "
@@ -97,12 +97,12 @@ def _infit_suspicions(positions: Ints, squares: MeanSquares, name: str) -> list[
 def _as_points(levels: Levels) -> Levels:
     """Joins each item's levels into a few of about equal size."""
     n_items, n = len(levels.n), levels.n.sum(axis=1, keepdims=True)
-    n_points = np.clip(n.round(6) // _PERSONS_PER_POINT, 1, _MOST_POINTS)
+    n_points = np.clip(np.sqrt(np.abs(n).round(4) / 3).astype(np.int64), 1, _MOST_POINTS)
     middle = (levels.n.cumsum(axis=1) - levels.n / 2) / np.maximum(n, 1e-300)
     point = np.clip(middle * n_points + 1e-7, 0, n_points - 1).astype(np.int64)
     slot = (point + _MOST_POINTS * np.arange(n_items)[:, None]).ravel()
     sums = (np.bincount(slot, own.ravel(), n_items * _MOST_POINTS) for own in levels)
-    return Levels(*(own.reshape(n_items, -1) for own in sums))
+    return Levels(*(own.reshape(n_items, -1).astype(np.float64) for own in sums))
 
 
 def _departures(positions: Ints, points: Levels, top: Ints) -> tuple[Floats, Suspicion]:

@@ -11,7 +11,7 @@ from ogive_engine.arrays import Floats, Ints
 from ogive_engine.compiled import kernel
 from ogive_engine.diagnose.case import Case
 from ogive_engine.diagnose.findings import Finding, Skipped, records
-from ogive_engine.diagnose.score_distribution import category_and_score, quadrature
+from ogive_engine.diagnose.score_distribution import chances_by_score
 from ogive_engine.estimate.rasch.groups import ScoreGroups
 from ogive_engine.schema.models import RaschModel
 
@@ -45,31 +45,17 @@ def _n_fitted(case: Case) -> Ints:
 
 
 def _marginal_chances(case: Case) -> tuple[ScoreGroups, Floats]:
-    responses, items, population = case.responses, case.items, case.fitted.partition.population
+    responses, items = case.responses, case.items
     takers = np.bincount(responses.person_form, responses.heads, responses.n_forms)
     is_used = takers >= min(_LEAST_TAKERS, takers.sum())
     if takers[is_used].sum() < _LEAST_COVERED * takers.sum():
         raise Skipped("Too few persons answered the very same items for raw scores to compare.")
     lengths, steps = np.diff(responses.form_start)[is_used], items.steps.stop - 1
     case.require_cheap(float((lengths**2.5).sum()) * steps**2, 2e6)
-    populations = case.fitted.estimate.populations
-    nodes, weights = quadrature(items, populations, int(lengths.max()))
-    p, groups = items.curves(nodes).p, case.score_groups
-    groups = groups.subset(is_used[groups.form])
-    chances = np.empty(groups.counts.shape)
-    for form in np.unique(groups.form).tolist():
-        own, (first, last) = (
-            responses.items_of(form),
-            np.searchsorted(groups.form, [form, form + 1]),
-        )
-        mix = np.bincount(
-            population, responses.mass * (responses.person_form == form), len(weights)
-        )
-        highest = int((items.n_categories[own] - 1).sum())
-        joint = category_and_score(p[own], mix @ weights / mix.sum(), highest)
-        cells = joint[:, :, groups.score[first:last]].transpose(2, 0, 1).reshape(-1, p.shape[1])
-        chances[groups.start[first] : groups.start[last]] = cells
-    return groups, chances / np.maximum(chances.sum(axis=1, keepdims=True), 1e-300)
+    groups = case.score_groups.subset(is_used[case.score_groups.form])
+    return groups, chances_by_score(
+        groups, case.items, case.fitted.partition.population, case.fitted.estimate.populations
+    )
 
 
 @kernel

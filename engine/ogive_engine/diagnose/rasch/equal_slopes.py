@@ -1,11 +1,12 @@
 """The marginal likelihood ratio of one slope against a slope per item. Valid in any design."""
 
 import numpy as np
+from scipy.special import chdtrc
 
 from ogive_engine.arrays import Floats, Mask
 from ogive_engine.diagnose.case import Case
 from ogive_engine.diagnose.findings import Finding, Skipped, chi_square_test
-from ogive_engine.diagnose.weights import weighting_note
+from ogive_engine.diagnose.weights import noted
 from ogive_engine.estimate.marginal.em import MarginalFit, fit_marginal
 from ogive_engine.estimate.marginal.expectation import Posteriors
 from ogive_engine.estimate.marginal.maximization import Problem
@@ -17,6 +18,8 @@ from ogive_engine.items.specification import Specification
 # The likelihood is flat at its maximum, so it is exact long before the estimates are.
 _TOLERANCE = 1e-3
 _LEAST_MINORITY = 8
+# A slope adds about 1 + this/minority to the statistic (Bartlett's excess, found by simulation).
+_EXCESS = 1.3
 
 
 def equal_slopes(case: Case) -> Finding:
@@ -25,7 +28,8 @@ def equal_slopes(case: Case) -> Finding:
     responses, fitted = case.responses, case.fitted
     if case.is_conditioned:
         case.require_cheap(len(responses.scores), 2_000_000)
-    is_free = _well_answered(case)
+    minority = _minorities(case)
+    is_free = _well_answered(minority)
     items, populations = case.items, fitted.estimate.populations
     if is_free.all():
         items = items.rescaled(populations.mean[0], 1.0)
@@ -40,27 +44,35 @@ def equal_slopes(case: Case) -> Finding:
         items, populations = items.rescaled(0.0, unit), populations.rescaled(0.0, unit)
     rival = _refit(posteriors, items, populations, is_free, with_slopes=True).estimate
 
-    notes, inflation = [weighting_note(responses)], _design_effect(case, is_free)
+    inflation, df = _design_effect(case, is_free), int(is_free.sum() - is_free.all())
+    statistic = max(2 * (rival.log_likelihood - log_likelihood) / inflation, 0.0)
+    notes, excess = [], _EXCESS * inflation * np.mean(1 / minority[is_free])
+    if excess * np.sqrt(df / 2) > 0.1:  # in SDs of the statistic
+        notes.append("The p-value allows for small counts.")
+    else:
+        excess = 0.0
     if not is_free.all():
         notes.append(f"{(~is_free).sum():,} items with few responses were held as estimated.")
     test = chi_square_test(
-        2 * (rival.log_likelihood - log_likelihood) / inflation,
-        int(is_free.sum() - is_free.all()),
+        statistic,
+        df,
         responses.totals[is_free].sum(axis=1).mean() / inflation,
-        note=" ".join(filter(None, notes)) or None,
+        p_value=chdtrc(df, statistic / (1 + excess)),
+        note=noted(responses, *notes),
     )
     return Finding(test)
 
 
-def _well_answered(case: Case) -> Mask:
-    """A thin item adds a little more than 1 to the statistic, which tells when many do.
-
-    So m items are tested only if each has 2√m answers besides its commonest one.
-    """
+def _minorities(case: Case) -> Floats:
+    """Each item's answers besides its commonest one; 0 if a category is empty."""
     responses = case.responses
     totals = responses.totals if responses.weight is None else responses.tally(responses.heads)
     has_all = (totals > 0).sum(axis=1) == case.items.n_categories
-    minority = (totals.sum(axis=1) - totals.max(axis=1)).round(6) * has_all
+    return (totals.sum(axis=1) - totals.max(axis=1)).round(6) * has_all  # type: ignore[no-any-return]
+
+
+def _well_answered(minority: Floats) -> Mask:
+    """Small errors of the χ² tell as they add up, so m items need a minority of 2√m each."""
     ranked = np.sort(minority)[::-1]
     enough = ranked[ranked >= np.maximum(_LEAST_MINORITY, 2 * np.sqrt(1 + np.arange(len(ranked))))]
     if len(enough) < 3:

@@ -8,7 +8,7 @@ from ogive_engine.arrays import Floats, Ints, Mask
 from ogive_engine.diagnose.case import Case
 from ogive_engine.diagnose.findings import Finding, Skipped, chi_square_test, records
 from ogive_engine.diagnose.rasch.parts import PartFit
-from ogive_engine.diagnose.weights import weighting_note
+from ogive_engine.diagnose.weights import noted
 from ogive_engine.estimate.products import MOST_DENSE
 from ogive_engine.estimate.rasch.groups import ScoreGroups
 from ogive_engine.schema.diagnostics import FitTest, Part
@@ -16,6 +16,8 @@ from ogive_engine.schema.diagnostics import FitTest, Part
 
 def andersen(case: Case) -> Finding:
     case.require_conditioning()
+    if not case.is_conditioned:  # after MML, `equal_slopes` is the test that always runs
+        case.require_cheap(len(case.responses.scores), 500_000)
     labels = _score_ranges(case, np.array([case.median_score]))
     return Finding(_compared(case, case.halves, labels))
 
@@ -23,7 +25,7 @@ def andersen(case: Case) -> Finding:
 def score_groups(case: Case) -> Finding:
     case.require_conditioning()
     groups = case.pooled.groups
-    case.require_cheap(len(groups.counts) * groups.counts.shape[1], 10_000 * case.is_conditioned)
+    case.require_cheap(len(groups.counts) * groups.counts.shape[1], 4_000 * case.is_conditioned)
     cuts = _closing_scores(groups)
     if not len(cuts):
         raise Skipped("No two ranges of raw scores each have every item both passed and failed.")
@@ -69,7 +71,7 @@ def wald(case: Case) -> Finding:
         se_low=np.linalg.norm(np.einsum("jk,jkr->jr", share, of_low), axis=1),
         se_high=np.linalg.norm(np.einsum("jk,jkr->jr", share, of_high), axis=1),
     )
-    notes = [weighting_note(case.responses)]
+    notes = []
     if not both.all():
         notes.append(f"Without {(~both).sum()} items that one of the halves cannot estimate.")
     test = chi_square_test(
@@ -77,14 +79,14 @@ def wald(case: Case) -> Finding:
         int(df[0]),
         pooled.groups.mass.sum(),
         parts=_score_ranges(case, np.array([case.median_score])),
-        note=" ".join(filter(None, notes)) or None,
+        note=noted(case.responses, *notes),
     )
     return Finding(test, pooled.coding.fitted, {"wald": split})
 
 
 def _compared(case: Case, fits: list[PartFit], parts: list[Part]) -> FitTest:
     statistic, df = case.pooled.likelihood_ratio(fits)
-    n_persons, note = case.pooled.groups.mass.sum(), weighting_note(case.responses)
+    n_persons, note = case.pooled.groups.mass.sum(), noted(case.responses)
     return chi_square_test(statistic, df, n_persons, parts=parts, note=note)
 
 

@@ -1,0 +1,63 @@
+"""What default diagnostics cost beside the fit: python -m benchmarks.diagnostics [TASK:SHAPE ...]
+
+Each line has the best time of the bare fit, what `auto` adds to it, and the parts of that in ms.
+"""
+
+import argparse
+from collections import defaultdict
+from itertools import pairwise
+from time import perf_counter
+
+from benchmarks.workloads import simulate
+from ogive_engine import calibrate
+from ogive_engine.diagnose.run import DIAGNOSTICS
+
+CASES = [
+    *(f"2pl:{shape}" for shape in ("quiz", "exam", "national", "booklets", "practice")),
+    *(f"rasch-cml:{shape}" for shape in ("quiz", "exam", "booklets")),
+    *("rasch-mml:exam", "rasch-mml:practice", "3pl:exam", "gpcm:exam"),
+]
+
+
+def timed(responses, model, diagnostics):
+    """The result, and the seconds in each stage that the engine reports."""
+    marks, names = [("fit", perf_counter())], iter(DIAGNOSTICS)
+
+    def note(stage, fraction):
+        if stage == "diagnostics":
+            marks.append((next(names), perf_counter()))
+        elif stage in ("standard errors", "scoring"):
+            marks.append((stage, perf_counter()))
+
+    result = calibrate(responses, model, diagnostics=diagnostics, progress=note)
+    stages = defaultdict(float)
+    for (stage, start), (_, end) in pairwise([*marks, ("", perf_counter())]):
+        stages[stage] += end - start
+    return result, stages
+
+
+def measure(case, repeats):
+    task, shape = case.split(":")
+    kind, _, method = task.partition("-")
+    responses = simulate(shape, kind).responses()
+    model = {"type": kind} | ({"method": method} if method else {})
+    fit = min(timed(responses, model, "none")[1]["fit"] for _ in range(repeats))
+    runs = [timed(responses, model, "auto") for _ in range(repeats)]
+    result, stages = min(runs, key=lambda run: sum(run[1].values()))
+    added = sum(stages.values()) - fit
+    parts = ", ".join(
+        f"{stage} {1e3 * seconds:.1f}"
+        for stage, seconds in stages.items()
+        if stage != "fit" and seconds > 0.02 * added
+    )
+    print(f"{case}: fit {1e3 * fit:.1f} ms, diagnostics {1e3 * added:.1f} ms ({parts})")
+    print(f"    skipped: {', '.join(result.skipped) or 'nothing'}", flush=True)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("cases", nargs="*", default=CASES, metavar="TASK:SHAPE")
+    parser.add_argument("--repeats", type=int, default=3)
+    options = parser.parse_args()
+    for case in options.cases:
+        measure(case, options.repeats)
