@@ -56,7 +56,7 @@ class Terminal:
         for sentence in verdict.sentences:
             self._say(self._out, sentence)
         for finding in verdict.findings[:MOST_FINDINGS]:
-            self._out.print(Text("\n") + self._text(finding.item), style="bold")
+            self._out.print(Text("\n") + self._text(finding.item.id), style="bold")
             for reason in finding.reasons:
                 self._say(self._out, f"  {reason}")
         if len(verdict.findings) > MOST_FINDINGS:

@@ -7,6 +7,7 @@ from importlib.metadata import version
 from ogive_engine.read.dataset import DatasetSummary
 from ogive_engine.report.blocks import Picture
 from ogive_engine.report.figures.canvas import drawing
+from ogive_engine.report.figures.comparison import item_shifts
 from ogive_engine.report.sections import calibration, fitting, mixtures
 from ogive_engine.report.templating import environment
 from ogive_engine.report.verdict import verdict_on
@@ -26,12 +27,15 @@ def render_report(
     result: Result, name: str | None = None, summary: DatasetSummary | None = None
 ) -> str:
     """One self-contained HTML page. `name` heads it, and `summary` adds how the data were read."""
-    verdict, curves = verdict_on(result), dict[str, Picture]()
+    verdict = verdict_on(result)
     findings = verdict.findings[:MOST_FINDINGS]
+    pictures: list[Picture | None] = []
     with drawing():
         if isinstance(result, Calibration):
-            curves = calibration.curves(result, first=[finding.item for finding in findings])
-            sections = calibration.sections(result, curves)
+            curves = calibration.curves(result, first=[finding.item.id for finding in findings])
+            pictures = [item_shifts(found.item) or curves.get(found.item.id) for found in findings]
+            others = calibration.other_findings(verdict.findings[MOST_FINDINGS:])
+            sections = [others, *calibration.sections(result, curves)]
         elif isinstance(result, LatentClassFit):
             sections = mixtures.of_classes(result)
         else:
@@ -40,7 +44,7 @@ def render_report(
         name=name,
         subtitle=subtitle(result),
         verdict=verdict,
-        findings=[(finding, curves.get(finding.item)) for finding in findings],
+        findings=list(zip(findings, pictures, strict=True)),
         warnings=verdict.notes + (summary.warnings if summary else []),
         sections=[found for found in [*sections, fitting.method(result, summary)] if found],
         version=version("ogive"),

@@ -15,12 +15,15 @@ Brief = partial(Column, is_brief=True)
 ITEM = Brief("Item", "id", "")
 ANSWERS = Brief("Answers", "n", ",")
 _STATUS = Brief("Status", lambda item: _status(item.status), "")
+_THRESHOLDS = Column("Thresholds", lambda item: item.thresholds if is_ordered(item) else None)
 _MEAN_SQUARE = "1 is as expected, and more is more erratic."
 
 
 def main_table(result: Result, brief: bool = False) -> Table:
     if isinstance(result, Calibration):
         columns = [column for column in _item_columns(result) if column.is_brief or not brief]
+        if brief:
+            columns.insert(-2, _THRESHOLDS)
         return Table.of(flagged_first(result.items), columns, mark=faults_of)
     if isinstance(result, LatentClassFit):
         return _class_items(result, brief)
@@ -38,16 +41,11 @@ def _status(status: str) -> str | None:
 
 def _item_columns(result: Calibration) -> list[Column]:
     has_slopes = result.model.type not in ("rasch", "pcm", "rsm")
-    is_ordered = any(len(item.thresholds or []) > 1 for item in result.items)
+    has_steps = any(map(is_ordered, result.items))
     is_conditional = any(item.conditional_infit is not None for item in result.items)
     slopes = [
         Brief("Slope", "discrimination", meaning="How sharply the item tells strong from weak."),
         Column("SE", "se.discrimination"),
-    ]
-    steps = [
-        Brief("Thresholds", "thresholds"),
-        Column("SE", "se.thresholds"),
-        Column("Scores", _recoded, "d", "The scores that became categories 0, 1, …"),
     ]
     mean_squares = "conditional_" if is_conditional else ""
     given = " Given the raw scores." if is_conditional else ""
@@ -55,15 +53,14 @@ def _item_columns(result: Calibration) -> list[Column]:
         ITEM,
         ANSWERS,
         Brief(
-            "Mean" if is_ordered else "Right",
+            "Mean" if has_steps else "Right",
             "proportion_correct",
             ".0%",
-            "Of the top score." * is_ordered,
+            "Of the top score." * has_steps,
         ),
         Brief("Difficulty", "difficulty", meaning="On the scale of ability; higher is harder."),
         Brief("SE", "se.difficulty", meaning="The standard error of the figure to its left."),
         *(slopes if has_slopes else []),
-        *(steps if is_ordered else []),
         Brief("Guessing", "guessing"),
         Column("SE", "se.guessing"),
         Brief("Upper", "upper"),
@@ -78,6 +75,21 @@ def _item_columns(result: Calibration) -> list[Column]:
         _STATUS,
         Brief("Flags", lambda item: [FAULTS[code] for code in faults_of(item)], ""),
     ]
+
+
+def thresholds_table(result: Calibration) -> Table:
+    items = [item for item in result.items if is_ordered(item) or _recoded(item)]
+    columns = [
+        ITEM,
+        Column("Thresholds", "thresholds", meaning="One for each step from a score to the next."),
+        Column("SE", "se.thresholds"),
+        Column("Scores", _recoded, "d", "The scores that became categories 0, 1, …"),
+    ]
+    return Table.of(items, columns, "Items with ordered scores")
+
+
+def is_ordered(item: Item) -> bool:
+    return len(item.thresholds or []) > 1
 
 
 def _recoded(item: Item) -> list[int] | None:

@@ -22,4 +22,4 @@ def environment(package: str) -> Environment:
 
 def _with_code(message: str) -> Markup:
     """Messages put the names of options between backticks."""
-    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(message)))
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(message))))

@@ -23,7 +23,7 @@ _RELIABILITIES = [
     (0.9, "very reliable", "enough for weighty decisions about individuals"),
     (0.8, "reliable", "enough for most decisions about individuals"),
     (0.7, "fairly reliable", "enough for a class test, but not alone for a weighty decision"),
-    (0.5, "rough", "enough to compare groups, but individuals could rank differently next time"),
+    (0.5, "rough", "enough to compare classes, but not to rank individuals"),
     (0.0, "unreliable", "much of a score is chance; more or better items would help"),
 ]
 
@@ -32,7 +32,7 @@ _RELIABILITIES = [
 class Finding:
     """An item that needs a look, and why."""
 
-    item: str
+    item: Item
     tags: list[str]
     reasons: list[str]
 
@@ -102,7 +102,7 @@ def _on_items(result: Calibration) -> Verdict:
         _model_fit(result),
         _thin_evidence(result) if checked else "",
     ]
-    told = {finding.item for finding in findings}
+    told = {finding.item.id for finding in findings}
     notes = [
         warning
         for warning in [
@@ -121,7 +121,7 @@ def _findings(items: list[Item]) -> list[Finding]:
     faulty = [(item, faults) for item in items if (faults := faults_of(item))]
     faulty.sort(key=lambda pair: (min(map(rank.__getitem__, pair[1])), -len(pair[1]), -pair[0].n))
     return [
-        Finding(item.id, [FAULTS[code] for code in faults], list(faults.values()))
+        Finding(item, [FAULTS[code] for code in faults], list(faults.values()))
         for item, faults in faulty
     ]
 
@@ -149,25 +149,32 @@ def _reliability(result: Calibration) -> str:
 
 
 def _model_fit(result: Calibration) -> str:
-    if not result.tests:
+    if not result.tests.keys() - {"groups"}:
         return ""
     # Several tests are read at once, so each must pass a stricter level.
     level = 0.05 / len(result.tests)
-    worst = max((t.effect_size for t in result.tests.values() if t.p_value < level), default=0)
+    misfits = {key: test.effect_size for key, test in result.tests.items() if test.p_value < level}
+    between_groups = misfits.pop("groups", 0)
+    worst = max(misfits.values(), default=0)
     if worst <= CLOSE_FIT:
-        return "As a whole, the answers follow the model closely, as far as these data can tell."
-    freer = {"rasch": "2pl", "1pl": "2pl", "pcm": "gpcm", "rsm": "pcm"}.get(result.model.type)
-    advice = f" The model `{freer}` may suit them better." if freer else ""
-    if worst <= POOR_FIT:
-        return f"As a whole, the answers follow the model only roughly.{advice}"
-    return f"As a whole, the answers follow the model poorly, so read the scores with care.{advice}"
+        words = "As a whole, the answers follow the model closely, as far as these data can tell."
+    elif worst <= POOR_FIT:
+        words = "As a whole, the answers follow the model only roughly."
+    else:
+        words = "As a whole, the answers follow the model poorly, so read the scores with care."
+    if misfits.get("equal_slopes", 0) > CLOSE_FIT:
+        freer = "gpcm" if result.model.type in ("pcm", "rsm") else "2pl"
+        words += f" Some items tell more than others, which the model `{freer}` allows for."
+    if between_groups > CLOSE_FIT:
+        words += " The test does not work alike in the groups, so compare them with care."
+    return words
 
 
 def _thin_evidence(result: Calibration) -> str:
     thin = sum(item.n < FEW_ANSWERS for item in result.items if item.status != "excluded")
     if not thin:
         return ""
-    which = "Every item has" if thin == len(result.items) else f"{counted(thin, 'item')} had"
+    which = "Every item had" if thin == len(result.items) else f"{counted(thin, 'item')} had"
     return f"{which} fewer than {FEW_ANSWERS} answers. With so few, only a glaring fault can show."
 
 

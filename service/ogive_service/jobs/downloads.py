@@ -10,18 +10,19 @@ import polars as pl
 from anyio import CapacityLimiter, to_thread
 from fastapi import Query, Response
 from fastapi.responses import HTMLResponse, StreamingResponse
+from pydantic import TypeAdapter
 from pydantic_core import from_json
 
 import ogive_engine
 from ogive_engine.export import tables
-from ogive_engine.export.anchors import anchors_from_items
 from ogive_engine.export.tables import MEDIA_TYPES, TableFormat
-from ogive_engine.schema.models import Anchor
+from ogive_engine.schema.banks import Recalibration
+from ogive_engine.schema.request import Result
 from ogive_service.jobs.answers import find_succeeded
-from ogive_service.jobs.outputs import RESULT, needs_one_set_of_items, stored_persons
+from ogive_service.jobs.outputs import RESULT, stored_persons
 from ogive_service.routing import new_router
-from ogive_service.services import Running, Services, Tenant
-from ogive_store import datasets, results
+from ogive_service.services import Running, Tenant
+from ogive_store import calibrations, datasets, results
 from ogive_store.errors import NotFound
 from ogive_store.jobs import Job
 
@@ -31,6 +32,7 @@ PERSONS_PER_READ = 100_000
 
 # Drawing holds the GIL, so more at once would only take threads and memory from other requests.
 _DRAWING = CapacityLimiter(2)
+_RECALIBRATION: TypeAdapter[Result] = TypeAdapter(Recalibration)
 _A_TABLE: dict[str, Any] = {
     "response_class": StreamingResponse,
     "responses": {
@@ -50,8 +52,9 @@ async def read_report(
 
     def render() -> Response:
         job, summary = find_succeeded(running, tenant, job_id), None
+        shape = RESULT if job.kind == calibrations.KIND else _RECALIBRATION
         with running.database.read() as connection:
-            result = results.load(connection, job, RESULT)
+            result = results.load(connection, job, shape)
             with suppress(NotFound):  # a job outlives its dataset
                 summary = datasets.get(connection, tenant, job.dataset_id or "").summary
         headers = _saved_as(job, "report.html") if download else None
@@ -66,7 +69,9 @@ def export_items(
 ) -> Response:
     """A row per item; for a mixture, per class and item, or per component."""
     job = find_succeeded(running, tenant, job_id)
-    return _table(job, "items", format, tables.export_items(_document(running, job), format))
+    with running.database.read() as connection:
+        result = from_json(results.document(connection, job))
+    return _table(job, "items", format, tables.export_items(result, format))
 
 
 @router.get("/exports/persons", **_A_TABLE)
@@ -86,21 +91,6 @@ def export_persons(
     # The first read comes before the answer starts, so that a refusal can still be sent.
     first = stored_persons(running, job, 0, PERSONS_PER_READ)
     return _table(job, "persons", format, tables.export_persons(frames(first), format))
-
-
-@router.get("/exports/anchors", response_model_exclude_none=True)
-def export_anchors(job_id: str, running: Running, tenant: Tenant) -> dict[str, Anchor]:
-    """The estimated items, as the `anchors` of another job's model."""
-    job = find_succeeded(running, tenant, job_id)
-    result = _document(running, job)
-    if "candidates" in result:
-        raise needs_one_set_of_items(job)
-    return anchors_from_items(result["items"])
-
-
-def _document(running: Services, job: Job) -> Any:
-    with running.database.read() as connection:
-        return from_json(results.document(connection, job))
 
 
 def _table(job: Job, what: str, format: TableFormat, chunks: Iterator[bytes]) -> Response:

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from ogive_engine.arrays import Floats, Mask
 from ogive_engine.report.blocks import Picture
 from ogive_engine.report.figures import canvas
-from ogive_engine.report.figures.canvas import BLUE, GREY, INK, ORANGE, WIDE
+from ogive_engine.report.figures.canvas import BLUE, FAINT, GREY, INK, ORANGE, WIDE
 from ogive_engine.schema.results import Item
 
 _MOST_NAMED = 8
@@ -18,7 +18,7 @@ def against(
     names: Sequence[str], points: Floats, marked: Mask, labels: tuple[str, str], title: str
 ) -> Picture:
     """Two difficulties of each item. A row of `points` is x, y, and their standard errors."""
-    axes = canvas.new_axes(WIDE, 4.6, left=2.3, top=0.1, right=2.3)
+    axes = canvas.new_axes(WIDE, 4.4, left=0.7, top=0.1, right=3.3)
     limits = canvas.span(points[:, :2], least=2)
     x, y = np.clip(points[:, :2], *limits).T
     reach_x, reach_y = 1.96 * points[:, 2:].T
@@ -77,11 +77,30 @@ def group_shifts(items: Sequence[Item]) -> Picture | None:
         x, shift, se = np.array([(at, g.shift, g.se) for at, g in gaps if g.group == group]).T
         x += 0.6 * (number - (len(groups) - 1) / 2) / len(groups)
         axes.vlines(x, shift - 1.96 * se, shift + 1.96 * se, canvas.colour(number), linewidth=1)
-        # The space keeps a name that starts with an underscore in the legend.
-        axes.plot(x, shift, ls="", ms=4.5, label=f" {canvas.label(group)}", **canvas.series(number))
+        name = f"Group {canvas.label(group)}"
+        axes.plot(x, shift, ls="", ms=4.5, label=name, **canvas.series(number))
     reach = np.clip(max(abs(gap.shift) + 2.1 * gap.se for _, gap in gaps), 1, 4)
     axes.set(ylabel="Shift in difficulty (logits)", ylim=(-reach, reach))
     is_flagged = [any(flag.code == "dif" for flag in item.flags) for item in tested]
     canvas.name_columns(axes, names, [ORANGE if flagged else INK for flagged in is_flagged])
     canvas.legend_above(axes, 4)
     return Picture(canvas.as_url(axes), "Differences between groups", caption)
+
+
+def item_shifts(item: Item) -> Picture | None:
+    """For an item whose gravest fault is between groups, which its one curve cannot show."""
+    if not (item.dif and item.flags and item.flags[0].code == "dif"):
+        return None
+    gaps = sorted(item.dif, key=lambda gap: -gap.effect_size)[:3]
+    reach = max(1.5, *(1.15 * abs(gap.shift) for gap in gaps))
+    axes = canvas.new_axes(2.3, 1.55, left=0.1, right=0.1, bottom=0.25, top=0.05)
+    axes.set(xlim=(-reach, reach), ylim=(len(gaps) - 0.3, -1))
+    axes.set_axis_off()
+    axes.axvline(0, color=GREY, linewidth=1)
+    axes.barh(range(len(gaps)), [gap.shift for gap in gaps], 0.25 + len(gaps) / 15, color=ORANGE)
+    for at, gap in enumerate(gaps):
+        side, x = ("right", -reach / 20) if gap.shift > 0 else ("left", reach / 20)
+        axes.text(x, at, canvas.label(gap.group, 14), ha=side, va="center", size=9)
+    for x, side, words in (0.46, "right", "← easier"), (0.54, "left", "harder →"):
+        axes.text(x, -0.04, words, transform=axes.transAxes, ha=side, va="top", size=8, c=FAINT)
+    return Picture(canvas.as_url(axes), f"{item.id} by group")

@@ -5,26 +5,37 @@ from dataclasses import replace
 from functools import partial
 from operator import attrgetter
 
-from ogive_engine.report.blocks import Column, Gallery, Picture, Section, Table, section, written
+from ogive_engine.report.blocks import (
+    Column,
+    Facts,
+    Gallery,
+    Picture,
+    Section,
+    Table,
+    section,
+    written,
+)
 from ogive_engine.report.figures import scale
 from ogive_engine.report.figures.canvas import label
 from ogive_engine.report.figures.curves import item_curves
 from ogive_engine.report.sections import evidence
-from ogive_engine.report.tables import ITEM, flagged_first, main_table
-from ogive_engine.report.verdict import faults_of
+from ogive_engine.report.tables import ITEM, flagged_first, is_ordered, main_table, thresholds_table
+from ogive_engine.report.verdict import Finding, faults_of
 from ogive_engine.report.words import FAULTS
 from ogive_engine.schema.results import Calibration, Item
 
-MOST_CURVES = 50
+# A test of up to the first number shows every curve, and a longer one the second number.
+ALL_CURVES, SOME_CURVES = 100, 50
 MOST_DISTRACTORS = 5
+MOST_EXPLAINED = 2_000
 
 
 def curves(result: Calibration, first: Sequence[str]) -> dict[str, Picture]:
     """By item. If there are too many: those named, the other flagged, then the most answered."""
     items = _estimated(result)
-    if len(items) > MOST_CURVES:
+    if len(items) > ALL_CURVES:
         items.sort(key=lambda item: (item.id not in first, not faults_of(item), -item.n))
-    items = items[:MOST_CURVES]
+        del items[SOME_CURVES:]
     pictures = item_curves(result, items, scale.ability_limits(result))
     return {
         item.id: replace(picture, caption=FAULTS.get(next(iter(faults_of(item)), ""), ""))
@@ -35,14 +46,30 @@ def curves(result: Calibration, first: Sequence[str]) -> dict[str, Picture]:
 def sections(result: Calibration, curves: dict[str, Picture]) -> list[Section | None]:
     return [
         evidence.of_bank(result),
-        section("Items", "Click a heading to sort by it.", main_table(result)),
+        section("Items", main_table(result), thresholds_table(result)),
         _curves(result, curves),
         _choices(result),
-        section("Persons and items", scale.wright_map(result, _estimated(result)), _groups(result)),
+        section(
+            "Persons and items",
+            scale.wright_map(result, _estimated(result)),
+            _groups(result),
+            _persons(result),
+        ),
         _precision(result),
         evidence.of_fit(result),
         evidence.of_groups(result),
     ]
+
+
+def other_findings(findings: Sequence[Finding]) -> Section | None:
+    """Those for which the top of the page has no room."""
+    columns = [
+        Column("Item", "item.id", ""),
+        Column("Answers", "item.n", ","),
+        Column("Why", lambda finding: " ".join(finding.reasons), ""),
+    ]
+    words = f"The gravest {MOST_EXPLAINED:,}." if len(findings) > MOST_EXPLAINED else None
+    return section("More flagged items", words, Table.of(findings[:MOST_EXPLAINED], columns))
 
 
 def _estimated(result: Calibration) -> list[Item]:
@@ -53,7 +80,7 @@ def _curves(result: Calibration, curves: dict[str, Picture]) -> Section | None:
     words = "Each line is the score that the model expects at each ability, out of the top score."
     if result.curves is not None:
         words += " Dots are the answers; a larger dot stands for more persons."
-    if any(len(item.thresholds or []) > 1 for item in result.items):
+    if any(map(is_ordered, result.items)):
         words += " Thin lines are the chances of each single score."
     if (n_estimated := len(_estimated(result))) > len(curves):
         words += f" Of {n_estimated:,} items, these {len(curves)} are flagged or most answered."
@@ -99,6 +126,19 @@ def _groups(result: Calibration) -> Table:
         Column("SE", "se_sd"),
     ]
     return Table.of(result.populations, columns)
+
+
+def _persons(result: Calibration) -> Facts:
+    if (persons := result.persons) is None:
+        return {}
+    tally = persons["status"].value_counts(sort=True).rows()
+    facts = {"Scores": ", ".join(f"{n:,} {status.replace('_', ' ')}" for status, n in tally)}
+    if "lz" in persons and (n_tested := persons["lz"].count()):
+        n_erratic = (persons["lz"] < -2).sum()
+        facts["Person fit"] = (
+            f"{n_erratic:,} of {n_tested:,} have an lz below −2; chance alone gives up to 2%"
+        )
+    return facts
 
 
 def _precision(result: Calibration) -> Section | None:

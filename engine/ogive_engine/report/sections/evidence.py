@@ -96,10 +96,8 @@ def of_groups(result: Calibration) -> Section | None:
         Column("ETS", "mh.ets_class", "", "A is negligible, B moderate and C large."),
     ]
     words = "A fair item is equally hard for equally able persons, whatever their group."
-    compared = {row.group for row in rows}
-    reference = [p.group for p in result.populations if p.group not in compared]
-    if len(reference) == 1 and reference[0]:
-        words += f" The reference group is {reference[0]!r}."
+    if result.model.reference_group is not None:
+        words += f" The reference group is {result.model.reference_group!r}."
     if len(rows) > MOST_GROUP_ROWS:
         words += f" The first {MOST_GROUP_ROWS:,} of {len(rows):,} comparisons are listed."
     table = Table.of(rows[:MOST_GROUP_ROWS], columns, mark=lambda row: row.flagged)

@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from ogive_engine.read.dataset import DatasetSummary
-from ogive_engine.report.blocks import Column, Section, Table, section, written
+from ogive_engine.report.blocks import Section, section, written
 from ogive_engine.report.reading import how_read
 from ogive_engine.report.words import METHOD_NAMES, MODEL_NAMES, counted
 from ogive_engine.schema.request import Result
@@ -12,6 +12,8 @@ from ogive_engine.schema.results import Calibration
 
 def method(result: Result, summary: DatasetSummary | None) -> Section | None:
     options = result.model.model_dump(exclude={"type", "anchors"}, exclude_none=True)
+    if options.get("method") != "jml":
+        options.pop("bias_correction", None)
     ending = "converged" if result.converged else "not converged"
     facts = {
         "Model": MODEL_NAMES[result.model.type],
@@ -32,13 +34,10 @@ def method(result: Result, summary: DatasetSummary | None) -> Section | None:
         }
         for name, reason in result.skipped.items():
             skipped[reason].append(name)
-    columns = [Column("Diagnostic", lambda row: row[1], ""), Column("Why", lambda row: row[0], "")]
+    facts = (how_read(summary, 12) if summary else {}) | facts
     return section(
         "Data and method",
-        {
-            label: value
-            for label, value in ((how_read(summary, 12) if summary else {}) | facts).items()
-            if value
-        },
-        Table.of(list(skipped.items()), columns, "Diagnostics that did not run"),
+        {label: value for label, value in facts.items() if value},
+        "These diagnostics did not run:" if skipped else None,
+        {", ".join(names): reason for reason, names in skipped.items()},
     )

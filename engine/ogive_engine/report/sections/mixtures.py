@@ -7,7 +7,7 @@ from types import SimpleNamespace
 from ogive_engine.report.blocks import Column, Gallery, Section, Table, section, written
 from ogive_engine.report.figures import classes, components
 from ogive_engine.report.figures.canvas import MOST_LABELS
-from ogive_engine.report.sections.calibration import MOST_CURVES
+from ogive_engine.report.sections.calibration import SOME_CURVES
 from ogive_engine.report.tables import main_table
 from ogive_engine.schema.latent_classes import LatentClassFit
 from ogive_engine.schema.logistic_mixtures import LogisticMixtureFit
@@ -18,7 +18,7 @@ MOST_PAIRED_COLUMNS = 4
 
 def of_classes(result: LatentClassFit) -> list[Section | None]:
     shown, only = _most_separating(result, MOST_LABELS)
-    curved, only_curved = _most_separating(result, MOST_CURVES)
+    curved, only_curved = _most_separating(result, SOME_CURVES)
     sizes = [
         Column("Class", "number", "d"),
         Column("Share", "group.weight", ".1%"),

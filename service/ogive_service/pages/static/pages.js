@@ -10,6 +10,7 @@ async function show(url, options) {
   const mine = ++newest;
   try {
     const response = await fetch(url, { ...options, headers: { Accept: "text/html" } });
+    if (response.status === 401 || new URL(response.url).pathname === "/sign-in") location.reload();
     const page = new DOMParser().parseFromString(await response.text(), "text/html");
     if (mine === newest) outcome.replaceChildren(...page.querySelector("#outcome").childNodes);
     return response;
@@ -51,6 +52,12 @@ async function act({ method, url, confirm: question }) {
 if (upload) {
   const chooser = upload.elements.file;
   upload.addEventListener("submit", read);
+  // Otherwise "Calibrate" would go ahead with the file as it was read before.
+  document.querySelector("#reading").addEventListener("input", () => {
+    if (!outcome.querySelector("form, progress")) return;
+    newest++;
+    say("The options have changed. Read the file again.", "note");
+  });
   chooser.addEventListener("change", () => chooser.files.length && upload.requestSubmit());
   for (const name of ["dragover", "dragleave", "drop"]) {
     document.addEventListener(name, (event) => {
