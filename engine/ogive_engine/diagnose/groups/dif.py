@@ -100,7 +100,7 @@ def _marginal_fits(
         prior = GaussianPrior(items.values, precision)
         problem = Problem.of(given.starting_at(items), len(present), [prior])
         posteriors, start = Posteriors(responses, items, own, number), problem.pack(items, own)
-        fit = fit_marginal(problem, posteriors, start=start, max_iterations=200, tolerance=1e-4)
+        fit = fit_marginal(problem, posteriors, start=start, max_iterations=200, tolerance=1e-5)
         estimate = replace(fit.estimate, covariance=marginal_covariance(fit))
         usable = (responses.answered >= _LEAST_PERSONS) & ~estimate.unbounded
         yield at, estimate.rescaled(-origin / unit, 1 / unit), usable

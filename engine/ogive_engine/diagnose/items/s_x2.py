@@ -10,7 +10,7 @@ from scipy.special import chdtrc
 from ogive_engine.arrays import Floats, Ints
 from ogive_engine.compiled import kernel
 from ogive_engine.diagnose.case import Case
-from ogive_engine.diagnose.findings import Finding, Skipped, records
+from ogive_engine.diagnose.findings import Finding, Skipped, Suspicion, records
 from ogive_engine.diagnose.score_distribution import chances_by_score
 from ogive_engine.estimate.rasch.groups import ScoreGroups
 from ogive_engine.schema.models import RaschModel
@@ -19,6 +19,8 @@ _LEAST_VARIANCE = 1.0  # of a count; neighbouring scores are joined until they r
 # With scattered gaps, only the sets of items that this many persons share are used,
 _LEAST_TAKERS = 20
 _LEAST_COVERED = 0.75  # and they must hold this share of the persons.
+_MATERIAL_EXCESS = 0.12  # Cohen's w; about an RMSD of 0.05
+_TEMPERING = 0.75  # far out, the χ² tail of such small counts is too thin
 
 
 def s_x2(case: Case) -> Finding:
@@ -33,8 +35,20 @@ def s_x2(case: Case) -> Finding:
     order = np.lexsort((groups.score.repeat(groups.lengths), expected_score, groups.item))
     statistic, n_counts = _pearson(order, groups.item, groups.counts, chances, len(case.items))
     df = n_counts - _n_fitted(case)
-    tests = records(df > 0, statistic=statistic, df=df, p_value=chdtrc(df, statistic))
-    return Finding(positions=case.positions, items={"s_x2": tests})
+    p_value, n_steps = chdtrc(df, statistic), case.items.n_categories - 1
+    tests = records(df > 0, statistic=statistic, df=df, p_value=p_value)
+    # Posteriors bend toward the answers, so in a short test this shows what their curves hide.
+    straying = Suspicion(
+        "misfit",
+        case.positions,
+        np.where(df > 0, p_value**_TEMPERING, 1.0),
+        statistic - df > _MATERIAL_EXCESS**2 * groups.totals.sum(axis=1) * n_steps,
+        lambda at: (
+            "Its scores do not rise with the total score as the model expects "
+            f"(S-X² {statistic[at]:.0f} on {df[at]} df). Look at the curve to see for whom."
+        ),
+    )
+    return Finding(None, case.positions, {"s_x2": tests}, [] if case.is_conditioned else [straying])
 
 
 def _n_fitted(case: Case) -> Ints:

@@ -22,8 +22,8 @@ from ogive_engine.schema.models import ItemModel, RaschModel
 # A part's counts are moved this share of the way to those expected. An item that the part passes
 # unanimously then has a finite estimate, at which the likelihood is at its supremum to 1e-4.
 _SMOOTHING = 1e-5
-# A likelihood is flat at its maximum, so it is exact long before the estimates are.
-_TOLERANCE = 1e-3
+# Where only the likelihood is wanted: flat at its maximum, it is exact long before the estimates.
+ROUGHLY, CLOSELY = 1e-3, 1e-6
 
 
 class PartFit(NamedTuple):
@@ -71,10 +71,10 @@ class Pooled:
     def n_parameters(self) -> int:
         return _n_identified(replace(self.groups, counts=self.chances), self.specification)
 
-    def part(self, chosen: Mask) -> PartFit:
+    def part(self, chosen: Mask, tolerance: float = ROUGHLY) -> PartFit:
         """The fit of these score groups alone."""
         chances = self.chances[chosen.repeat(self.groups.lengths)]
-        return fit_part(self.groups.subset(chosen), self.specification, chances)
+        return fit_part(self.groups.subset(chosen), self.specification, chances, tolerance)
 
     def likelihood_ratio(self, parts: list[PartFit]) -> tuple[float, int]:
         """Of these parts' own fits against the pooled one, and its degrees of freedom."""
@@ -83,7 +83,10 @@ class Pooled:
 
 
 def fit_part(
-    groups: ScoreGroups, specification: Specification, chances: Floats | None = None
+    groups: ScoreGroups,
+    specification: Specification,
+    chances: Floats | None = None,
+    tolerance: float = ROUGHLY,
 ) -> PartFit:
     """Starts at the pooled estimates in `specification`, at which `chances` are taken."""
     if not len(groups):
@@ -93,7 +96,7 @@ def fit_part(
         chances = Conditional(groups).by_group(start, profile(groups, start).ability)[1]
     expected = chances * groups.mass.repeat(groups.lengths)[:, None]
     smoothed = replace(groups, counts=groups.counts + _SMOOTHING * (expected - groups.counts))
-    fit = fit_rasch(smoothed, specification, max_iterations=100, tolerance=_TOLERANCE)
+    fit = fit_rasch(smoothed, specification, max_iterations=100, tolerance=tolerance)
     totals = smoothed.by_item(groups.counts)
     unsmoothing = float(np.vdot(totals - smoothed.totals, log_odds(fit.estimate.items)))
     n_steps = specification.constraints.own.any(axis=1).sum(axis=1)
