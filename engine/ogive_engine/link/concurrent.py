@@ -15,7 +15,6 @@ from ogive_engine.arrays import Floats, Ints, Mask
 from ogive_engine.data.design import linked_sets
 from ogive_engine.data.responses import Responses
 from ogive_engine.errors import InputError
-from ogive_engine.estimate.fitting import LEAST_UNSHRUNK
 from ogive_engine.estimate.marginal.em import MarginalFit, fit_marginal
 from ogive_engine.estimate.marginal.expectation import Posteriors
 from ogive_engine.estimate.marginal.information import marginal_covariance
@@ -24,12 +23,13 @@ from ogive_engine.items.constraints import Constraints
 from ogive_engine.items.parameters import Items, Populations
 from ogive_engine.items.priors import GaussianPrior, Prior, Quadratic, log_prior, named_priors
 from ogive_engine.items.specification import Specification
-from ogive_engine.link.scale import Knowledge, inverse
+from ogive_engine.link.scale import Knowledge, inverse, resized
+from ogive_engine.link.thin import thin_prior, typical_slope, with_slopes_averaged
 from ogive_engine.link.window import Window
 from ogive_engine.progress import Progress
 
 # Fewer persons say too little about their population, which is then taken to be the last one.
-_LEAST_PERSONS = 20
+LEAST_PERSONS = 20
 # Far below any standard error, and much quicker to reach than the estimators' own tolerance.
 _TOLERANCE = 1e-4
 
@@ -49,7 +49,7 @@ class WindowFit:
         """Laid out as the window's items, with 0 for those that were not fitted."""
         spread = np.zeros((len(self.window.items), *of_solution.shape[1:]))
         spread[self.fitted] = of_solution[: len(self.fitted)]
-        return spread
+        return resized(spread, *self.window.items.values.shape)
 
     @cached_property
     def values(self) -> Floats:
@@ -81,36 +81,37 @@ def fit_window(
     window: Window, chosen: Mask, beliefs: Knowledge, progress: Progress, *, held: bool = False
 ) -> WindowFit:
     """Fits the `chosen` responses. If `held`, the items stay at `beliefs` and only persons move."""
-    responses, fitted, copied = _with_copies(window, chosen)
+    responses, fitted, copied = with_copies(window, chosen)
     item = np.concatenate([fitted, copied])
     is_copy, known = np.arange(len(item)) >= len(fitted), beliefs.n[item] > 0
     start = window.items.take(item)
     start.values[known & ~is_copy] = beliefs.values[item[known & ~is_copy]]
+    start = start.trimmed()
+    blocks = item, slice(start.values.shape[1]), slice(start.values.shape[1])
 
     moves, is_new = ~is_copy & (not held), ~known & ~is_copy
     mean, sd = window.scale.population
     gain = start.scale_directions()[0] * is_copy[:, None]
     constraints = Constraints(
-        window.directions[item] * moves[:, None, None],
+        window.directions[blocks] * moves[:, None, None],
         gain[:, :, None][:, :, : int(gain.any())].copy(),
     )
-    precision = inverse(beliefs.covariance[item] * moves[:, None, None])
+    precision = inverse(beliefs.covariance[blocks] * moves[:, None, None])
     # The gain is taken to be within about one SD, which matters only with next to no histories.
     precision[is_copy] = np.eye(gain.shape[1]) / (sd**2 * (gain**2).sum() or 1.0)
-    named = named_priors(window.model, start.family.extras)
     priors: list[Prior] = [GaussianPrior(start.values.copy(), precision)]
-    if named and is_new.any():  # a known item's estimate has them in it already
-        priors.append(partial(_only_on, is_new, named))
+    if is_new.any():
+        priors += _of_new_items(window, start, is_new)
 
-    is_free = (known & ~is_copy).any() and responses.heads.sum() >= _LEAST_PERSONS
+    is_free = (known & ~is_copy).any() and responses.heads.sum() >= LEAST_PERSONS
     specification = Specification(start, constraints, is_copy, ~moves, True, mean, sd)
     problem = Problem(specification, np.full((2, 1), is_free), priors)
     population = Populations.normal(mean, sd)
-    is_thin = (responses.answered < LEAST_UNSHRUNK) | ((responses.totals > 0).sum(axis=1) < 2)
+    posteriors = Posteriors(responses, start, population)
     solution = fit_marginal(
-        problem,
-        Posteriors(responses, start, population),
-        thin=is_new & is_thin if window.model.priors == "auto" else None,
+        with_slopes_averaged(problem, posteriors, start, population),
+        posteriors,
+        thin=np.zeros_like(is_new) if window.model.priors == "auto" else None,
         start=problem.pack(start, population),
         max_iterations=window.model.max_iterations,
         tolerance=_TOLERANCE,
@@ -134,14 +135,14 @@ def released(window: Window, beliefs: Knowledge, drifted: Mask) -> Knowledge:
     items, (mean, sd) = window.items, window.scale.population
     shift, tilt, apart = np.zeros((3, *items.values.shape))
     shift[:, items.steps], apart[:, items.steps] = 2.0 * items.has_step, items.has_step
-    tilt[:, 0], tilt[:, items.steps] = 1 / sd, -mean / sd * items.has_step
+    tilt[:, 0], tilt[:, items.steps] = 0.5 / sd, -0.5 * mean / sd * items.has_step
     ways = np.stack([shift, tilt], axis=2)
     vague = ways @ ways.transpose(0, 2, 1) + apart[:, None] * np.eye(apart.shape[1])
     added = window.projector @ vague @ window.projector * drifted[:, None, None]
     return beliefs._replace(covariance=beliefs.covariance + added)
 
 
-def _with_copies(window: Window, chosen: Mask) -> tuple[Responses, Ints, Ints]:
+def with_copies(window: Window, chosen: Mask) -> tuple[Responses, Ints, Ints]:
     """The responses of the persons concerned, the items of those chosen, and those of the rest."""
     log, n_items = window.log, len(window.items)
     kept = log.of_persons_with(chosen)
@@ -161,6 +162,16 @@ def _with_copies(window: Window, chosen: Mask) -> tuple[Responses, Ints, Ints]:
 def _renumbered(codes: Ints) -> tuple[Ints, Ints]:
     occurs = np.bincount(codes) > 0
     return np.flatnonzero(occurs), (occurs.cumsum() - 1).astype(np.int32)[codes]
+
+
+def _of_new_items(window: Window, items: Items, is_new: Mask) -> list[Prior]:
+    """A known item's estimate has these priors in it already."""
+    named = partial(_only_on, is_new, named_priors(window.model, items.family.extras))
+    if window.model.priors != "auto":
+        return [named]
+    examples, (mean, sd) = window.items.take(window.scale.known), window.scale.population
+    slope = typical_slope(examples.slopes, sd)
+    return [named, thin_prior(items, is_new, mean, slope, examples)]
 
 
 def _only_on(chosen: Mask, priors: list[Prior], items: Items, sums: Quadratic) -> None:

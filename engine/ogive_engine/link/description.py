@@ -71,7 +71,7 @@ def described_items(
     }
     items = []
     for at, parameters in enumerate(parameter_fields(window.model, scale, scale.current)):
-        fields: dict[str, Any] = {name: column[at] for name, column in columns.items()}  # type: ignore[index]
+        fields: dict[str, Any] = {name: column[at] for name, column in columns.items()}
         if not window.retired[at]:
             fields |= parameters | {"flags": _flags(parameters, fields["drift"])}
         items.append(BankItem(**fields))

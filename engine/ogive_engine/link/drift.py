@@ -41,7 +41,7 @@ class DriftTests(NamedTuple):
 
     @classmethod
     def none(cls, n_items: int) -> "DriftTests":
-        return cls(*np.zeros((2, n_items), np.bool_), *np.zeros((5, n_items)))  # type: ignore[call-arg]
+        return cls(*np.zeros((2, n_items), np.bool_), *np.zeros((5, n_items)))
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,17 +12,17 @@ from ogive_engine import summary
 from ogive_engine.arrays import Ints, Mask
 from ogive_engine.compiled import quiet_blas
 from ogive_engine.errors import name_some
-from ogive_engine.estimate.fitting import LEAST_UNSHRUNK, fit_model
-from ogive_engine.estimate.marginal.information import marginal_covariance
+from ogive_engine.estimate.fitting import LEAST_UNSHRUNK
 from ogive_engine.link import description
 from ogive_engine.link.concurrent import WindowFit, fit_persons, fit_window, released
 from ogive_engine.link.drift import Comparison, DriftTests, find_drift
+from ogive_engine.link.first_version import first_scale
 from ogive_engine.link.gate import reasons_to_hold
 from ogive_engine.link.history import history_rows
 from ogive_engine.link.log import Log
 from ogive_engine.link.scale import Knowledge, Scale
 from ogive_engine.link.scoring import BankScorer
-from ogive_engine.link.window import Window, open_window, responses_of
+from ogive_engine.link.window import Window, open_window
 from ogive_engine.progress import Progress, silent
 from ogive_engine.schema.banks import (
     AbilityPrior,
@@ -74,7 +74,8 @@ def recalibrate(
         tests = find_drift(window, progress)
         through = int(log.batch.max())
         if published is None:
-            update = _first_version(window, through, progress)
+            first, estimate = first_scale(window, through, progress)
+            update = _Update(first, first.current.n, estimate.converged, estimate.iterations)
         elif window.fresh.any():
             update = _next_version(window, tests, through, progress)
         else:
@@ -105,29 +106,6 @@ def recalibrate(
         history=history_rows(version, items),
     )
     return result, scale
-
-
-def _first_version(window: Window, through: int, progress: Progress) -> _Update:
-    """An ordinary calibration, of whole histories, since no parameters yet explain their start."""
-    fitted = fit_model(
-        responses_of(window.log), window.model, estimates_only=True, progress=progress
-    )
-    estimate, solution, at = fitted.estimate, fitted.solution, fitted.coding.fitted
-    blocks = marginal_covariance(solution, dense=False).blocks[: len(at)]  # type: ignore[arg-type]
-    if estimate.items.slopes @ solution.estimate.items.slopes < 0:  # the scale was turned round
-        blocks[:, 0, 1:] *= -1
-        blocks[:, 1:, 0] *= -1
-    found = Knowledge.none(len(window.items), blocks.shape[1])
-    found.values[at], found.covariance[at], found.through[at] = (
-        estimate.items.values,
-        blocks,
-        through,
-    )
-    found.n[at] = window.log.per_item(window.fresh)[at] * ~estimate.unbounded
-    found = found.resized(*window.items.values.shape)
-    prior = estimate.populations.pooled(fitted.partition.sizes)
-    scale = replace(window.scale, current=found, baseline=found, prior=prior, population=prior)
-    return _Update(scale, found.n, estimate.converged, estimate.iterations)
 
 
 def _next_version(window: Window, tests: DriftTests, through: int, progress: Progress) -> _Update:

@@ -31,7 +31,7 @@ class Knowledge(NamedTuple):
         return Knowledge(*(np.where(chosen, new.T, old.T).T for old, new in parts))
 
     def resized(self, n_items: int, width: int) -> "Knowledge":
-        return Knowledge(*(_resized(part, n_items, width) for part in self))
+        return Knowledge(*(resized(part, n_items, width) for part in self))
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,12 +90,12 @@ class Scale:
 
 def inverse(blocks: Floats) -> Floats:
     """Of each symmetric block, within the directions that it spans."""
-    return np.linalg.pinv(blocks, rtol=1e-12, hermitian=True)
+    return np.linalg.pinv(blocks, rtol=1e-12, hermitian=True)  # type: ignore[return-value]
 
 
-def _resized(part: NDArray[Any], n_items: int, width: int) -> NDArray[Any]:
-    # Only ordered models change in width, and their last columns are steps.
-    resized = np.zeros((n_items, *[width] * (part.ndim - 1)), part.dtype)
-    shared = tuple(slice(min(sizes)) for sizes in zip(part.shape, resized.shape, strict=True))
-    resized[shared] = part[shared]
-    return resized
+def resized(part: NDArray[Any], n_items: int, width: int) -> NDArray[Any]:
+    """Only ordered models change in width, and their last columns are steps."""
+    result = np.zeros((n_items, *[width] * (part.ndim - 1)), part.dtype)
+    shared = tuple(slice(min(sizes)) for sizes in zip(part.shape, result.shape, strict=True))
+    result[shared] = part[shared]
+    return result

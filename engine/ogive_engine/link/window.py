@@ -47,7 +47,7 @@ class Window:
     def categories(self) -> Ints:
         """Of each response."""
         rank = (self.scale.scores.cumsum(axis=1) - 1).astype(np.int8)
-        return rank[self.log.item, self.log.score]
+        return rank[self.log.item, self.log.score]  # type: ignore[no-any-return]
 
     @cached_property
     def projector(self) -> Floats:
