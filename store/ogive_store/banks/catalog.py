@@ -121,7 +121,9 @@ def change(connection: sa.Connection, bank: Bank, **values: Any) -> None:
 
 def unfinished_job(connection: sa.Connection, bank: Bank) -> str | None:
     is_unfinished = tables.jobs.c.status.in_(["queued", "running"])
-    return connection.scalar(sa.select(tables.jobs.c.id).where(bank.its_jobs, is_unfinished))
+    query = sa.select(tables.jobs.c.id).where(bank.its_jobs, is_unfinished)
+    job_id: str | None = connection.scalar(query)
+    return job_id
 
 
 def delete(database: Database, tenant: str, name: str) -> None:

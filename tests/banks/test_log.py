@@ -1,0 +1,115 @@
+"""Appending, erasing and deleting."""
+
+from concurrent.futures import ThreadPoolExecutor
+from io import BytesIO
+
+import polars as pl
+import pytest
+
+from ogive_engine.read.inline import from_records
+from ogive_store import datasets
+from ogive_store.banks import appending, responses
+from tests.support.banks import BANK, sitting
+from tests.support.deployments import ok, refused
+
+ONE = {"person": "ada", "item": "q1", "score": 1}
+
+
+def test_overlapping_exports_add_each_event_once(local):
+    events = [record | {"event_id": f"e{at}"} for at, record in enumerate(sitting("a", 10))]
+    timed = [ONE | {"time": f"2026-01-0{day}T10:00:00Z"} for day in (1, 2, 2)]
+    batches = events[:60], events[40:], events, timed, timed, [ONE, ONE], [ONE]
+    assert [local.append(batch)["n_added"] for batch in batches] == [60, 40, 0, 2, 0, 1, 0]
+    assert local.append([events[0] | {"event_id": "again"}]) == {"n_added": 1, "n_duplicates": 0}
+    bank = ok(local.get(BANK))
+    assert (bank["n_persons"], bank["n_items"], bank["n_responses"]) == (11, 10, 104)
+
+
+def test_racing_appends_in_small_transactions_lose_and_double_nothing(local, monkeypatch):
+    monkeypatch.setattr(appending, "_RESPONSES_AT_ONCE", 75)
+    monkeypatch.setattr(responses, "_PERSONS_PER_READ", 7)
+    new = sitting("a", 40)
+    with ThreadPoolExecutor(3) as pool:
+        answers = list(pool.map(local.append, [new, new[::-1], new[::2]]))
+    assert sum(answer["n_added"] for answer in answers) == 400
+    assert {item["n"] for item in local.recalibrate()["items"]} == {40}
+
+
+def test_a_faulty_batch_is_refused_whole(local):
+    for fault, cause in [
+        ({"score": 2}, "records[1]"),
+        ({"score": 0.5}, "whole score from 0 to 1"),
+        ({"person": "a\0b"}, "no NUL"),
+        ({"item": "é" * 501}, "500 characters"),
+    ]:
+        response = local.post(
+            f"{BANK}/responses", json={"records": [ONE, ONE | {"item": "q2"} | fault]}
+        )
+        assert cause in refused(response, 422)["detail"]
+    assert ok(local.get(BANK))["n_responses"] == 0
+
+
+def everything_stored(local):
+    """As text, with the frames unpacked."""
+    rows = local.rows()
+    frames = [
+        pl.read_ipc(BytesIO(row.data)) for row in rows["dataset_chunks"] + rows["result_chunks"]
+    ]
+    values = [tuple(row) for table in rows.values() for row in table]
+    return repr([values, [frame.rows() for frame in frames]])
+
+
+def test_an_erased_person_is_nowhere_and_a_running_job_cannot_write_them_back(local):
+    new = sitting("a", 60)
+    new[100:110] = [record | {"person": "class/lovelace"} for record in new[100:110]]
+    with local.database.write() as connection:
+        datasets.add(connection, local.tenant, "source", from_records(new), "log.csv")
+    ok(local.post(f"{BANK}/responses", json={"dataset_id": "source"}))
+    local.recalibrate()
+    on_source = {"model": {"type": "rasch"}, "dataset_id": "source"}
+    finished = ok(local.post("/v1/jobs", json=on_source), 202)
+    local.work()
+    ok(local.post("/v1/jobs", json=on_source | {"exclude_persons": ["class/lovelace"]}), 202)
+    ok(local.post(f"{BANK}/recalibrations"), 202)
+    running = [local.begin_work(), local.begin_work()]
+    before = ok(local.get(f"/v1/jobs/{finished['id']}/persons"))["persons"]
+    others = local.scores(persons=["a11"])
+    assert "lovelace" in everything_stored(local)
+
+    for _ in range(2):
+        ok(local.delete(f"{BANK}/persons/class/lovelace"), 204)
+    assert [store() for store in running] == [False, False]
+    assert local.scores(persons=["a11"]) == others
+    local.work()
+    local.work()
+
+    assert "lovelace" not in everything_stored(local)
+    assert {job["status"] for job in local.jobs()} == {"succeeded"}
+    assert (
+        ok(local.get(f"/v1/jobs/{finished['id']}/persons"))["persons"] == before[:10] + before[11:]
+    )
+    assert ok(local.get(BANK))["n_responses"] == 590
+    with local.database.read() as connection:
+        left = datasets.load(connection, local.tenant, "source")
+    wanted = from_records(new[:100] + new[110:])
+    assert (left.summary, left.cells.rows()) == (wanted.summary, wanted.cells.rows())
+    if local.database.is_sqlite:
+        assert all(
+            b"lovelace" not in path.read_bytes() for path in local.settings.data_dir.iterdir()
+        )
+
+
+@pytest.mark.parametrize("settings", ["postgres"], indirect=True)
+def test_deleting_a_bank_leaves_nothing_of_it(local):
+    local.append(sitting("a", 50))
+    local.recalibrate()
+    local.scores(records=[ONE])
+    ok(local.post(f"{BANK}/recalibrations"), 202)
+    store = local.begin_work()
+    ok(local.delete(BANK), 204)
+    assert not store()
+    assert {name for name, rows in local.rows().items() if rows} == {"keys", "job_totals"}
+
+    local.configure()
+    ok(local.post(f"{BANK}/versions", json={"items": {"other": {"difficulty": 0}}}), 201)
+    assert local.scores(records=[ONE])["ignored_items"] == ["q1"]
