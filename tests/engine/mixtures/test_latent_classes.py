@@ -206,10 +206,13 @@ def test_an_emptied_class_is_reported(kind, monkeypatch):
         return parameters
 
     monkeypatch.setattr(fitting.ClassProblem, "start", starved)
-    result = fit(Classes(kind, n=500, weights=(1.0,)).scores, kind, starts=1)
+    # Given more iterations, the class would find a few odd persons to live on.
+    model = {"type": f"{kind}-mixture", "classes": 2, "starts": 1, "max_iterations": 2}
+    result = calibrate(Classes(kind, n=500, weights=(1.0,)).scores, model)
     assert "emptied" in codes(result)
-    assert result.classes[1].n < 1
-    assert (result.persons["class"] == 1).mean() > 0.99
+    assert result.classes[1].n < 1e-3
+    assert result.persons["class"].drop_nulls().unique().to_list() == [1]
+    json.dumps(result.model_dump(), allow_nan=False)
 
 
 def test_what_cannot_be_fitted_is_refused():
