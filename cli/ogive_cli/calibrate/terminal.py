@@ -20,7 +20,7 @@ from ogive_engine.report.verdict import verdict_on
 from ogive_engine.schema.request import Result
 
 MOST_ROWS = 200
-MOST_FINDINGS = 20
+MOST_FLAGGED = 20
 
 # The engine names an option as `name`, `name=value` or `"name": "value"`.
 _OPTION = re.compile(r'`"?(\w+)(?:=|": ")?([\w-]*)"?`')
@@ -55,11 +55,11 @@ class Terminal:
         self._say(self._out, verdict.headline, "bold")
         for sentence in verdict.sentences:
             self._say(self._out, sentence)
-        for finding in verdict.findings[:MOST_FINDINGS]:
-            self._out.print(Text("\n") + self._text(finding.item.id), style="bold")
-            for reason in finding.reasons:
-                self._say(self._out, f"  {reason}")
-        if len(verdict.findings) > MOST_FINDINGS:
+        for item in verdict.flagged[:MOST_FLAGGED]:
+            self._out.print(Text("\n") + self._text(item.id), style="bold")
+            for flag in item.flags:
+                self._say(self._out, f"  {flag.message}")
+        if len(verdict.flagged) > MOST_FLAGGED:
             self._say(self._out, "For the others, write `report` or `items_out`.")
         for warning in verdict.notes:
             self.remark(f"Note: {warning.message}", "yellow")

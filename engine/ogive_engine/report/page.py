@@ -11,7 +11,7 @@ from ogive_engine.report.figures.comparison import item_shifts
 from ogive_engine.report.sections import calibration, fitting, mixtures
 from ogive_engine.report.templating import environment
 from ogive_engine.report.verdict import verdict_on
-from ogive_engine.report.words import subtitle
+from ogive_engine.report.words import FAULTS, subtitle
 from ogive_engine.schema.latent_classes import LatentClassFit
 from ogive_engine.schema.request import Result
 from ogive_engine.schema.results import Calibration
@@ -28,13 +28,13 @@ def render_report(
 ) -> str:
     """One self-contained HTML page. `name` heads it, and `summary` adds how the data were read."""
     verdict = verdict_on(result)
-    findings = verdict.findings[:MOST_FINDINGS]
+    gravest = verdict.flagged[:MOST_FINDINGS]
     pictures: list[Picture | None] = []
     with drawing():
         if isinstance(result, Calibration):
-            curves = calibration.curves(result, first=[finding.item.id for finding in findings])
-            pictures = [item_shifts(found.item) or curves.get(found.item.id) for found in findings]
-            others = calibration.other_findings(verdict.findings[MOST_FINDINGS:])
+            curves = calibration.curves(result, first=[item.id for item in gravest])
+            pictures = [item_shifts(item) or curves.get(item.id) for item in gravest]
+            others = calibration.more_flagged(verdict.flagged[MOST_FINDINGS:])
             sections = [others, *calibration.sections(result, curves)]
         elif isinstance(result, LatentClassFit):
             sections = mixtures.of_classes(result)
@@ -44,7 +44,8 @@ def render_report(
         name=name,
         subtitle=subtitle(result),
         verdict=verdict,
-        findings=list(zip(findings, pictures, strict=True)),
+        faults=FAULTS,
+        findings=list(zip(gravest, pictures, strict=True)),
         warnings=verdict.notes + (summary.warnings if summary else []),
         sections=[found for found in [*sections, fitting.method(result, summary)] if found],
         version=version("ogive"),

@@ -1,10 +1,10 @@
 """The table of a result's items or components, for the report and for a terminal."""
 
 from functools import partial
+from operator import attrgetter
 from types import SimpleNamespace
 
 from ogive_engine.report.blocks import Column, Table
-from ogive_engine.report.verdict import faults_of
 from ogive_engine.report.words import FAULTS
 from ogive_engine.schema.latent_classes import LatentClassFit
 from ogive_engine.schema.logistic_mixtures import LogisticMixtureFit
@@ -24,7 +24,7 @@ def main_table(result: Result, brief: bool = False) -> Table:
         columns = [column for column in _item_columns(result) if column.is_brief or not brief]
         if brief:
             columns.insert(-2, _THRESHOLDS)
-        return Table.of(flagged_first(result.items), columns, mark=faults_of)
+        return Table.of(flagged_first(result.items), columns, mark=attrgetter("flags"))
     if isinstance(result, LatentClassFit):
         return _class_items(result, brief)
     return _components(result)
@@ -32,7 +32,7 @@ def main_table(result: Result, brief: bool = False) -> Table:
 
 def flagged_first(items: list[Item]) -> list[Item]:
     """In a long test. A short one keeps its order, which its author knows."""
-    return items if len(items) <= 100 else sorted(items, key=lambda item: not faults_of(item))
+    return items if len(items) <= 100 else sorted(items, key=lambda item: not item.flags)
 
 
 def _status(status: str) -> str | None:
@@ -73,7 +73,7 @@ def _item_columns(result: Calibration) -> list[Column]:
         Column("RMSD", "rmsd", ".3f", "The gap between the observed and the model's curve."),
         Column("S-X² p", "s_x2.p_value", "p"),
         _STATUS,
-        Brief("Flags", lambda item: [FAULTS[code] for code in faults_of(item)], ""),
+        Brief("Flags", lambda item: [FAULTS[flag.code] for flag in item.flags], ""),
     ]
 
 

@@ -2,12 +2,13 @@
 
 from collections import Counter
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Literal, get_args
 
 from ogive_engine.errors import name_some
 from ogive_engine.report.words import FAULTS, counted
-from ogive_engine.schema.banks import BankItem, Recalibration
+from ogive_engine.schema.banks import Recalibration
 from ogive_engine.schema.base import Notice
+from ogive_engine.schema.diagnostics import FlagCode
 from ogive_engine.schema.latent_classes import LatentClassFit
 from ogive_engine.schema.logistic_mixtures import LogisticMixtureFit
 from ogive_engine.schema.mixtures import MixtureFit
@@ -17,6 +18,7 @@ from ogive_engine.schema.results import Calibration, Item
 Tone = Literal["good", "neutral", "attention", "bad"]
 
 FEW_ANSWERS = 100
+_BY_GRAVITY = get_args(FlagCode)
 # Of a test's effect size, which is an RMSEA.
 CLOSE_FIT, POOR_FIT = 0.05, 0.1
 _RELIABILITIES = [
@@ -29,21 +31,12 @@ _RELIABILITIES = [
 
 
 @dataclass(frozen=True)
-class Finding:
-    """An item that needs a look, and why."""
-
-    item: Item
-    tags: list[str]
-    reasons: list[str]
-
-
-@dataclass(frozen=True)
 class Verdict:
     tone: Tone
     headline: str
     sentences: list[str]
-    findings: list[Finding]  # gravest first
-    notes: list[Notice]  # the warnings that the findings do not already tell
+    flagged: list[Item]  # gravest first
+    notes: list[Notice]  # the warnings that the flags do not already tell
 
 
 def verdict_on(result: Result) -> Verdict:
@@ -61,18 +54,6 @@ def verdict_on(result: Result) -> Verdict:
     )
 
 
-def faults_of(item: Item) -> dict[str, str]:
-    """Each flag's code and message, and drift, which a bank reports apart."""
-    faults: dict[str, str] = {flag.code: flag.message for flag in item.flags}
-    if isinstance(item, BankItem) and item.drift and item.drift.flagged and "drift" not in faults:
-        shift = item.drift.shift or 0
-        faults["drift"] = (
-            f"Recent answers do not match earlier ones: its difficulty moved by {shift:+.2f}. "
-            "Check whether it was edited, or has become known."
-        )
-    return faults
-
-
 def fit_in_words(effect_size: float, p_value: float) -> str:
     if p_value >= 0.05:
         return "no misfit found"
@@ -82,27 +63,29 @@ def fit_in_words(effect_size: float, p_value: float) -> str:
 
 
 def _on_items(result: Calibration) -> Verdict:
-    findings = _findings(result.items)
+    flagged = sorted((item for item in result.items if item.flags), key=_gravity)
     checked = sum(item.rmsd is not None or item.infit is not None for item in result.items)
     tone: Tone
-    if findings:
-        verb = "needs" if len(findings) == 1 else "need"
+    if flagged:
+        verb = "needs" if len(flagged) == 1 else "need"
         tone, headline = (
             "attention",
-            f"{len(findings):,} of {len(result.items):,} items {verb} a look",
+            f"{len(flagged):,} of {len(result.items):,} items {verb} a look",
         )
     elif checked:
         tone, headline = "good", "No item shows a clear fault"
+    elif isinstance(result, Recalibration) and result.link and result.link.n_tested:
+        tone, headline = "good", "No item has clearly changed"
     else:
         tone, headline = "neutral", "The items were estimated, but not checked for faults"
     sentences = [
         _bank_version(result),
-        _tally(findings),
+        _tally(flagged),
         _reliability(result),
         _model_fit(result),
         _thin_evidence(result) if checked else "",
     ]
-    told = {finding.item.id for finding in findings}
+    told = {item.id for item in flagged}
     notes = [
         warning
         for warning in [
@@ -113,31 +96,25 @@ def _on_items(result: Calibration) -> Verdict:
     ]
     if tone == "good" and any(note.code in FAULTS for note in notes):
         tone = "neutral"
-    return Verdict(tone, headline, [said for said in sentences if said], findings, notes)
+    return Verdict(tone, headline, [said for said in sentences if said], flagged, notes)
 
 
-def _findings(items: list[Item]) -> list[Finding]:
-    rank = {code: at for at, code in enumerate(FAULTS)}
-    faulty = [(item, faults) for item in items if (faults := faults_of(item))]
-    faulty.sort(key=lambda pair: (min(map(rank.__getitem__, pair[1])), -len(pair[1]), -pair[0].n))
-    return [
-        Finding(item, [FAULTS[code] for code in faults], list(faults.values()))
-        for item, faults in faulty
-    ]
+def _gravity(item: Item) -> tuple[int, int, int]:
+    return _BY_GRAVITY.index(item.flags[0].code), -len(item.flags), -item.n
 
 
 def _bank_version(result: Calibration) -> str:
     if not isinstance(result, Recalibration):
         return ""
-    fate = "was published" if result.published else "was not published"
+    fate = "was published" if result.published else "was held back"
     return f"This is version {result.version} of the bank. When it was made, it {fate}."
 
 
-def _tally(findings: list[Finding]) -> str:
-    if len(findings) <= 5:
+def _tally(flagged: list[Item]) -> str:
+    if len(flagged) <= 5:
         return ""
-    tally = Counter(tag for finding in findings for tag in finding.tags)
-    listed = ", ".join(f"{tag} ({tally[tag]:,})" for tag in FAULTS.values() if tally[tag])
+    tally = Counter(flag.code for item in flagged for flag in item.flags)
+    listed = ", ".join(f"{FAULTS[code]} ({tally[code]:,})" for code in _BY_GRAVITY if tally[code])
     return f"By reason, the gravest first: {listed}."
 
 

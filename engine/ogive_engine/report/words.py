@@ -24,7 +24,7 @@ METHOD_NAMES = {
     "mml": "marginal maximum likelihood",
     "mcem": "Monte Carlo EM",
 }
-# What is wrong, in the words of somebody who has never fitted a model. Gravest first.
+# What is wrong, in the words of somebody who has never fitted a model.
 FAULTS = {
     "wrong_key": "key may be wrong",
     "negative_discrimination": "works backwards",

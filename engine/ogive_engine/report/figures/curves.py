@@ -20,6 +20,7 @@ from ogive_engine.report.figures.canvas import (
     as_url,
     new_axes,
 )
+from ogive_engine.report.words import FAULTS
 from ogive_engine.schema.results import Calibration, Item
 
 N_NODES = 48
@@ -76,7 +77,8 @@ def item_curves(
             ability, n, mean = points.T
             sizes = 3 + 17 * n / max(n.max(), 1)
             panel.axes.scatter(ability, mean / highest, sizes, INK, linewidths=0, zorder=3)
-        pictures.append(Picture(panel.taken(), item.id, marked=bool(item.flags)))
+        fault = FAULTS[item.flags[0].code] if item.flags else ""
+        pictures.append(Picture(panel.taken(), item.id, fault, marked=bool(fault)))
     return pictures
 
 

@@ -1,7 +1,6 @@
 """The sections on the items of a one-population model, and on its scale."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 from operator import attrgetter
 
@@ -19,9 +18,14 @@ from ogive_engine.report.figures import scale
 from ogive_engine.report.figures.canvas import label
 from ogive_engine.report.figures.curves import item_curves
 from ogive_engine.report.sections import evidence
-from ogive_engine.report.tables import ITEM, flagged_first, is_ordered, main_table, thresholds_table
-from ogive_engine.report.verdict import Finding, faults_of
-from ogive_engine.report.words import FAULTS
+from ogive_engine.report.tables import (
+    ANSWERS,
+    ITEM,
+    flagged_first,
+    is_ordered,
+    main_table,
+    thresholds_table,
+)
 from ogive_engine.schema.results import Calibration, Item
 
 # A test of up to the first number shows every curve, and a longer one the second number.
@@ -34,13 +38,10 @@ def curves(result: Calibration, first: Sequence[str]) -> dict[str, Picture]:
     """By item. If there are too many: those named, the other flagged, then the most answered."""
     items = _estimated(result)
     if len(items) > ALL_CURVES:
-        items.sort(key=lambda item: (item.id not in first, not faults_of(item), -item.n))
+        items.sort(key=lambda item: (item.id not in first, not item.flags, -item.n))
         del items[SOME_CURVES:]
     pictures = item_curves(result, items, scale.ability_limits(result))
-    return {
-        item.id: replace(picture, caption=FAULTS.get(next(iter(faults_of(item)), ""), ""))
-        for item, picture in zip(items, pictures, strict=True)
-    }
+    return {picture.title: picture for picture in pictures}
 
 
 def sections(result: Calibration, curves: dict[str, Picture]) -> list[Section | None]:
@@ -61,15 +62,15 @@ def sections(result: Calibration, curves: dict[str, Picture]) -> list[Section | 
     ]
 
 
-def other_findings(findings: Sequence[Finding]) -> Section | None:
+def more_flagged(flagged: Sequence[Item]) -> Section | None:
     """Those for which the top of the page has no room."""
     columns = [
-        Column("Item", "item.id", ""),
-        Column("Answers", "item.n", ","),
-        Column("Why", lambda finding: " ".join(finding.reasons), ""),
+        ITEM,
+        ANSWERS,
+        Column("Why", lambda item: " ".join(flag.message for flag in item.flags), ""),
     ]
-    words = f"The gravest {MOST_EXPLAINED:,}." if len(findings) > MOST_EXPLAINED else None
-    return section("More flagged items", words, Table.of(findings[:MOST_EXPLAINED], columns))
+    words = f"The gravest {MOST_EXPLAINED:,}." if len(flagged) > MOST_EXPLAINED else None
+    return section("More flagged items", words, Table.of(flagged[:MOST_EXPLAINED], columns))
 
 
 def _estimated(result: Calibration) -> list[Item]:

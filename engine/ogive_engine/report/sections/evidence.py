@@ -8,7 +8,7 @@ import numpy as np
 from ogive_engine.report.blocks import Column, Picture, Section, Table, section, written
 from ogive_engine.report.figures import comparison
 from ogive_engine.report.tables import ITEM
-from ogive_engine.report.verdict import faults_of, fit_in_words
+from ogive_engine.report.verdict import fit_in_words
 from ogive_engine.report.words import TESTS
 from ogive_engine.schema.banks import Recalibration
 from ogive_engine.schema.results import Calibration
@@ -64,7 +64,7 @@ def of_groups(result: Calibration) -> Section | None:
     for item in result.items:
         fitted = {gap.group: gap for gap in item.dif or []}
         matched = {gap.group: gap for gap in item.mantel_haenszel or []}
-        flagged = "dif" in faults_of(item)
+        flagged = any(flag.code == "dif" for flag in item.flags)
         rows += [
             SimpleNamespace(
                 id=item.id,
