@@ -159,7 +159,7 @@ def slow(model, window_days, seed, n_items=30, nightly=100):
     for night in range(1, 101):
         platform.difficulty[0] -= 0.01
         platform.test_at_random(platform.random.normal(0, 1, nightly), n_items, night)
-        flagged = flags(platform.recalibrate(window_days and night - window_days))
+        flagged = flags(platform.recalibrate(window_days and night - window_days + 1))
         false += flagged[1:].sum()
         if flagged[0]:
             break
@@ -184,7 +184,7 @@ def main():
             show(title, [year(model, adaptive, seed) for seed in seeds])
         if "sudden" in options.studies:
             show(f"{model}, sudden drift", [sudden(model, seed) for seed in seeds])
-        for days in (30, None) * ("slow" in options.studies):
+        for days in (30, 1, None) * ("slow" in options.studies):
             show(f"{model}, slow drift, window {days}", [slow(model, days, seed) for seed in seeds])
 
 

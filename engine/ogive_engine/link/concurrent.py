@@ -6,7 +6,7 @@ they are that person's prior, and explain why an adaptive test chose what it did
 one free shift, which is how much the learners have gained since.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -23,7 +23,7 @@ from ogive_engine.items.constraints import Constraints
 from ogive_engine.items.parameters import Items, Populations
 from ogive_engine.items.priors import GaussianPrior, Prior, Quadratic, log_prior, named_priors
 from ogive_engine.items.specification import Specification
-from ogive_engine.link.scale import Knowledge, inverse, resized
+from ogive_engine.link.scale import Knowledge, Trail, inverse, resized
 from ogive_engine.link.thin import thin_prior, typical_slope, with_slopes_averaged
 from ogive_engine.link.window import Window
 from ogive_engine.progress import Progress
@@ -59,8 +59,8 @@ class WindowFit:
     def covariance(self) -> Floats:
         return self.by_item(marginal_covariance(self.solution, dense=False).blocks)
 
-    def likelihood(self) -> tuple[Floats, Floats]:
-        """Each item's gradient and observed information at `values`, without any prior."""
+    def likelihood(self, about: Floats) -> Trail:
+        """Of each item's fresh responses alone, with the observed information."""
         found, onto = self.solution.expectation, self.window.projector
         complete = complete_data_likelihood(found)
         prior = self.by_item(log_prior(self.solution.problem.priors, found.items).information)
@@ -68,7 +68,10 @@ class WindowFit:
         observed = (axes * np.maximum(roots, 0)[:, None]) @ axes.transpose(0, 2, 1)
         # A few responses can leave no curvature, where their gradient would then prove anything.
         information = observed + 0.01 * onto @ self.by_item(complete.information) @ onto
-        return np.einsum("jab,jb->ja", onto, self.by_item(complete.gradient)), information
+        gradient = np.einsum("jab,jb->ja", onto, self.by_item(complete.gradient))
+        gradient += np.einsum("jab,jb->ja", information, self.values - about)
+        n = self.window.n_fresh.astype(np.float64)
+        return Trail(gradient, information, n, n)
 
     def cut_off(self, carriers: Mask) -> Mask:
         """The fitted items that no chain of persons joins to one of the `carriers`."""
@@ -77,13 +80,56 @@ class WindowFit:
         return self.by_item(~joined) > 0
 
 
-def fit_window(
-    window: Window, chosen: Mask, beliefs: Knowledge, progress: Progress, *, held: bool = False
+def fit_fresh(window: Window, beliefs: Knowledge, progress: Progress) -> WindowFit:
+    return _fit(window, window.fresh, beliefs, progress, held=False)
+
+
+def fit_persons(window: Window, progress: Progress) -> WindowFit:
+    """The population of the whole window, with the items held."""
+    if not window.inside.any():
+        raise InputError(
+            "not_identified",
+            'No item in the window has a finite estimate. Leave `priors` at "auto".',
+        )
+    return _fit(window, window.inside, window.scale.current, progress, held=True)
+
+
+def released(window: Window, beliefs: Knowledge, drifted: Mask) -> Knowledge:
+    """With so wide a prior on the drifted items that they follow their responses alone."""
+    items, (mean, sd) = window.items, window.scale.population
+    shift, tilt, apart = np.zeros((3, *items.values.shape))
+    shift[:, items.steps], apart[:, items.steps] = 2.0 * items.has_step, items.has_step
+    tilt[:, 0], tilt[:, items.steps] = 0.5 / sd, -0.5 * mean / sd * items.has_step
+    ways = np.stack([shift, tilt], axis=2)
+    vague = ways @ ways.transpose(0, 2, 1) + apart[:, None] * np.eye(apart.shape[1])
+    added = window.projector @ vague @ window.projector * drifted[:, None, None]
+    return replace(beliefs, covariance=beliefs.covariance + added)
+
+
+def with_copies(window: Window, chosen: Mask) -> tuple[Responses, Ints, Ints]:
+    """The responses of the persons concerned, the items of those chosen, and those of the rest."""
+    log, n_items = window.log, len(window.items)
+    kept = log.of_persons_with(chosen)
+    column = log.item[kept] + n_items * ~chosen[kept]
+    columns, column = _renumbered(column)
+    persons, person = _renumbered(log.person[kept])
+    responses = Responses.from_indices(
+        person,
+        column,
+        window.categories[kept],
+        person_ids=log.person_ids.gather(persons),
+        item_ids=[log.item_ids[at] for at in (columns % n_items).tolist()],
+    )
+    return responses, columns[columns < n_items], columns[columns >= n_items] - n_items
+
+
+def _fit(
+    window: Window, chosen: Mask, beliefs: Knowledge, progress: Progress, *, held: bool
 ) -> WindowFit:
     """Fits the `chosen` responses. If `held`, the items stay at `beliefs` and only persons move."""
     responses, fitted, copied = with_copies(window, chosen)
     item = np.concatenate([fitted, copied])
-    is_copy, known = np.arange(len(item)) >= len(fitted), beliefs.n[item] > 0
+    is_copy, known = np.arange(len(item)) >= len(fitted), window.scale.known[item]
     start = window.items.take(item)
     start.values[known & ~is_copy] = beliefs.values[item[known & ~is_copy]]
     start = start.trimmed()
@@ -118,45 +164,6 @@ def fit_window(
         progress=progress,
     )
     return WindowFit(window, solution, fitted)
-
-
-def fit_persons(window: Window, progress: Progress) -> WindowFit:
-    """The population of the whole window, with the items held."""
-    if not window.inside.any():
-        raise InputError(
-            "not_identified",
-            'No item in the window has a finite estimate. Leave `priors` at "auto".',
-        )
-    return fit_window(window, window.inside, window.scale.current, progress, held=True)
-
-
-def released(window: Window, beliefs: Knowledge, drifted: Mask) -> Knowledge:
-    """With so wide a prior on the drifted items that they follow their responses alone."""
-    items, (mean, sd) = window.items, window.scale.population
-    shift, tilt, apart = np.zeros((3, *items.values.shape))
-    shift[:, items.steps], apart[:, items.steps] = 2.0 * items.has_step, items.has_step
-    tilt[:, 0], tilt[:, items.steps] = 0.5 / sd, -0.5 * mean / sd * items.has_step
-    ways = np.stack([shift, tilt], axis=2)
-    vague = ways @ ways.transpose(0, 2, 1) + apart[:, None] * np.eye(apart.shape[1])
-    added = window.projector @ vague @ window.projector * drifted[:, None, None]
-    return beliefs._replace(covariance=beliefs.covariance + added)
-
-
-def with_copies(window: Window, chosen: Mask) -> tuple[Responses, Ints, Ints]:
-    """The responses of the persons concerned, the items of those chosen, and those of the rest."""
-    log, n_items = window.log, len(window.items)
-    kept = log.of_persons_with(chosen)
-    column = log.item[kept] + n_items * ~chosen[kept]
-    columns, column = _renumbered(column)
-    persons, person = _renumbered(log.person[kept])
-    responses = Responses.from_indices(
-        person,
-        column,
-        window.categories[kept],
-        person_ids=log.person_ids.gather(persons),
-        item_ids=[log.item_ids[at] for at in (columns % n_items).tolist()],
-    )
-    return responses, columns[columns < n_items], columns[columns >= n_items] - n_items
 
 
 def _renumbered(codes: Ints) -> tuple[Ints, Ints]:

@@ -11,7 +11,7 @@ from ogive_engine.estimate.fitting import LEAST_UNSHRUNK
 from ogive_engine.items.families import family_of
 from ogive_engine.items.parameters import Items
 from ogive_engine.items.reporting import item_fields
-from ogive_engine.link.drift import DriftTests
+from ogive_engine.link.drift import DriftTests, recent_counts
 from ogive_engine.link.log import is_binary
 from ogive_engine.link.scale import Knowledge, Scale
 from ogive_engine.link.window import Window
@@ -55,7 +55,7 @@ def described_items(
     }
     statuses: dict[ItemStatus, Mask] = {
         "excluded": window.retired,
-        "unbounded": ~scale.known & (window.log.per_item(window.fresh) > 0),
+        "unbounded": ~scale.known & (window.n_fresh > 0),
         "no_responses": ~scale.known,
         "anchored": window.pinned,
         "shrunk": (scale.current.n < LEAST_UNSHRUNK) & (window.model.priors == "auto"),
@@ -87,7 +87,7 @@ def warnings_about(items: Sequence[BankItem]) -> list[Notice]:
 
 
 def _drifts(window: Window, tests: DriftTests) -> list[Drift | None]:
-    scale, n_recent = window.scale, window.log.per_item(window.recent)
+    scale, n_recent = window.scale, recent_counts(window).round()
     drifts: list[Drift | None] = []
     for at, baseline in enumerate(parameter_fields(window.model, scale, scale.baseline)):
         if not baseline or window.retired[at]:

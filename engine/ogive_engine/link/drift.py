@@ -4,7 +4,7 @@ For an item, let d be the likelihood's own estimate less the earlier one, and W 
 covariance. With few responses d may be infinite, but W·d and W never are, so only those are formed.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -13,8 +13,8 @@ from scipy.special import chdtrc
 from scipy.stats import false_discovery_control
 
 from ogive_engine.arrays import Floats, Mask
-from ogive_engine.link.concurrent import WindowFit, fit_window, released
-from ogive_engine.link.scale import Knowledge, inverse
+from ogive_engine.link.concurrent import WindowFit, fit_fresh, released
+from ogive_engine.link.scale import Knowledge, Trail, inverse
 from ogive_engine.link.window import Window
 from ogive_engine.progress import Progress
 
@@ -54,15 +54,15 @@ class Comparison:
     )
 
     @classmethod
-    def of(cls, fit: WindowFit, earlier: Knowledge) -> "Comparison":
-        gradient, information = fit.likelihood()
-        at_earlier = gradient + np.einsum("jab,jb->ja", information, fit.values - earlier.values)
+    def of(cls, fit: WindowFit, earlier: Knowledge, likelihood: Trail) -> "Comparison":
+        """`likelihood` is taken about the `earlier` values."""
+        gradient, information = likelihood.gradient, likelihood.information
         damping = np.linalg.inv(np.eye(gradient.shape[1]) + information @ earlier.covariance)
         shift, stretch = fit.window.items.at(earlier.values).scale_directions()
         ways = [shift]
         if fit.window.directions[:, 0].any():
             ways.append(stretch - fit.population[0] * shift)
-        pull = np.einsum("jab,jb->ja", damping, at_earlier)
+        pull = np.einsum("jab,jb->ja", damping, gradient)
         return cls(fit.window, pull, damping @ information, np.stack(ways, axis=2))
 
     def link_information(self, carriers: Mask) -> Floats:
@@ -106,16 +106,42 @@ class Comparison:
         return inverse(self.weight[:, :stop, :stop])
 
 
+def recent_counts(window: Window) -> Floats:
+    """How many responses each item's test rests on."""
+    n = window.n_fresh.astype(np.float64)
+    faded = window.scale.trail.making_room(window.n_fresh)
+    return replace(faded, weight=faded.weight + n, squared_weight=faded.squared_weight + n).n
+
+
+def with_fresh(fit: WindowFit) -> Trail:
+    """The trail with this fit's responses, so that evidence adds up however short the window."""
+    scale = fit.window.scale
+    return scale.trail.making_room(fit.window.n_fresh).plus(fit.likelihood(scale.baseline.values))
+
+
 def find_drift(window: Window, progress: Progress) -> DriftTests:
     """Tests recent responses against the baselines, refitting until the flags settle."""
-    baseline, n_recent = window.scale.baseline, window.log.per_item(window.recent)
-    common = window.scale.known & (n_recent > 0)
-    tested = common & (n_recent >= LEAST_TESTED)
+    baseline, common = window.scale.baseline, window.scale.known & (window.n_fresh > 0)
+    tested = common & (recent_counts(window).round() >= LEAST_TESTED)
     tests = DriftTests.none(len(common))
     for _ in range(_MOST_FITS if tested.any() else 0):
         dropped = tests.flagged
-        fit = fit_window(window, window.recent, released(window, baseline, dropped), progress)
-        tests = Comparison.of(fit, baseline).purified(tested, common, dropped)
+        fit = fit_fresh(window, released(window, baseline, dropped), progress)
+        comparison = Comparison.of(fit, baseline, with_fresh(fit).at_full_strength())
+        tests = comparison.purified(tested, common, dropped)
         if (tests.flagged == dropped).all():
             break
     return tests
+
+
+def beliefs_after(window: Window, drifted: Mask) -> Knowledge:
+    """What is known before the fresh responses. Of a drifted item, that is only its trail."""
+    scale = window.scale
+    vague, trail = (
+        released(window, scale.baseline, drifted),
+        scale.trail.making_room(window.n_fresh),
+    )
+    covariance = inverse(inverse(vague.covariance) + trail.information)
+    values = vague.values + np.einsum("jab,jb->ja", covariance, trail.gradient)
+    n = trail.weight.round().astype(np.int64)
+    return scale.current.replaced(drifted, Knowledge(values, covariance, n, vague.through))

@@ -14,8 +14,8 @@ from ogive_engine.compiled import quiet_blas
 from ogive_engine.errors import name_some
 from ogive_engine.estimate.fitting import LEAST_UNSHRUNK
 from ogive_engine.link import description
-from ogive_engine.link.concurrent import WindowFit, fit_persons, fit_window, released
-from ogive_engine.link.drift import Comparison, DriftTests, find_drift
+from ogive_engine.link.concurrent import WindowFit, fit_fresh, fit_persons
+from ogive_engine.link.drift import Comparison, DriftTests, beliefs_after, find_drift, with_fresh
 from ogive_engine.link.first_version import first_scale
 from ogive_engine.link.gate import reasons_to_hold
 from ogive_engine.link.history import history_rows
@@ -79,7 +79,7 @@ def recalibrate(
         elif window.fresh.any():
             update = _next_version(window, tests, through, progress)
         else:
-            update = _Update(window.scale, window.log.per_item(window.fresh))
+            update = _Update(window.scale, window.n_fresh)
         persons = fit_persons(window.on(update.scale), progress)
         scale = replace(update.scale, population=persons.population)
         progress("scoring", 0.0)
@@ -109,30 +109,34 @@ def recalibrate(
 
 
 def _next_version(window: Window, tests: DriftTests, through: int, progress: Progress) -> _Update:
-    """Adds the fresh responses to what was known. A drifted item starts from its recent ones."""
-    log, before, drifted = window.log, window.scale, tests.flagged
-    chosen = window.fresh | window.recent & drifted[log.item]
-    fit = fit_window(window, chosen, released(window, before.current, drifted), progress)
-    estimate, used = fit.solution.estimate, log.per_item(chosen)
+    """Adds the fresh responses to what was known."""
+    before, drifted, used = window.scale, tests.flagged, window.n_fresh
+    beliefs = beliefs_after(window, drifted)
+    fit = fit_fresh(window, beliefs, progress)
+    estimate = fit.solution.estimate
     changed = (used > 0) & ~window.pinned & (fit.by_item(estimate.unbounded) == 0)
-    n = used + before.current.n * ~drifted
-    found = Knowledge(fit.values, fit.covariance, n, np.full(len(n), through))
-    # A pinned item's responses are spent too, or they would strengthen every later link.
-    kept = before.current._replace(through=np.where(window.pinned, through, before.current.through))
-    has_outgrown = (before.baseline.n < MATURE) & (n >= 2 * before.baseline.n)
+    found = Knowledge(fit.values, fit.covariance, beliefs.n + used, np.full(len(used), through))
+    # A pinned item's responses are spent too, on its trail.
+    kept = replace(before.current, through=np.where(window.pinned, through, before.current.through))
+    has_outgrown = (before.baseline.n < MATURE) & (found.n >= 2 * before.baseline.n)
+    rebased = changed & (drifted | has_outgrown)
     scale = replace(
         before,
         current=kept.replaced(changed, found),
-        baseline=before.baseline.replaced(changed & (drifted | has_outgrown), found),
+        baseline=before.baseline.replaced(rebased, found),
+        trail=before.trail.replaced(changed | window.pinned, with_fresh(fit)).without(rebased),
     )
     carriers = before.known & (used > 0) & ~drifted
     adrift = fit.cut_off(carriers) & (used >= LEAST_UNSHRUNK) & carriers.any()
-    progress_made = used * changed, estimate.converged, estimate.iterations
-    return _Update(scale, *progress_made, _link(fit, tests, carriers), _not_linked(log, adrift))
+    link, held = _link(fit, tests, carriers), _not_linked(window.log, adrift)
+    return _Update(scale, used * changed, estimate.converged, estimate.iterations, link, held)
 
 
 def _link(fit: WindowFit, tests: DriftTests, carriers: Mask) -> Link:
-    information = Comparison.of(fit, fit.window.scale.current).link_information(carriers)
+    current = fit.window.scale.current
+    information = Comparison.of(fit, current, fit.likelihood(current.values)).link_information(
+        carriers
+    )
     (mean, sd), has_unit = fit.population, len(information) > 1
     errors = None
     if np.linalg.eigvalsh(information)[0] > 1e-9:

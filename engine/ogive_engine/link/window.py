@@ -19,9 +19,6 @@ from ogive_engine.schema.banks import ItemRule
 from ogive_engine.schema.base import Notice
 from ogive_engine.schema.models import ItemModel, RaschModel
 
-# An item is tested on this many of its latest responses: more would dilute a recent change.
-RECENT = 1_500
-
 
 @dataclass(frozen=True, eq=False)
 class Window:
@@ -62,16 +59,8 @@ class Window:
         return self.inside & (log.batch > scale.current.through[log.item]) | ~scale.known[log.item]
 
     @cached_property
-    def recent(self) -> Mask:
-        """The fresh responses, and before them the latest that are not in the item's baseline."""
-        log = self.log
-        eligible = self.inside & (log.batch > self.scale.baseline.through[log.item])
-        rows = np.flatnonzero(eligible & (log.per_item(self.fresh) > 0)[log.item])
-        rows = rows[np.lexsort((log.time[rows], log.batch[rows], log.item[rows]))]
-        ends = np.bincount(log.item[rows], minlength=len(self.items)).cumsum()
-        recent = self.fresh.copy()
-        recent[rows[ends[log.item[rows]] - np.arange(len(rows)) <= RECENT]] = True
-        return recent
+    def n_fresh(self) -> Ints:
+        return self.log.per_item(self.fresh)
 
 
 def open_window(

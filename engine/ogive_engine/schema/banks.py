@@ -60,7 +60,7 @@ class Drift(Record):
     """An item's recent responses against its baseline. The figures are null if they are too few."""
 
     flagged: bool
-    n: int = Field(description="The recent responses, none of which is in the baseline.")
+    n: int = Field(description="The recent responses, in effect. None is in the baseline.")
     baseline_n: int
     baseline_difficulty: float
     shift: float | None = Field(None, description="In difficulty; below 0 if it became easier.")

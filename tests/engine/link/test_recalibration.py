@@ -170,6 +170,17 @@ def test_thin_items_chosen_adaptively_do_not_narrow_the_first_scale(model):
     assert np.polyfit(platform.difficulty[used], found[used], 1)[0] == pytest.approx(1, abs=0.1)
 
 
+def test_evidence_that_adds_up_over_nights_stays_calibrated():
+    platform, _ = started(n_items=300, n_persons=1_000)
+    for night in range(1, 13):
+        sit(platform, 150, night)
+        last = platform.recalibrate(night)
+    never_flagged = [item.drift for item in last.items if item.drift.baseline_n == 1_000]
+    assert len(never_flagged) >= 0.98 * 300
+    assert min(drift.n for drift in never_flagged) > 1_000
+    assert kstest([drift.p_value for drift in never_flagged], "uniform").pvalue > 0.01
+
+
 def test_thin_slopes_do_not_make_the_unit_creep():
     platform, slopes = Platform("2pl", 600, seed=0), []
     for night in range(6):

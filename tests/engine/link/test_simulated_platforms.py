@@ -23,5 +23,5 @@ def test_sudden_drift_is_flagged_and_the_scale_does_not_follow(model):
     assert outcome["held"] == 0
 
 
-def test_slow_drift_shows_against_the_baseline():
-    assert bank_simulations.slow("rasch", 30, seed=0, n_items=15)["moved"] < 0.6
+def test_slow_drift_adds_up_even_in_windows_of_one_night():
+    assert bank_simulations.slow("rasch", 1, seed=0, n_items=15)["moved"] < 0.6
