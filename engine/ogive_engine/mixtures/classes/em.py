@@ -16,7 +16,7 @@ from ogive_engine.mixtures.search import systematic_sample
 # Starts scatter each class's parameters about the one-class fit by this much.
 _SCATTER = 0.5
 _LEAST_MEMBERS = 10
-_LEAST_RESPONSES_PER_PARAMETER = 4
+_LEAST_RESPONSES_PER_PARAMETER = 2
 
 
 class Evaluation(NamedTuple):
