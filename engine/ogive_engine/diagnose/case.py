@@ -11,7 +11,7 @@ from ogive_engine.diagnose.findings import NotApplicable, Skipped
 from ogive_engine.diagnose.groups.division import divide
 from ogive_engine.diagnose.items.residuals import Residuals, posterior_residuals
 from ogive_engine.diagnose.items.rest_scores import RestScores
-from ogive_engine.diagnose.rasch.parts import CLOSELY, PartFit, Pooled, fit_part
+from ogive_engine.diagnose.rasch.parts import FOR_ESTIMATES, PartFit, Pooled, fit_part
 from ogive_engine.diagnose.weights import with_effective_counts
 from ogive_engine.estimate.fitting import Fitted, fit_with_population
 from ogive_engine.estimate.populations import Partition, by_group
@@ -158,14 +158,14 @@ class Case:
     def halves(self) -> list[PartFit]:
         """The fits of the persons up to the median score, and of those above it."""
         is_low = self.pooled.groups.score <= self.median_score
-        return [self.pooled.part(is_low, CLOSELY), self.pooled.part(~is_low, CLOSELY)]
+        return [self.pooled.part(is_low, FOR_ESTIMATES), self.pooled.part(~is_low, FOR_ESTIMATES)]
 
     @cached_property
     def group_fits(self) -> dict[int, PartFit]:
         """The conditional fit of each group that has somebody between the extreme scores."""
         divided = enumerate(divide(self.pooled.groups, self.groups))
         return {
-            at: fit_part(own, self.pooled.specification, tolerance=CLOSELY)
+            at: fit_part(own, self.pooled.specification, effort=FOR_ESTIMATES)
             for at, own in divided
             if len(own)
         }

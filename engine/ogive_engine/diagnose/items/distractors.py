@@ -19,6 +19,7 @@ def distractors(case: Case) -> Finding:
     dataset = case.dataset
     if dataset is None or "choice" not in dataset.cells:
         raise NotApplicable("It needs unscored choices and their `key`.")
+    case.require_cheap(len(dataset.cells), 5_000_000)
     choices = _described(_answers(case, dataset), dataset.items["key"])
     rivals = choices.filter(~pl.col("is_key"), pl.col("n") >= _LEAST_CHOOSERS)
     best = (

@@ -8,7 +8,7 @@ from ogive_engine.arrays import Floats, Ints
 from ogive_engine.compiled import kernel
 from ogive_engine.diagnose.case import Case
 from ogive_engine.diagnose.findings import Finding, Skipped
-from ogive_engine.diagnose.rasch.parts import fit_part
+from ogive_engine.diagnose.rasch.parts import FOR_RANKING, fit_part
 from ogive_engine.diagnose.rasch.splits import andersen
 from ogive_engine.estimate.rasch.groups import ScoreGroups
 from ogive_engine.estimate.rasch.joint import profile
@@ -37,19 +37,29 @@ def bootstrap(case: Case) -> Finding:
     if (groups.mass != groups.mass.round()).any():
         raise Skipped("Answers can be redrawn only for whole counts of persons.")
     given = groups.start, groups.score, groups.mass, profile(groups, items).chances
-    order, is_low = _canonical_order(groups, items), groups.score <= case.median_score
-    seeds = np.random.default_rng(case.seed)
+    order, seeds = _canonical_order(groups, items), np.random.default_rng(case.seed)
     most, enough = _NAMED if case.is_named else _AUTO
-    n_drawn = n_above = 0
+    observed, n_drawn, n_above = _gain(case, groups), 0, 0
     while n_drawn < most and n_above < enough:
         drawn = replace(groups, counts=_redraw(*given, *order, int(seeds.integers(2**32))))
-        gain = -fit_part(drawn, pooled.specification, pooled.chances).log_likelihood
-        for half in is_low, ~is_low:
-            chances = pooled.chances[half.repeat(groups.lengths)]
-            gain += fit_part(drawn.subset(half), pooled.specification, chances).log_likelihood
-        n_drawn, n_above = n_drawn + 1, n_above + (2 * gain >= test.statistic - 1e-3)
+        n_drawn, n_above = n_drawn + 1, n_above + (_gain(case, drawn) >= observed - 1e-3)
     p_value = n_above / n_drawn if n_above == enough else (n_above + 1) / (n_drawn + 1)
     return Finding(test.model_copy(update={"bootstrap_p_value": p_value}))
+
+
+def _gain(case: Case, groups: ScoreGroups) -> float:
+    """In log likelihood, from fitting each half of these counts alone."""
+    pooled, is_low = case.pooled, groups.score <= case.median_score
+    whole, low, high = (
+        fit_part(
+            groups.subset(part),
+            pooled.specification,
+            pooled.chances[part.repeat(groups.lengths)],
+            FOR_RANKING,
+        ).log_likelihood
+        for part in (np.ones_like(is_low), is_low, ~is_low)
+    )
+    return low + high - whole
 
 
 def _canonical_order(groups: ScoreGroups, items: Items) -> tuple[Ints, Ints]:

@@ -19,11 +19,17 @@ from ogive_engine.estimate.rasch.newton import RaschFit, fit_rasch, rasch_covari
 from ogive_engine.items.specification import Specification, specify
 from ogive_engine.schema.models import ItemModel, RaschModel
 
-# A part's counts are moved this share of the way to those expected. An item that the part passes
-# unanimously then has a finite estimate, at which the likelihood is at its supremum to 1e-4.
-_SMOOTHING = 1e-5
-# Where only the likelihood is wanted: flat at its maximum, it is exact long before the estimates.
-ROUGHLY, CLOSELY = 1e-3, 1e-6
+
+class Effort(NamedTuple):
+    # A part's counts are moved this share of the way to those expected. An item that the part
+    # passes unanimously then has a finite estimate, and a likelihood all but at its supremum.
+    smoothing: float
+    tolerance: float
+
+
+FOR_ESTIMATES = Effort(1e-5, 1e-6)
+FOR_LIKELIHOOD = Effort(1e-5, 1e-3)  # flat at its maximum, it is exact long before the estimates
+FOR_RANKING = Effort(2e-2, 3e-2)  # among replicates that are all treated alike
 
 
 class PartFit(NamedTuple):
@@ -71,10 +77,10 @@ class Pooled:
     def n_parameters(self) -> int:
         return _n_identified(replace(self.groups, counts=self.chances), self.specification)
 
-    def part(self, chosen: Mask, tolerance: float = ROUGHLY) -> PartFit:
+    def part(self, chosen: Mask, effort: Effort = FOR_LIKELIHOOD) -> PartFit:
         """The fit of these score groups alone."""
         chances = self.chances[chosen.repeat(self.groups.lengths)]
-        return fit_part(self.groups.subset(chosen), self.specification, chances, tolerance)
+        return fit_part(self.groups.subset(chosen), self.specification, chances, effort)
 
     def likelihood_ratio(self, parts: list[PartFit]) -> tuple[float, int]:
         """Of these parts' own fits against the pooled one, and its degrees of freedom."""
@@ -86,7 +92,7 @@ def fit_part(
     groups: ScoreGroups,
     specification: Specification,
     chances: Floats | None = None,
-    tolerance: float = ROUGHLY,
+    effort: Effort = FOR_LIKELIHOOD,
 ) -> PartFit:
     """Starts at the pooled estimates in `specification`, at which `chances` are taken."""
     if not len(groups):
@@ -95,8 +101,8 @@ def fit_part(
         start = specification.start
         chances = Conditional(groups).by_group(start, profile(groups, start).ability)[1]
     expected = chances * groups.mass.repeat(groups.lengths)[:, None]
-    smoothed = replace(groups, counts=groups.counts + _SMOOTHING * (expected - groups.counts))
-    fit = fit_rasch(smoothed, specification, max_iterations=100, tolerance=tolerance)
+    smoothed = replace(groups, counts=groups.counts + effort.smoothing * (expected - groups.counts))
+    fit = fit_rasch(smoothed, specification, max_iterations=100, tolerance=effort.tolerance)
     totals = smoothed.by_item(groups.counts)
     unsmoothing = float(np.vdot(totals - smoothed.totals, log_odds(fit.estimate.items)))
     n_steps = specification.constraints.own.any(axis=1).sum(axis=1)
