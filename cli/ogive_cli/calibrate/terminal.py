@@ -73,7 +73,10 @@ class Terminal:
         for row in table.rows[:MOST_ROWS]:
             grid.add_row(*(self._text(cell[:59] + "…" if cell[60:] else cell) for cell in row))
         # Wider than the window if need be, since rich would make it fit by cutting digits.
-        Console(width=2_000).print(grid)
+        for line in self._out.render_lines(grid, self._out.options.update(width=2_000), pad=False):
+            text = Text.assemble(*((part.text, part.style or "") for part in line))
+            text.rstrip()
+            self._out.print(text, soft_wrap=True)
         if (more := len(table.rows) - MOST_ROWS) > 0:
             self._say(self._out, f"… and {more:,} more rows, which `items_out` writes.")
             self._out.line()

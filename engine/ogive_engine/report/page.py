@@ -30,6 +30,7 @@ def render_report(
     verdict = verdict_on(result)
     gravest = verdict.flagged[:MOST_FINDINGS]
     pictures: list[Picture | None] = []
+    curves: dict[str, Picture] = {}
     with drawing():
         if isinstance(result, Calibration):
             curves = calibration.curves(result, first=[item.id for item in gravest])
@@ -44,6 +45,7 @@ def render_report(
         name=name,
         subtitle=subtitle(result),
         verdict=verdict,
+        shows_curves=any(picture in curves.values() for picture in pictures),
         faults=FAULTS,
         findings=list(zip(gravest, pictures, strict=True)),
         warnings=verdict.notes + (summary.warnings if summary else []),

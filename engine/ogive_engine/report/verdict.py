@@ -107,13 +107,15 @@ def _bank_version(result: Calibration) -> str:
     if not isinstance(result, Recalibration):
         return ""
     fate = "was published" if result.published else "was held back"
-    return f"This is version {result.version} of the bank. When it was made, it {fate}."
+    return f"This run made version {result.version} of the bank, which {fate}."
 
 
 def _tally(flagged: list[Item]) -> str:
     if len(flagged) <= 5:
         return ""
     tally = Counter(flag.code for item in flagged for flag in item.flags)
+    if len(tally) == 1:
+        return ""
     listed = ", ".join(f"{FAULTS[code]} ({tally[code]:,})" for code in _BY_GRAVITY if tally[code])
     return f"By reason, the gravest first: {listed}."
 

@@ -14,6 +14,7 @@ from ogive_engine.schema.latent_classes import LatentClassFit
 
 _PROFILES = {
     "proportion_correct": ("Share right", "The share of each class that gets an item right."),
+    "discrimination": ("Slope", "Where a slope is near 0, the item's difficulty means little."),
     "difficulty": (
         "Difficulty",
         "On each class's own scale, with 95% intervals. Where the lines part, the item is harder "
@@ -39,7 +40,7 @@ def profile(result: LatentClassFit, shown: Sequence[int], field: str) -> Picture
             reach = 1.96 * np.array([item.se and item.se.difficulty for item in items], np.float64)
             ends = values[at] - reach, values[at] + reach
             axes.vlines(x, *ends, color=canvas.colour(at), linewidth=0.8, alpha=0.6)
-    limits = canvas.span(values, least=3) if field == "difficulty" else (-0.02, 1.02)
+    limits = (-0.02, 1.02) if field == "proportion_correct" else canvas.span(values, least=2)
     axes.set(ylabel=quantity, ylim=limits)
     canvas.name_columns(axes, names)
     canvas.legend_above(axes)
@@ -101,6 +102,6 @@ def bimodal_region(result: LatentClassFit) -> Picture | None:
     canvas.legend_above(axes)
     caption = (
         "An item in this region has a mixed curve that rises in two steps, which no single "
-        "logistic curve can imitate."
+        "logistic curve can imitate. Distances beyond the range are drawn at its edge."
     )
     return Picture(canvas.as_url(axes), "The bimodal region", caption)

@@ -9,6 +9,7 @@ from ogive_engine.arrays import Floats, Mask
 from ogive_engine.report.blocks import Picture
 from ogive_engine.report.figures import canvas
 from ogive_engine.report.figures.canvas import BLUE, FAINT, GREY, INK, ORANGE, WIDE
+from ogive_engine.schema.banks import BankItem
 from ogive_engine.schema.results import Item
 
 _MOST_NAMED = 8
@@ -28,7 +29,7 @@ def against(
     if len(names) <= canvas.MOST_LABELS:
         axes.hlines(y, x - reach_x, x + reach_x, colours.tolist(), linewidth=0.7, alpha=0.5)
         axes.vlines(x, y - reach_y, y + reach_y, colours.tolist(), linewidth=0.7, alpha=0.5)
-        caption += " The crosses are 95% intervals."
+        caption += " Thin lines are 95% intervals."
     is_dense = len(names) > canvas.MOST_VECTOR_POINTS
     for chosen, colour in (~marked, BLUE), (marked, ORANGE):
         size = 4 if is_dense else 18
@@ -88,19 +89,24 @@ def group_shifts(items: Sequence[Item]) -> Picture | None:
 
 
 def item_shifts(item: Item) -> Picture | None:
-    """For an item whose gravest fault is between groups, which its one curve cannot show."""
-    if not (item.dif and item.flags and item.flags[0].code == "dif"):
+    """For an item whose gravest fault is a difference, which its one curve cannot show."""
+    gravest = item.flags[0].code
+    if gravest == "dif" and item.dif:
+        gaps = sorted(item.dif, key=lambda gap: -gap.effect_size)[:3]
+        shifts = {gap.group: gap.shift for gap in gaps}
+    elif gravest == "drift" and isinstance(item, BankItem) and item.drift:
+        shifts = {"lately": item.drift.shift or 0}
+    else:
         return None
-    gaps = sorted(item.dif, key=lambda gap: -gap.effect_size)[:3]
-    reach = max(1.5, *(1.15 * abs(gap.shift) for gap in gaps))
+    reach = max(1.5, *(1.15 * abs(shift) for shift in shifts.values()))
     axes = canvas.new_axes(2.3, 1.55, left=0.1, right=0.1, bottom=0.25, top=0.05)
-    axes.set(xlim=(-reach, reach), ylim=(len(gaps) - 0.3, -1))
+    axes.set(xlim=(-reach, reach), ylim=(len(shifts) - 0.3, -0.7))
     axes.set_axis_off()
     axes.axvline(0, color=GREY, linewidth=1)
-    axes.barh(range(len(gaps)), [gap.shift for gap in gaps], 0.25 + len(gaps) / 15, color=ORANGE)
-    for at, gap in enumerate(gaps):
-        side, x = ("right", -reach / 20) if gap.shift > 0 else ("left", reach / 20)
-        axes.text(x, at, canvas.label(gap.group, 14), ha=side, va="center", size=9)
+    for at, (name, shift) in enumerate(shifts.items()):
+        axes.barh(at, shift, 0.25 + len(shifts) / 15, color=ORANGE)
+        side, x = ("right", -reach / 20) if shift > 0 else ("left", reach / 20)
+        axes.text(x, at, canvas.label(name, 14), ha=side, va="center", size=9)
     for x, side, words in (0.46, "right", "← easier"), (0.54, "left", "harder →"):
         axes.text(x, -0.04, words, transform=axes.transAxes, ha=side, va="top", size=8, c=FAINT)
-    return Picture(canvas.as_url(axes), f"{item.id} by group")
+    return Picture(canvas.as_url(axes), f"How much harder {item.id} is")

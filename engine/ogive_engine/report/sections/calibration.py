@@ -17,7 +17,7 @@ from ogive_engine.report.blocks import (
 from ogive_engine.report.figures import scale
 from ogive_engine.report.figures.canvas import label
 from ogive_engine.report.figures.curves import item_curves
-from ogive_engine.report.sections import evidence
+from ogive_engine.report.sections import evidence, history
 from ogive_engine.report.tables import (
     ANSWERS,
     ITEM,
@@ -47,6 +47,7 @@ def curves(result: Calibration, first: Sequence[str]) -> dict[str, Picture]:
 def sections(result: Calibration, curves: dict[str, Picture]) -> list[Section | None]:
     return [
         evidence.of_bank(result),
+        history.of_items(result),
         section("Items", main_table(result), thresholds_table(result)),
         _curves(result, curves),
         _choices(result),

@@ -37,7 +37,7 @@ def of_classes(result: LatentClassFit) -> list[Section | None]:
         "above, and the thick line is their mix. Circles mark where it rises fastest. "
     )
     words += only_curved
-    is_mixed = len(result.classes) > 1
+    is_mixed, has_slopes = len(result.classes) > 1, result.model.type == "2pl-mixture"
     return [
         section(
             "Class profiles",
@@ -45,6 +45,7 @@ def of_classes(result: LatentClassFit) -> list[Section | None]:
             only,
             classes.profile(result, shown, "proportion_correct"),
             classes.profile(result, shown, "difficulty"),
+            classes.profile(result, shown, "discrimination") if has_slopes else None,
         ),
         section("How many classes", _candidates(result, "Classes"), rival),
         section("Items", "The numbers in the headings are the classes.", main_table(result)),
