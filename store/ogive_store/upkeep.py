@@ -16,6 +16,8 @@ from ogive_store.webhooks.delivery import Courier
 
 Chore = Callable[[Database, Settings], None]
 
+MOST_LONG_REMINDERS = 4
+
 
 def remove_abandoned_uploads(database: Database, settings: Settings) -> None:
     """Removes what a killed process left half written or half deleted."""
@@ -65,7 +67,9 @@ class QueueKeeper:
         # No worker can renew its lease in an outage, so after one each gets a whole lease's time.
         if now - self._reachable_since > settings.lease_seconds:
             attempts.recover_expired(database)
-        if waiting := sum(n for (status, _), (n, _) in unfinished.items() if status == "queued"):
+        short, long = (unfinished.get(("queued", queue), (0, 0))[0] for queue in ("short", "long"))
+        # Long jobs mostly wait for room, and a reminder of each would keep workers busy saying no.
+        if waiting := short + min(long, MOST_LONG_REMINDERS):
             self._remind(waiting)
 
 
