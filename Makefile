@@ -2,7 +2,11 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+INSTALL := $(BIN)/pip install --quiet --no-compile
 KERNELS := engine/ogive_engine/__pycache__/kernels.stamp
+
+# Bytecode is written on first use, which is quicker than having pip compile every module.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: run test check format openapi constraints dev kernels
 
@@ -27,7 +31,7 @@ openapi: $(VENV)/run.stamp
 
 constraints:  ## Pins the newest versions that pyproject.toml allows.
 	$(PYTHON) -m venv --clear $(VENV)
-	$(BIN)/pip install --quiet --editable ".[dev]"
+	$(INSTALL) --editable ".[dev]"
 	$(BIN)/pip freeze --exclude-editable > constraints.txt
 
 dev: $(VENV)/dev.stamp
@@ -38,12 +42,12 @@ $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/run.stamp: pyproject.toml constraints.txt | $(BIN)/python
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable .
+	$(INSTALL) --constraint constraints.txt --editable .
 	touch $@
 
 $(VENV)/dev.stamp: pyproject.toml constraints.txt | $(BIN)/python
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev]"
-	$(BIN)/pip install --quiet --upgrade --no-warn-conflicts --target $(VENV)/client-generator \
+	$(INSTALL) --constraint constraints.txt --editable ".[dev]"
+	$(INSTALL) --upgrade --no-warn-conflicts --target $(VENV)/client-generator \
 		openapi-python-client==0.29.1
 	touch $(VENV)/run.stamp $@
 

@@ -33,6 +33,12 @@ REQUESTS = [
     {"model": {"type": model}, "responses": matrix(150, 5, seed), "seed": seeds.PAUSES}
     for seed, model in enumerate(["rasch", "2pl", "rasch", "2pl"])
 ]
+# Jobs that cannot succeed, and the reason that each must be given.
+POISON = {
+    seeds.KILLS_ITS_WORKER: "worker_crashed",
+    seeds.HANGS: "time_limit",
+    seeds.HANGS_WITH_THE_GIL: "worker_crashed",
+}
 
 
 class FaultRun:
@@ -111,11 +117,8 @@ class FaultRun:
         workers = self.deployment.workers or self.deployment.servers
         return next(one for one in workers if pid in (member.pid for member in one.family()))
 
-    def submit_poison(self):
-        self.poison = {
-            self.submit(seed=seeds.KILLS_ITS_WORKER): "worker_crashed",
-            self.submit(seed=seeds.HANGS): "time_limit",
-        }
+    def submit_poison(self, kinds):
+        self.poison = {self.submit(seed=seed): POISON[seed] for seed in kinds}
 
     def verify(self):
         """Raises unless the promise held, and returns what happened."""
@@ -258,7 +261,7 @@ FAULTS = [
 ]
 
 
-def fault_run(folder, n_jobs, faults, *, embedded=False, workers=2):
+def fault_run(folder, n_jobs, faults, *, poison=tuple(POISON), embedded=False, workers=2):
     with ExitStack() as stack:
         settings = {**SETTINGS, "workers": workers}
         postgres = broker = None
@@ -276,7 +279,7 @@ def fault_run(folder, n_jobs, faults, *, embedded=False, workers=2):
 
         run = FaultRun(deployment)
         run.postgres, run.redis = postgres, broker
-        run.submit_poison()
+        run.submit_poison(poison)
         run.push(n_jobs, faults)
         return run.verify()
 

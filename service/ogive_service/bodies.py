@@ -47,7 +47,8 @@ class BoundedRoute(APIRoute):
     @cached_property
     def _validator(self) -> SchemaValidator:
         assert self.body_field is not None
-        schema = TypeAdapter(self.body_field.field_info.annotation).core_schema
+        shape: Any = self.body_field.field_info.annotation
+        schema = TypeAdapter(shape).core_schema
         return SchemaValidator(_failing_fast(schema), _use_prebuilt=False)
 
 

@@ -1,4 +1,4 @@
-"""A new user's path: serve with no settings, follow the README, add a key."""
+"""A new user's path: serve without a key, follow the README, add a key."""
 
 import json
 import re
@@ -17,7 +17,7 @@ ROOT = Path(__file__).parents[2]
 
 @pytest.fixture(scope="module")
 def fresh(tmp_path_factory):
-    with Deployment(tmp_path_factory.mktemp("fresh")) as deployment:
+    with Deployment(tmp_path_factory.mktemp("fresh"), workers=1) as deployment:
         deployment.serve().wait_until_ready()
         yield deployment
 
