@@ -33,6 +33,7 @@ def warm_up() -> None:
     logits = generator.normal(size=(400, 1)) + generator.logistic(size=(400, 6))
     scores = (logits > np.linspace(-1, 1, 6)).astype(np.int8)
     calibrate(Responses.from_matrix(scores), {"type": "2pl"})
+    calibrate(Responses.from_matrix(scores[:100]), {"type": "2pl"})  # too few for a cohort
     calibrate(Responses.from_matrix(scores, group=np.arange(400) % 2), {"type": "rasch"})
     calibrate(scores[:60], {"type": "rasch"})  # few enough for the bootstrap
     calibrate(scores, {"type": "2pl-mixture", "classes": 1})

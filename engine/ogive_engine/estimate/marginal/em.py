@@ -1,23 +1,19 @@
 """EM from a start to the maximum, with shrinkage for the items that need it."""
 
 from dataclasses import dataclass
-from itertools import cycle
 
 from ogive_engine.arrays import Floats, Mask, any_along
-from ogive_engine.estimate.ascent import TOLERANCE, Step, Summit, ascend
+from ogive_engine.estimate.ascent import TOLERANCE
 from ogive_engine.estimate.estimate import Estimate
+from ogive_engine.estimate.marginal.climb import climb
 from ogive_engine.estimate.marginal.expectation import Expectation, Posteriors
 from ogive_engine.estimate.marginal.maximization import (
     Problem,
-    maximize,
 )
 from ogive_engine.estimate.marginal.monte_carlo import climb_by_sampling
-from ogive_engine.estimate.marginal.newton import newton_step
 from ogive_engine.estimate.marginal.runaways import Runaways
 from ogive_engine.estimate.marginal.shrinkage import learn_prior, shrinkable
 from ogive_engine.progress import Progress, silent
-
-_TURN = 25  # iterations
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +53,7 @@ def fit_marginal(
         runaway = Runaways(held, posteriors, watched)
         left = max(max_iterations - spent, 1)
         if seed is None:
-            summit = _climb(held, posteriors, point, tolerance, runaway, left, progress)
+            summit = climb(held, posteriors, point, left, tolerance, progress, runaway)
         else:
             summit, error = climb_by_sampling(held, posteriors, point, seed, left, progress)
         found, spent = summit.step.state, spent + summit.iterations
@@ -82,41 +78,3 @@ def fit_marginal(
         monte_carlo_error=error,
     )
     return MarginalFit(estimate, held, posteriors, found)
-
-
-def _climb(
-    problem: Problem,
-    posteriors: Posteriors,
-    start: Floats,
-    tolerance: float,
-    stop: Runaways,
-    max_iterations: int,
-    progress: Progress,
-) -> Summit[Expectation]:
-    """EM, which nearly always arrives; if it is slow, Newton and EM take turns."""
-
-    def by_em(point: Floats) -> Step[Expectation]:
-        found = posteriors.expect(*problem.unpack(point))
-        return Step(*maximize(problem, found), found)
-
-    def by_newton(point: Floats) -> Step[Expectation]:
-        found = posteriors.expect(*problem.unpack(point))
-        return Step(*newton_step(problem, posteriors, found), found)
-
-    spent, turns = 0, cycle([by_em, by_newton])
-    while True:
-        evaluate = next(turns)
-        summit = ascend(
-            evaluate,
-            start,
-            min(_TURN, max_iterations - spent),
-            confine=problem.confine,
-            adapt=posteriors.adapt,
-            stop=stop,
-            extrapolate=evaluate is by_em,
-            tolerance=tolerance,
-            progress=progress,
-        )
-        start, spent = summit.point, spent + summit.iterations
-        if summit.converged or spent >= max_iterations or stop(summit.step.state):
-            return summit._replace(iterations=spent)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ogive_engine.arrays import Floats, Ints
+from ogive_engine.blocks import WIDTH
 from ogive_engine.compiled import in_parallel, split_evenly
 from ogive_engine.data.responses import Responses
 from ogive_engine.estimate.marginal.grid import SHARPEST, Grid
@@ -74,16 +75,22 @@ class Posteriors:
             _LEAST_COHORT if shortcut and items.family.is_exponential else responses.n_persons + 1
         )
         self._cohorts, self._others = _sort_into_cohorts(responses, self.population, least)
-        self.restart(items, populations)
+        self._windows: Ints | None = None
+        self.grid, self._n_passes = Grid.covering(items, populations), 0
 
     def restart(self, items: Items, populations: Populations) -> None:
         """Forgets the grid, which otherwise only ever gets finer and wider."""
         self._use(Grid.covering(items, populations))
 
     def _use(self, grid: Grid) -> None:
-        self.grid = grid
-        self._windows: Ints | None = None
-        self._n_passes = 0
+        if self._windows is not None:  # each person's window keeps its place on the scale
+            places = (self.grid.low + self.grid.spacing * self._windows - grid.low) / grid.spacing
+            blocks = np.round(places / WIDTH).clip(
+                [0, 1], [grid.size // WIDTH - 1, grid.size // WIDTH]
+            )
+            blocks[:, 1] = np.maximum(blocks[:, 1], blocks[:, 0] + 1)
+            self._windows = (WIDTH * blocks).astype(np.int16)
+        self.grid, self._n_passes = grid, 0
 
     def adapt(self, found: Expectation) -> bool:
         """Moves to a better grid, if `found` shows that it is needed; says whether it did."""

@@ -16,7 +16,7 @@ SHARPEST = 1.2
 MARGIN = 3
 # The largest spacing × slope at which an item's curve is smooth between nodes.
 _STEEPEST = 0.9
-_MOST_NODES = 1_024
+MOST_NODES = 1_024
 _FARTHEST_REACH = 20.0
 
 
@@ -43,7 +43,7 @@ class Grid:
         """With some slack, so that it lasts while the estimates settle."""
         low, high = _span(populations, reach)
         spacing = min(spacing, 0.85 * _coarsest(items, populations))
-        size = WIDTH * math.ceil(min((high - low) / spacing + 2 * MARGIN + 1, _MOST_NODES) / WIDTH)
+        size = WIDTH * math.ceil(min((high - low) / spacing + 2 * MARGIN + 1, MOST_NODES) / WIDTH)
         spacing = (high - low) / (size - 2 * MARGIN - 1)
         return cls(low - MARGIN * spacing, spacing, size, reach)
 
@@ -56,7 +56,7 @@ class Grid:
         widen = is_cramped and self.reach < _FARTHEST_REACH
         too_coarse = sharpness > SHARPEST or self.spacing > _coarsest(items, populations)
         moved = low < self.low + margin or high > self.low + (self.size - 1) * self.spacing - margin
-        if not (widen or moved or (too_coarse and self.size < _MOST_NODES)):
+        if not (widen or moved or (too_coarse and self.size < MOST_NODES)):
             return self
         spacing = self.spacing * math.sqrt(0.75 * SHARPEST / max(sharpness, 1e-9))
         return self.covering(items, populations, self.reach * (1.25 if widen else 1), spacing)

@@ -97,7 +97,7 @@ class TwoParameterClasses:
     def _problem(self, size: int) -> Problem:
         if size not in self._problems:
             items, thin = self._single.estimate.items, self.shrunk(size)
-            prior = ItemDistribution.vague(items, 1.0).prior(np.column_stack([thin, thin]))
+            prior = ItemDistribution.vague(items, 1.0).prior(items, np.column_stack([thin, thin]))
             specification = self._single.problem.specification
             self._problems[size] = Problem.of(specification, priors=[prior] if thin.any() else [])
         return self._problems[size]
