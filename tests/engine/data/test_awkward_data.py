@@ -1,0 +1,284 @@
+"""What people really bring, at default settings. Expected values are the simulated truth."""
+
+import numpy as np
+import pytest
+
+from benchmarks.workloads import Truth, simulate
+from ogive_engine import InputError, Responses, calibrate
+from tests.support import naive
+from tests.support.naive import column
+
+RASCH = [{"type": "rasch", "method": method} for method in ("cml", "jml", "mml")]
+
+
+def fit(matrix, model, diagnostics=(), **traits):
+    model = {"type": model} if isinstance(model, str) else model
+    return calibrate(Responses.from_matrix(matrix, **traits), model, diagnostics=diagnostics)
+
+
+def warnings(result):
+    return {warning.code: warning for warning in result.warnings}
+
+
+def rms(values):
+    return np.sqrt(np.mean(np.square(values)))
+
+
+def centred(values):
+    return values - values.mean()
+
+
+@pytest.mark.parametrize("model", [*RASCH, {"type": "2pl"}, {"type": "2pl", "priors": "none"}])
+def test_constant_items_and_extreme_persons_all_come_back(model):
+    matrix = simulate((300, 10, "complete"), "rasch").matrix()
+    matrix[0], matrix[1], matrix[2], matrix[3, :-1] = 1, 0, -1, -1
+    matrix[4:, 0], matrix[4:, 1], matrix[:4, :2], matrix[:, 2] = 1, 0, -1, -1
+    result = fit(matrix, model, "auto")
+    shrinks = result.model.method == "mml" and result.model.priors == "auto"
+    constant = ["shrunk"] * 2 if shrinks else ["all_highest", "all_lowest"]
+    assert [item.status for item in result.items] == [*constant, "no_responses", *["estimated"] * 7]
+    assert (
+        np.isfinite(column(result, "difficulty")).tolist() == [shrinks] * 2 + [False] + [True] * 7
+    )
+    assert result.persons["status"][:4].to_list() == ["estimated"] * 2 + [
+        "no_responses",
+        "estimated",
+    ]
+    assert result.persons["ability"].null_count() == 1
+
+
+def test_an_item_that_only_perfect_scorers_pass_has_no_conditional_estimate():
+    matrix = simulate((300, 6, "complete"), "rasch").matrix()
+    matrix[:, 0] = matrix[:, 1:].all(axis=1)
+    result = fit(matrix, "rasch")
+    assert result.items[0].status == "uninformative"
+    assert column(result, "difficulty")[1:] == pytest.approx(
+        column(fit(matrix[:, 1:], "rasch"), "difficulty")
+    )
+
+
+@pytest.mark.parametrize("kind", ["rasch", "2pl"])
+def test_items_with_a_few_answers_get_honest_errors(kind):
+    sample, rng = simulate((1_000, 630, "complete"), kind), np.random.default_rng(0)
+    matrix = sample.matrix()
+    matrix[:, 30:][rng.random((1_000, 600)).argsort(axis=0) >= rng.integers(1, 11, 600)] = -1
+    result = fit(matrix, {"type": kind} | ({"origin": "persons"} if kind == "rasch" else {}))
+    truth = -sample.truth.discrimination * sample.truth.difficulty
+    z = ((column(result, "intercept") - truth) / column(result, "se.intercept"))[30:]
+    assert {item.status for item in result.items[30:]} == {"shrunk"}
+    # Short of 95% for the 2PL, whose spread of slopes such items barely show; the manual says so.
+    assert {"rasch": 0.93, "2pl": 0.9}[kind] < np.mean(np.abs(z) < 1.96) < 0.98
+
+
+@pytest.mark.parametrize("model", [*RASCH, {"type": "2pl"}])
+def test_one_person_with_1500_answers(model):
+    sample = simulate((900, 1_500, "complete"), "rasch")
+    matrix = sample.matrix()
+    matrix[1:] = naive.with_gaps(matrix[1:], 0.96)
+    result = fit(matrix, model | {"design": "fixed"})
+    kept = np.isfinite(column(result, "difficulty"))
+    assert result.converged
+    assert (
+        np.corrcoef(column(result, "difficulty")[kept], sample.truth.difficulty[kept])[0, 1] > 0.88
+    )
+    assert result.persons["se"][0] < 0.08
+    assert result.persons["ability"][0] == pytest.approx(sample.ability[0], abs=0.25)
+
+
+@pytest.mark.parametrize("shape", [(1_500, 500, "complete"), (140_000, 8, "complete")])
+def test_cml_is_as_accurate_on_long_and_large_tests(shape):
+    sample = simulate(shape, "rasch")
+    result = fit(sample.matrix(), "rasch")
+    z = (column(result, "difficulty") - centred(sample.truth.difficulty)) / column(
+        result, "se.difficulty"
+    )
+    assert (result.converged, result.standard_errors) == (True, "full")
+    assert rms(z) == pytest.approx(1, abs=2.5 / np.sqrt(2 * shape[1]))
+
+
+def test_sets_that_share_no_person():
+    matrix, halves = simulate((400, 8, "complete"), "rasch").matrix(), np.arange(400) // 200
+    matrix[:200, 4:] = matrix[200:, :4] = -1
+    for model in RASCH[:2]:
+        with pytest.raises(InputError, match=r"\('item1', .*'item4'\); \('item5', "):
+            fit(matrix, model)
+    assert "one population" in warnings(fit(matrix, "2pl"))["not_linked"].message
+    with pytest.raises(InputError, match="different populations"):
+        fit(matrix, "2pl", group=halves)
+    assert fit(matrix, "2pl", group=np.arange(400) % 2).converged
+
+
+@pytest.mark.parametrize("model", [{"type": "rasch"}, RASCH[2], {"type": "2pl"}])
+@pytest.mark.parametrize("gaps", [0, 0.08])
+def test_chained_booklets_with_unequal_groups(model, gaps):
+    rng, booklet = np.random.default_rng(2), np.arange(8_000) % 4
+    truth, ability = Truth.random("rasch", 64, rng), rng.normal(0.6 * booklet - 0.9)
+    truth.thresholds[:, 0] = 0.6 * truth.thresholds[:, 0] + np.linspace(-1, 1, 64)
+    shown = (np.arange(64) >= 15 * booklet[:, None]) & (np.arange(64) < 15 * booklet[:, None] + 19)
+    result = fit(naive.with_gaps(np.where(shown, truth.matrix(ability, rng), -1), gaps), model)
+    unit = ability.std() if model["type"] == "2pl" else 1
+    assert result.model.design == "fixed"
+    assert len(result.populations) == (4 if result.model.method == "mml" else 1)
+    assert rms(unit * centred(column(result, "difficulty")) - centred(truth.difficulty)) < 0.1
+
+
+def test_equivalent_booklets_keep_one_population():
+    result = fit(simulate((6_000, 78, "booklets"), "2pl").matrix(), "2pl")
+    assert (result.model.design, len(result.populations)) == ("fixed", 1)
+
+
+def test_two_stage_tests_are_recognised():
+    rng = np.random.default_rng(3)
+    truth = Truth.random("rasch", 30, rng)
+    truth.thresholds[:, 0] = 0.5 * truth.thresholds[:, 0] + np.repeat([0, -1, 1], 10)
+    matrix = truth.matrix(rng.normal(size=6_000), rng)
+    is_able = matrix[:, :10].sum(axis=1) > 5
+    matrix[is_able, 10:20] = matrix[~is_able, 20:] = -1
+    default, forced = fit(matrix, "rasch"), fit(matrix, RASCH[0])
+    assert (default.model.design, default.model.method, forced.model.method) == (
+        "adaptive",
+        "mml",
+        "cml",
+    )
+    assert rms(column(default, "difficulty") - centred(truth.difficulty)) < 0.06
+    assert rms(column(forced, "difficulty") - centred(truth.difficulty)) > 0.15
+    assert "adaptive_design" in warnings(forced)
+
+
+@pytest.mark.parametrize("n_items", [25, 80, 900])  # the last leaves most items thin
+def test_adaptive_logs_are_recognised(n_items):
+    rng, persons = np.random.default_rng(4), np.arange(5_000)
+    truth, ability = Truth.random("rasch", n_items, rng), rng.normal(size=5_000)
+    matrix, level = np.full((5_000, n_items), -1), np.zeros(5_000)
+    for turn in range(15):
+        distance = (
+            np.abs(truth.difficulty - level[:, None])
+            + rng.random(matrix.shape)
+            + 99 * (matrix >= 0)
+        )
+        item = distance.argmin(axis=1)
+        matrix[persons, item] = truth.answer(item, ability, rng)
+        level += (matrix[persons, item] - 0.5) * 4 / (turn + 3)
+    result = fit(matrix, "rasch")
+    assert result.model.method == "mml"
+    assert np.polyfit(truth.difficulty, column(result, "difficulty"), 1)[0] == pytest.approx(
+        1, abs=0.05
+    )
+
+
+@pytest.mark.parametrize("share", [0.02, 0.2, 0.45])
+def test_scattered_gaps_are_a_fixed_design_even_without_a_complete_row(share):
+    matrix = naive.with_gaps(simulate((600, 30, "complete"), "rasch").matrix(), share)
+    matrix[np.arange(600), np.arange(600) % 30] = -1
+    result = fit(matrix, "rasch", "auto")
+    assert result.model.method == "cml"
+    assert ("andersen" in result.tests) != ("andersen" in result.skipped)
+    assert ("m2" in result.tests) != ("m2" in result.skipped)
+
+
+@pytest.mark.parametrize(
+    ("name", "words"), [("item9", "not items of the data"), ("item1", "no responses")]
+)
+def test_anchors_without_data_are_refused(name, words):
+    matrix = simulate((100, 5, "complete"), "rasch").matrix()
+    matrix[:, 0] = -1
+    with pytest.raises(InputError, match=f"{words}.*'{name}'"):
+        fit(matrix, {"type": "rasch", "anchors": {name: {"difficulty": 0}}})
+
+
+@pytest.mark.parametrize(
+    "model",
+    [*RASCH, {"type": "2pl"}, {"type": "3pl"}, {"type": "pcm"}, {"type": "grm"}, {"type": "rsm"}],
+)
+def test_every_item_anchored_and_one_person(model):
+    matrix = simulate((400, 6, "complete"), model["type"]).matrix()
+    matrix[0] = matrix.max()
+    first = calibrate(Responses.from_matrix(matrix), model, scoring="wle", diagnostics=[])
+    for rows in slice(0, 1), slice(1, 2), slice(None):
+        again = calibrate(
+            Responses.from_matrix(matrix[rows]), model | {"anchors": first.items}, scoring="wle"
+        )
+        assert {item.status for item in again.items} == {"anchored"}
+        np.testing.assert_allclose(
+            again.persons["ability"], first.persons["ability"][rows], atol=1e-4
+        )
+
+
+def test_reversed_keys_are_flagged_and_never_flipped():
+    sample = simulate((800, 12, "complete"), "2pl")
+    matrix = sample.matrix()
+    matrix[:, :3] = 1 - matrix[:, :3]
+    result = fit(matrix, "2pl", "auto")
+    assert warnings(result)["negative_discrimination"].items == ["item1", "item2", "item3"]
+    assert all(item.flags and item.status == "estimated" for item in result.items[:3])
+    assert np.corrcoef(result.persons["ability"], sample.ability)[0, 1] > 0.75
+
+
+@pytest.mark.parametrize(
+    ("kind", "value", "remedy"),
+    [
+        ("2pl", 2, "`gpcm`"),
+        ("rasch", 9, "`missing`"),
+        ("gpcm", 9, "`missing`"),
+        ("pcm", 99, "`missing`"),
+        ("grm", 0.5, "whole numbers"),
+    ],
+)
+def test_stray_values_are_refused(kind, value, remedy):
+    matrix = simulate((50, 5, "complete"), kind).matrix().astype(float)
+    matrix[6, 3] = value
+    with pytest.raises(InputError, match=f"value {value} at row 7, column 'item4'.*{remedy}"):
+        fit(matrix, kind)
+
+
+def test_a_real_top_score_of_nine_is_accepted():
+    matrix = simulate((300, 5, "complete"), "gpcm").matrix()
+    assert fit(3 * matrix, "gpcm").items[0].categories == [0, 3, 6, 9]
+    assert fit(np.array([0, 1, 2, 9])[matrix], {"type": "gpcm", "max_score": 9}).converged
+
+
+@pytest.mark.parametrize("kind", ["pcm", "gpcm", "grm"])
+def test_scores_from_one_and_unused_categories_are_mapped(kind):
+    matrix = simulate((400, 5, "complete"), kind).matrix()
+    matrix[:, 0] = matrix[:, 0].clip(0, 2)
+    coded = matrix + 1
+    coded[:, 0] = np.array([1, 2, 4])[matrix[:, 0]]
+    result = fit(coded, kind)
+    assert [item.categories for item in result.items[:2]] == [[1, 2, 4], [1, 2, 3, 4]]
+    assert result.log_likelihood == pytest.approx(fit(matrix, kind).log_likelihood)
+    assert "recoded" in warnings(result)
+
+
+@pytest.mark.parametrize(
+    ("shape", "kind", "words"),
+    [
+        ((100, 2), "2pl", "at least 3 items"),
+        ((100, 1), "rasch", "at least 2 items"),
+        ((2, 9), "2pl", "at least 5 persons"),
+        ((100, 4), "4pl", "at least 5 items"),
+    ],
+)
+def test_too_little_data_is_refused_with_what_would_do(shape, kind, words):
+    with pytest.raises(InputError, match=words):
+        fit(simulate((*shape, "complete"), kind).matrix(), kind)
+
+
+@pytest.mark.parametrize("model", [*RASCH, {"type": "3pl"}, {"type": "2pl", "method": "mcem"}])
+def test_the_iteration_limit_is_reported(model):
+    result = fit(
+        simulate((300, 6, "complete"), "2pl").matrix(), model | {"max_iterations": 2}, "auto"
+    )
+    assert not result.converged
+    assert warnings(result)["not_converged"].items
+
+
+def test_exclusions_equal_leaving_the_data_out():
+    matrix = simulate((300, 6, "complete"), "2pl").matrix()
+    result = calibrate(
+        Responses.from_matrix(matrix),
+        {"type": "2pl"},
+        exclude_items=["item1"],
+        exclude_persons=["1"],
+    )
+    assert (result.items[0].status, result.persons["status"][0]) == ("excluded", "excluded")
+    assert result.log_likelihood == pytest.approx(fit(matrix[1:, 1:], "2pl").log_likelihood)
