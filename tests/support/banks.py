@@ -16,6 +16,10 @@ from tests.support.samples import matrix, records
 
 BANK = "/v1/banks/algebra"
 
+# One app serves each client in turn, since preparing its routes takes longer than most tests.
+_starting = []
+_APP = create_app(lambda: nullcontext(_starting.pop()))
+
 
 def sitting(prefix, n_persons=300, **fields):
     """Records of new persons on ten items."""
@@ -29,8 +33,8 @@ class Local(TestClient):
     def __init__(self, database, settings, key):
         self.database, self.settings = database, settings
         services = Services(settings, database, SimpleNamespace(wake=lambda: None), None, False)
-        app = create_app(lambda: nullcontext(services))
-        super().__init__(app, headers={"Authorization": f"Bearer {key}"})
+        _starting.append(services)
+        super().__init__(_APP, headers={"Authorization": f"Bearer {key}"})
 
     def configure(self, **options):
         return (

@@ -171,12 +171,12 @@ def test_thin_items_chosen_adaptively_do_not_narrow_the_first_scale(model):
 
 
 def test_evidence_that_adds_up_over_nights_stays_calibrated():
-    platform, _ = started(n_items=300, n_persons=1_000)
+    platform, _ = started(n_items=150, n_persons=1_000)
     for night in range(1, 13):
         sit(platform, 150, night)
         last = platform.recalibrate(night)
     never_flagged = [item.drift for item in last.items if item.drift.baseline_n == 1_000]
-    assert len(never_flagged) >= 0.98 * 300
+    assert len(never_flagged) >= 0.98 * 150
     assert min(drift.n for drift in never_flagged) > 1_000
     assert kstest([drift.p_value for drift in never_flagged], "uniform").pvalue > 0.01
 

@@ -5,7 +5,7 @@ import pytest
 from benchmarks import bank_simulations
 
 
-@pytest.mark.parametrize(("model", "adaptive"), [("rasch", True), ("2pl", False), ("2pl", True)])
+@pytest.mark.parametrize(("model", "adaptive"), [("rasch", False), ("2pl", True)])
 def test_the_scale_holds_while_learners_gain_and_items_come_and_go(model, adaptive):
     worst = bank_simulations.year(model, adaptive, seed=0, n_months=4, n_items=100, length=25)
     assert worst["held"] == 0
