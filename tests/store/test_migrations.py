@@ -59,6 +59,15 @@ def test_a_database_of_each_revision_upgrades_and_reads_back(settings, revision)
             again = ok(api.get(f"/v1/jobs/{frozen['queued']}"))["result"]
             assert again["n_responses"] == frozen["answers"][job]["result"]["n_responses"]
 
+            # A bank's scale is read only to score and to recalibrate.
+            if name := frozen["ids"].get("name"):
+                bank = f"/v1/banks/{name}"
+                scored = ok(api.post(f"{bank}/scores", json={"persons": ["p0"], "version": 1}))
+                assert scored["persons"][0]["ability"] is not None
+                run = ok(api.post(f"{bank}/recalibrations"), 202)
+                assert run_next(database, settings, "pool")
+                assert ok(api.get(f"/v1/jobs/{run['id']}"))["result"]["version"] == 2
+
 
 def test_a_database_from_a_newer_version_is_left_alone(database):
     with database.write() as connection:

@@ -3,6 +3,7 @@
 import secrets
 import subprocess
 from contextlib import nullcontext, suppress
+from types import SimpleNamespace
 
 import httpx
 
@@ -60,14 +61,15 @@ def refused(response, status):
 
 
 def without_workers(database, settings, key):
-    """A client of an API in this process, which can read but neither upload nor run a job."""
+    """A client of an API in this process, which takes no uploads and leaves jobs queued."""
     # Imported here, so that a run of the engine's tests need not load the service.
     from fastapi.testclient import TestClient
 
     from ogive_service.app import create_app
     from ogive_service.services import Services
 
-    app = create_app(lambda: nullcontext(Services(settings, database, None, None, False)))
+    services = Services(settings, database, SimpleNamespace(wake=lambda: None), None, False)
+    app = create_app(lambda: nullcontext(services))
     return TestClient(app, headers={"Authorization": f"Bearer {key}"})
 
 
