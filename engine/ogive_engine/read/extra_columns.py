@@ -12,6 +12,9 @@ from ogive_engine.read.values import Meanings
 
 # Columns that stay at or below this hold item scores, not measurements.
 SMALL_SCORE = 10
+# Subtotals are sought in the first rows, among the columns with the largest sums.
+ROWS_COMPARED, COLUMNS_TRIED = 1_000, 50
+FEWEST_SUMS = 10  # With fewer, an item may equal the sum of its neighbours by chance.
 
 
 def find_extra_columns(
@@ -36,6 +39,8 @@ def find_extra_columns(
         value, row, column = meanings.number[answers.codes[cells]], row[cells], column[cells]
         doubtful = np.array([is_doubtful_item(table.names[position]) for position in plan.items])
         reasons["not an item"] = unlike = is_open & _unlike_scores(value, column, doubtful)
+        subtotal = _is_subtotal(value, row, column, unlike | text)
+        reasons["a total of other columns"] = is_open & subtotal
         reasons["the others' total"] = is_open & _is_total(value, row, column, unlike | text)
     return {plan.items[n]: why for why, found in reasons.items() for n in np.flatnonzero(found)}
 
@@ -58,6 +63,26 @@ def _unlike_scores(value: Floats, column: Codes, doubtful: Mask) -> Mask:
     beyond = doubtful & (share(odd | (value > highest)) > 0.25)
     unlike: Mask = beyond | (share(value > MAX_SCORE) == 1)
     return unlike
+
+
+def _is_subtotal(value: Floats, row: Codes, column: Codes, skipped: Mask) -> Mask:
+    """The columns that equal the sum of a run of others, as those for a test's parts do.
+
+    A column's print is a random linear hash, so the print of a sum is the sum of the prints.
+    """
+    cells = (row < ROWS_COMPARED) & ~skipped[column] & (value > 0) & (value < 1e9)
+    value, row, column = value[cells], row[cells], column[cells]
+    factors = np.random.default_rng(0).integers(2**63, size=ROWS_COMPARED)
+    prints = np.zeros(len(skipped), dtype=np.int64)
+    np.add.at(prints, column, np.rint(100 * value).astype(np.int64) * factors[row])
+    sums, sizes = (np.bincount(column, weights, len(skipped)) for weights in (value, None))
+    found = np.zeros(len(skipped), dtype=np.bool_)
+    # The smallest first, so that a subtotal among the items is gone when the total is tried.
+    for tried in np.argsort(sums)[-COLUMNS_TRIED:]:
+        if sums[tried] > sizes[tried] >= FEWEST_SUMS:
+            running = np.append(0, prints[~found & (sums < sums[tried])]).cumsum()
+            found[tried] = np.isin(running + prints[tried], running).any()
+    return found
 
 
 def _is_total(value: Floats, row: Codes, column: Codes, skipped: Mask) -> Mask:

@@ -12,6 +12,7 @@ from ogive_engine.limits import MAX_ID_LENGTH
 from ogive_engine.read.answers import Scored, as_choices, meanings_of, score_answers
 from ogive_engine.read.codebook import Coded, Codes
 from ogive_engine.read.extra_columns import find_extra_columns
+from ogive_engine.read.names import USUAL_NAMES, plain
 from ogive_engine.read.options import ReadOptions
 from ogive_engine.read.plan import ROLES, Plan
 from ogive_engine.read.rows import drop_summary_rows, is_filled, no_id, number_ids
@@ -165,7 +166,8 @@ def _check_is_wide(
             "`person`, `item` and `score` columns. Otherwise check `separator` and `header`, or "
             "name the items under `include`.",
         )
-    if options.layout is None and len(plan.items) <= 3 and n_rows > 2 * n_persons:
+    has_score = any(plain(table.names[column]) in USUAL_NAMES["score"] for column in plan.items)
+    if options.layout is None and (len(plan.items) <= 3 or has_score) and n_rows > 2 * n_persons:
         raise InputError(
             "unknown_layout",
             f"Most persons have several rows, and the columns are {table.listed()}. If each row "

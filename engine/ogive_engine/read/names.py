@@ -22,20 +22,24 @@ USUAL_NAMES: dict[Role, list[str]] = {
     ),
     "time": _words(
         "timestamp datetime dateanswered answeredat submittedat createdat submitted starttime "
-        "startedon time date"
+        "startedon answertime eventtime attemptedat completedat time date"
     ),
     "event_id": ["eventid"],
 }
 CHOICE_NAMES = _words("choice answer answervalue useranswer selected option response resp")
 _ROLE_NAMES = {name for names in USUAL_NAMES.values() for name in names}
 
+# These are about one person: one id never goes with two of their values.
+PERSONAL_NAMES = _words("email emailaddress name fullname firstname lastname surname class school")
 # In a wide table, these describe the person or the sitting.
 _NEVER_ITEMS = {
     *USUAL_NAMES["person"],
+    *PERSONAL_NAMES,
     *_words(
-        "name firstname lastname surname email emailaddress index row rownames unnamed0 group "
-        "class section cohort school country gender sex age grade weight count booklet attempt "
-        "indexlevel0 score total totalscore rawscore sumscore comment comments notes"
+        "index row rownames unnamed0 group section cohort country gender sex age grade weight "
+        "count booklet attempt indexlevel0 score total totalscore rawscore sumscore comment "
+        "comments notes pass passed passfail female male treatment condition period semester "
+        "form version gruppe klasse geschlecht bestanden"
     ),
 }
 # These may also name an item ("mean", "percent_2"), so the values have to bear them out.
@@ -44,14 +48,16 @@ _DOUBTFUL_WORDS = set(
         "total subtotal sum score scores percent percentage pct average avg mean grade mark marks "
         "points result correct rank theta ability id no nr number age year years time duration "
         "seconds minutes weight wgt count freq frequency group class school gender form version "
-        "booklet gesamt summe punkte note nota totaal totale somme"
+        "booklet rt latency gesamt summe punkte prozent anteil ergebnis note nota totaal totale "
+        "somme pourcentage porcentaje"
     )
 )
 
 # The label of a row that is about the items, not a person's answers.
 SUMMARY_LABEL = (
     r"(?i)^(?:(?:grand|overall|class|group|item) )?(?:totals?|sum|mean|averages?|avg|median"
-    r"|std\.? ?dev\.?|p[- ]?value|(?:%|n|percent|total) correct|(?:answer )?key|points possible"
+    r"|std\.? ?dev\.?|p[- ]?value|(?:%|n|number|percent|proportion|total) correct|(?:answer )?key"
+    r"|(?:points|marks)(?: possible| available)?|out of|maximum|difficulty|facility"
     r"|max(?:imum|\.)? (?:points|score|marks?)|summe|gesamt|mittelwert|durchschnitt|moyenne|somme"
     r"|promedio|suma|totale|totaal|gemiddelde|(?:source|notes?):.*|(?:exported|generated)\b.*|```)"
     r" ?:?$"
@@ -69,6 +75,11 @@ def names_a_role(name: str) -> bool:
 
 def is_never_an_item(name: str) -> bool:
     return plain(name) in _NEVER_ITEMS
+
+
+def holds_points_of_a_form(name: str) -> bool:
+    """Google Forms and Microsoft Forms give each question an answer, points and feedback."""
+    return name.endswith(" [Score]") or name.startswith("Points - ")
 
 
 def is_doubtful_item(name: str) -> bool:

@@ -7,8 +7,15 @@ from typing import Literal
 
 from ogive_engine.errors import InputError
 from ogive_engine.read.dataset import Role
-from ogive_engine.read.names import CHOICE_NAMES, USUAL_NAMES, is_never_an_item, plain
+from ogive_engine.read.names import (
+    CHOICE_NAMES,
+    USUAL_NAMES,
+    holds_points_of_a_form,
+    is_never_an_item,
+    plain,
+)
 from ogive_engine.read.options import Layout, ReadOptions
+from ogive_engine.read.rivals import check_namesakes, check_row_ids, check_score
 from ogive_engine.read.table import Table, brief, tidy
 from ogive_engine.read.times import holds_dates
 from ogive_engine.read.values import is_blank, looks_like_score
@@ -127,6 +134,10 @@ def _plan_long(columns: Columns, options: ReadOptions) -> Plan:
             f"The column {brief(columns.table.names[columns.roles['item']])} could name the items "
             "or be one. Set `layout` to long (a row per response) or wide (a column per item).",
         )
+    if options.person is None:
+        check_row_ids(columns.table, columns.roles["person"], columns.free())
+    if options.score is None and not options.key:
+        check_score(columns.table, columns.roles["score"], columns.free(), options.missing)
     unused = [
         column for column in [*columns.free(), *columns.included] if columns.table.names[column]
     ]
@@ -152,10 +163,16 @@ def _plan_wide(columns: Columns, options: ReadOptions) -> Plan:
     person_is_guess = "person" not in columns.roles
     if person_is_guess and (person := _guess_person(columns)) is not None:
         columns.roles["person"] = person
+    elif not person_is_guess and options.person is None:
+        check_namesakes(table, columns.roles["person"], columns.free())
+    points = {column for column in columns.free() if holds_points_of_a_form(table.names[column])}
+    is_form = len(points) > 1 and any("Feedback" in name for name in table.names)
     for column in columns.free():
-        if not table.names[column]:
+        if is_form and column not in points:
+            columns.left_out[column] = "not an item"
+        elif not table.names[column]:
             columns.left_out[column] = "no name"
-        elif is_never_an_item(table.names[column]) or (column == 0 and _counts_rows(table)):
+        elif is_never_an_item(table.names[column]) or _counts_rows(table, column):
             columns.left_out[column] = "not an item"
     if not columns.free() and not columns.included:
         # With no items beside it, a score is no total: it is the one measurement.
@@ -189,8 +206,9 @@ def _guess_person(columns: Columns) -> int | None:
     return 0 if is_id else None
 
 
-def _counts_rows(table: Table) -> bool:
-    values = table.values(0)[:20]
+def _counts_rows(table: Table, column: int) -> bool:
+    """Each time that R or pandas saves a table again, it may gain another such column."""
+    values = table.values(column)[:20] if column < 3 else []
     runs = ([str(n + start) for n in range(len(values))] for start in (0, 1))
     return len(values) >= 6 and values in runs
 
@@ -200,4 +218,4 @@ def _is_numbering(table: Table) -> bool:
     others = {cell for row in table.sample for cell in row[1:50] if looks_like_score(cell)}
     numbers = [cell for cell in table.values(0) if cell.isdecimal()]
     beside_scores = len(table.names) > 2 and len(set(numbers) - others) > max(len(others), 3)
-    return _counts_rows(table) or beside_scores
+    return _counts_rows(table, 0) or beside_scores

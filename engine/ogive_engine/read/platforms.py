@@ -23,9 +23,11 @@ UNOBSERVED = UNFINISHED, UNGRADED, NOT_SHOWN = "attempt not finished", "not grad
 # "Q. 1 /2.00", and in translation "F 1 /2,00" or "P. 1 /2,00"; the total is "Grade/10.00".
 _MOODLE_QUESTION = re.compile(r"(\D{1,12}\d+[a-z]?)\s*/\s*(\d+(?:[.,]\d+)?)")
 _MOODLE_GRADE = re.compile(r"\D+/\s*\d+(?:[.,]\d+)?")
+_MOODLE_DETAILS = 3  # the fewest columns that tell an attempt from a row of averages
 _MOODLE_UNFINISHED = ["in progress", "overdue", "never submitted", "not started"]
 _CANVAS_QUESTION = re.compile(r"(\d+):(?:\s.*)?", re.DOTALL)
-_POINTS = re.compile(r"\d+(?:[.,．]\d+)?(?:[eE][-+]?\d\d?)?")
+# pandas and R tell repeated headers apart by a suffix: 1.0.1, 1.0...12.
+_POINTS = re.compile(r"(\d+(?:[.,．]\d+)?(?:[eE][-+]?\d\d?)?)(?:\.+\d+)?")
 
 
 class Question(NamedTuple):
@@ -44,12 +46,13 @@ def read_platform(table: Table, options: ReadOptions) -> tuple[Table, Plan] | No
         if (match := _MOODLE_QUESTION.fullmatch(name))
     }
     grade = next((n for n, name in enumerate(names) if _MOODLE_GRADE.fullmatch(name)), None)
-    if moodle and grade is not None:
+    # Teachers head their own columns "Q1 /2" too, but with no attempt's details before a grade.
+    if moodle and grade is not None and _MOODLE_DETAILS <= grade < min(moodle):
         return _read_moodle(table, options, moodle, grade)
     canvas = {
-        position: Question(match[1], _number(name))
+        position: Question(match[1], _number(points[1]))
         for position, (before, name) in enumerate(pairwise(names), 1)
-        if (match := _CANVAS_QUESTION.fullmatch(before)) and _POINTS.fullmatch(name)
+        if (match := _CANVAS_QUESTION.fullmatch(before)) and (points := _POINTS.fullmatch(name))
     }
     return _read_canvas(table, options, canvas) if canvas else None
 

@@ -14,7 +14,7 @@ from ogive_engine.schema.base import Notice
 
 SAMPLE_ROWS = 200
 # Spaces, and what copying and fixed-width exports leave behind unseen.
-PADDING = " \t\r\n\0\xa0\u2009\u200b\u202f\u3000\ufeff"
+PADDING = " \t\r\n\0\x1a\xa0\u2009\u200b\u202f\u3000\ufeff"
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ YES_NO = {"yes": "1", "no": "0", "y": "1", "n": "0"}
 WORDS = dict.fromkeys(_RIGHT.split(), "1") | dict.fromkeys(_WRONG.split(), "0") | YES_NO
 
 _NUMBER = re.compile(r"[-+−]?(\d[\d.,]*|[.,]\d+)([eE][-+]?\d+)?")
+_OUT_OF = r"^(\d+[.,]\d\d) / \d+$"  # 1.00 / 2, from Google Forms
 # 1,234 may be a little over one or over a thousand.
 _EITHER_WAY = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"
 _DECIMAL_COMMA = r"^[-+]?(\d*|[1-9]\d{0,2}([. ]\d{3})+),\d+(e[-+]?\d+)?$"
@@ -46,7 +47,8 @@ def interpret(texts: pl.Series, codes: Sequence[str] = (), decimal: str | None =
     n = len(texts)
     lower = pl.concat([texts, pl.Series(codes, dtype=pl.String).str.strip_chars()])
     lower = lower.str.normalize("NFKC").str.to_lowercase()
-    number, unclear = _numbers(lower.replace(WORDS).str.replace("−", "-", literal=True), decimal)
+    digits = lower.replace(WORDS).str.replace("−", "-", literal=True).str.replace(_OUT_OF, "$1")
+    number, unclear = _numbers(digits, decimal)
     lower, number, code_texts, code_numbers = lower[:n], number[:n], lower[n:], number[n:]
     missing = lower.is_in(code_texts.implode()).to_numpy() | np.isin(number, code_numbers)
     return Meanings(

@@ -49,6 +49,8 @@ def test_a_user_id_comes_before_a_row_id(read):
         ("algebra_total", ITEMS[:, :4].sum_horizontal()),
         ("Matrikel", pl.Series(range(40_100, 40_100 + N))),
         ("gender", ITEMS["a"] + 1),
+        ("Passed", (TOTAL > 2).cast(int)),
+        ("a_rt", TOTAL * 7 + 12),
         ("consent", pl.Series(["yes", "no"] * 6)),
         ("finished", pl.Series(["2024-03-01"] * N)),
     ],
@@ -58,6 +60,36 @@ def test_what_is_not_an_item_is_left_out_and_reported(name, values, read, warnin
     assert dataset.items["id"].to_list() == ITEMS.columns
     assert dataset.cells["value"].to_list() == ITEMS.to_numpy().ravel().tolist()
     assert repr(name) in warnings(dataset)["columns_left_out"]
+
+
+def test_subtotals_are_left_out_whatever_their_names(read):
+    rng = np.random.default_rng(2)
+    one, two = rng.integers(2, size=(40, 3)), rng.integers(3, size=(40, 3))
+    parts = [one.sum(axis=1), two.sum(axis=1)]
+    table = np.column_stack([one, parts[0], two, parts[1], sum(parts), sum(parts)])
+    dataset = read(pl.DataFrame(table, schema=list("abcXdefYZW")).write_csv())
+    assert left_out(dataset) == list("XYZW")
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "Name,2,4,5\nx,1,0,1\ny,0,0,1\nz,1,1,0\n",
+        '"a" "b" "c"\n"x" 1 0 1\n"y" 0 0 1\n"z" 1 1 0\n',
+        "id,a,b,c\nOut of,1,1,1\nx,1,0,1\ny,0,0,1\nz,1,1,0\nNumber correct,2,1,2\n\x1a",
+        "Name,Q1 /1,Q2(i) /1,3 /1,Total /3\nx,1,0,1,2\ny,0,0,1,1\nz,1,1,0,2\nMean,.7,.3,.7,1.7\n",
+    ],
+    ids=["numbered items", "write.table", "rows about items", "not Moodle"],
+)
+def test_home_made_tables(content, read):
+    dataset = read(content)
+    assert dataset.persons["id"].to_list() == list("xyz")
+    assert dataset.cells["value"].to_list() == [1, 0, 1, 0, 0, 1, 1, 1, 0]
+
+
+def test_an_index_that_was_saved_twice_is_no_item(read):
+    table = ITEMS.with_row_index("X", 1).with_row_index("", 1)
+    assert read(table.write_csv()).items["id"].to_list() == ITEMS.columns
 
 
 def test_items_with_doubtful_names_or_no_answers_stay(read):
@@ -130,6 +162,12 @@ def test_groups_weights_and_counts_belong_to_persons(content, read):
         ("id,exercise,a,b,c,score\nx,1,0,1,1,3\ny,0,0,1,0,1\n", {}, ["'exercise'", "`layout`"]),
         ("id,a\n1.23457E+11,1\n", {}, ["'id', row 2", "rounded"]),
         ("id,a,b\nx,1,0,5\ny,1,1,5\nz,0,0,5\n", {}, ["Row 2 has 4 cells"]),
+        ("id,user,item,resp\n1,x,a,1\n2,x,b,0\n", {}, ["'id'", "'user'", "`person`"]),
+        ("id,item,resp,correct\nx,a,3,1\n", {}, ["'resp'", "'correct'", "`score`"]),
+        ("id,class,a,b\n1,7a,1,0\n1,7b,0,0\n", {}, ["row 3", "row 2", "'class'", "`person`"]),
+        ("id,qid,correct,hints,tries\n" + "x,1,1,0,1\n" * 3, {}, ["`item` and `score`"]),
+        ('```json\n{"id": "x", "a": 1}\n```\n', {}, ["Line 1", "code fences"]),
+        ('// scores\n{"id": "x", "a": 1}\n', {}, ["Line 1", "comments"]),
         ("id,q1,q2\nx,A,B\ny,C,B\n", {}, ["`key`"]),
     ],
 )

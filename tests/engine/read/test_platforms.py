@@ -73,3 +73,19 @@ def test_canvas(blanks, read, scores):
     assert dataset.persons.rows() == [("007", "A"), ("8", "A")]
     assert dataset.summary.platform == "canvas"
     assert scores(read(CANVAS, repeats="last"))["007", "11"] == 1
+
+
+def test_canvas_after_pandas_has_renamed_its_repeated_headers(read, scores):
+    assert scores(read(CANVAS.replace("Explain,1.0", "Explain,1.0.1"))) == scores(read(CANVAS))
+
+
+@pytest.mark.parametrize(
+    ("columns", "points"),
+    [("{0},{0} [Score],{0} [Feedback]", "{}.00 / 1"), ("{0},Points - {0},Feedback - {0}", "{}")],
+    ids=["Google", "Microsoft"],
+)
+def test_only_the_points_of_a_form_are_items(columns, points, read):
+    right, wrong = points.format(1), points.format(0)
+    header = f"Username,{columns.format('2 + 2?')},{columns.format('3 + 3?')}"
+    dataset = read(f"{header}\nx,4,{right},,5,{wrong},\ny,3,{wrong},,6,{right},\n")
+    assert (dataset.summary.n_items, dataset.cells["value"].to_list()) == (2, [1, 0, 0, 1])

@@ -51,6 +51,9 @@ def _find_separator(start: str) -> str:
         return (n_split + max((n for w, n in widths.items() if w > 1), default=0)) / 2
 
     best = max(SEPARATORS, key=agreement)
+    # Spaces are what R's `write.table` puts between cells, unless told otherwise.
+    if not agreement(best) and agreement(" ") > max(min(start.count("\n"), SAMPLE_ROWS) / 2, 2):
+        return " "
     header, _, body = start.strip().partition("\n")
     is_one_column = "," not in header and re.fullmatch(r"(?:\s*-?\d+(?:,\d+)?\n)+", body + "\n")
     return ";" if is_one_column and not header.isdecimal() else best

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ogive_engine.errors import InputError
 from ogive_engine.limits import MAX_CATEGORIES, MAX_COLUMNS
-from ogive_engine.read.names import names_a_role
+from ogive_engine.read.names import is_never_an_item, names_a_role
 from ogive_engine.read.table import tidy_row
 from ogive_engine.read.values import is_blank, looks_like_score
 from ogive_engine.schema.base import Notice
@@ -92,7 +92,8 @@ def _is_data(rows: list[Row], index: int) -> bool:
     for cell, column in zip(row, columns, strict=False):
         if is_blank(cell) or looks_like_score(cell) or cell in column:
             continue
-        if names_a_role(cell) or sum(map(looks_like_score, column)) > 0.8 * len(column):
+        is_name = names_a_role(cell) or is_never_an_item(cell)
+        if is_name or sum(map(looks_like_score, column)) > 0.8 * len(column):
             return False
     counts = Counter(cell for column in columns for cell in column)
     cells = [cell for cell in row if not is_blank(cell)]

@@ -92,7 +92,8 @@ def _keys(block: list[str], n_before: int) -> Iterator[str]:
             raise InputError(
                 "invalid_json",
                 f"Line {number} is not one JSON object. Write a line per row, such as "
-                '{"person": "a", "item": "q1", "score": 1}, with no commas or brackets between.',
+                '{"person": "a", "item": "q1", "score": 1}, with no commas, brackets, comments or '
+                "code fences around them.",
             ) from None
 
 

@@ -35,6 +35,8 @@ OTHER_FORMATS = {
     b"7z\xbc\xaf": "a 7z archive",
     GZIP: "packed twice",
 }
+# Also beneath comments or a code fence, so that the refusal speaks of those lines.
+_JSON_START = re.compile(r'\s*(?:(?:#|//|```).*\n\s*)*(?:\{\s*["}]|\[\s*[\[{])')
 DAMAGE = (
     BadZipFile,
     EOFError,
@@ -94,7 +96,7 @@ def _read(file: IO[bytes], options: ReadOptions, max_bytes: int, stack: ExitStac
     if start.startswith(PARQUET):
         return read_parquet(file, max_bytes)
     text = stack.enter_context(open_text(file, options.encoding))
-    is_json = re.match(r'\s*(\{\s*["}]|\[\s*[\[{])', text.read(1_000))
+    is_json = _JSON_START.match(text.read(1_000))
     text.seek(0)
     return read_json_lines(text) if is_json else read_delimited(text, options)
 
