@@ -28,6 +28,16 @@ def reasons_to_hold(
     return reasons
 
 
+def reasons_to_wait(gate: Gate, n_persons: int) -> list[Notice]:
+    """For a first version, whose errors no later one can mend."""
+    message = (
+        f"The first version sets the scale and the scoring prior for good, and this one rests on "
+        f"{n_persons:,} persons where the gate asks for {gate.min_persons:,}. Recalibrate when "
+        "more have answered, or publish it as it is."
+    )
+    return [Notice(code="few_persons", message=message)] if n_persons < gate.min_persons else []
+
+
 def _weakness(gate: Gate, link: Link, n_known: int, prior_sd: float) -> str | None:
     needed = max(min(gate.min_link_items, n_known - link.n_drifted), 1)
     if link.n_items < needed or link.se_intercept is None:

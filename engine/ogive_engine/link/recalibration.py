@@ -17,7 +17,7 @@ from ogive_engine.link import description
 from ogive_engine.link.concurrent import WindowFit, fit_fresh, fit_persons
 from ogive_engine.link.drift import Comparison, DriftTests, beliefs_after, find_drift, with_fresh
 from ogive_engine.link.first_version import first_scale
-from ogive_engine.link.gate import reasons_to_hold
+from ogive_engine.link.gate import reasons_to_hold, reasons_to_wait
 from ogive_engine.link.history import history_rows
 from ogive_engine.link.log import Log
 from ogive_engine.link.scale import Knowledge, Scale
@@ -67,7 +67,7 @@ def recalibrate(
 
     `log` needs the whole history of each person who has answered from `since` on.
     """
-    model, rules = _MODEL.validate_python(model), rules or {}
+    model, rules, gate = _MODEL.validate_python(model), rules or {}, gate or Gate()
     with quiet_blas():
         progress("choosing responses", 0.0)
         window = open_window(log, model, published or Scale.empty(), since, rules)
@@ -75,7 +75,10 @@ def recalibrate(
         through = int(log.batch.max())
         if published is None:
             first, estimate = first_scale(window, through, progress)
-            update = _Update(first, first.current.n, estimate.converged, estimate.iterations)
+            held = reasons_to_wait(gate, np.count_nonzero(np.bincount(window.log.person)))
+            update = _Update(
+                first, first.current.n, estimate.converged, estimate.iterations, held=held
+            )
         elif window.fresh.any():
             update = _next_version(window, tests, through, progress)
         else:
@@ -88,7 +91,7 @@ def recalibrate(
         scores = BankScorer(model, items, prior).score_log(window.log, scoring).persons
 
     converged = update.converged and persons.solution.estimate.converged
-    held = reasons_to_hold(gate or Gate(), converged, update.link, items, prior.sd) + update.held
+    held = reasons_to_hold(gate, converged, update.link, items, prior.sd) + update.held
     result = Recalibration(
         **_fit_fields(persons, update),
         version=version,

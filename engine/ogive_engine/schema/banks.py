@@ -31,6 +31,7 @@ BankModel = Annotated[ItemModel, Field(discriminator="type"), AfterValidator(_fo
 class Gate(Options):
     """What a version must meet to be published without a person's say."""
 
+    min_persons: int = Field(100, ge=1, description="For the version that sets the scale.")
     min_link_items: int = Field(5, ge=1, description="Or all the items of a smaller bank.")
     max_link_error: float = Field(
         0.1, gt=0, description="Of the origin, in SDs of the bank's prior, and of the unit."
