@@ -134,3 +134,25 @@ def test_options_that_do_not_suit_a_bank_are_refused(local):
     ]:
         response = local.put(BANK, json={"model": {"type": "rasch"}} | options)
         assert cause in refused(response, 422)["detail"]
+
+
+@on_one_database
+def test_a_handful_of_persons_do_not_set_the_scale_for_good(local):
+    local.append(sitting("a", 22))
+    early = local.recalibrate()
+    assert (early["published"], early["held"][0]["code"]) == (False, "few_persons")
+    local.append(sitting("b", 500))
+    later = local.recalibrate()
+    assert (later["published"], later["link"], later["items"][0]["n"]) == (True, None, 522)
+    assert later["prior"]["sd"] == pytest.approx(1, abs=0.15)  # as simulated
+
+
+@on_one_database
+def test_a_recalibration_scores_new_records_as_its_bank_does(local):
+    local.append(sitting("a"))
+    local.recalibrate()
+    local.append([record for record in sitting("b") if record["score"] or record["item"] > "q4"])
+    local.recalibrate()
+    request = {"records": sitting("c", 3)}
+    by_job = ok(local.post(f"/v1/jobs/{local.jobs()[0]['id']}/scores", json=request))
+    assert by_job["persons"] == local.scores(**request, version=2)["persons"]

@@ -10,19 +10,16 @@ import polars as pl
 from anyio import CapacityLimiter, to_thread
 from fastapi import Query, Response
 from fastapi.responses import HTMLResponse, StreamingResponse
-from pydantic import TypeAdapter
 from pydantic_core import from_json
 
 import ogive_engine
 from ogive_engine.export import tables
 from ogive_engine.export.tables import MEDIA_TYPES, TableFormat
-from ogive_engine.schema.banks import Recalibration
-from ogive_engine.schema.request import Result
 from ogive_service.jobs.answers import find_succeeded
-from ogive_service.jobs.outputs import RESULT, stored_persons
+from ogive_service.jobs.outputs import shape_of, stored_persons
 from ogive_service.routing import new_router
 from ogive_service.services import Running, Tenant
-from ogive_store import calibrations, datasets, results
+from ogive_store import datasets, results
 from ogive_store.errors import NotFound
 from ogive_store.jobs import Job
 
@@ -32,7 +29,6 @@ PERSONS_PER_READ = 100_000
 
 # Drawing holds the GIL, so more at once would only take threads and memory from other requests.
 _DRAWING = CapacityLimiter(2)
-_RECALIBRATION: TypeAdapter[Result] = TypeAdapter(Recalibration)
 _A_TABLE: dict[str, Any] = {
     "response_class": StreamingResponse,
     "responses": {
@@ -52,9 +48,8 @@ async def read_report(
 
     def render() -> Response:
         job, summary = find_succeeded(running, tenant, job_id), None
-        shape = RESULT if job.kind == calibrations.KIND else _RECALIBRATION
         with running.database.read() as connection:
-            result = results.load(connection, job, shape)
+            result = results.load(connection, job, shape_of(job))
             with suppress(NotFound):  # a job outlives its dataset
                 summary = datasets.get(connection, tenant, job.dataset_id or "").summary
         headers = _saved_as(job, "report.html") if download else None

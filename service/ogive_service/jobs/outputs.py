@@ -11,13 +11,14 @@ from pydantic_core import from_json, to_json
 import ogive_engine
 from ogive_engine.read.inline import Records, from_records
 from ogive_engine.read.options import Repeats
+from ogive_engine.schema.banks import Recalibration
 from ogive_engine.schema.base import Options
 from ogive_engine.schema.request import Result
 from ogive_engine.schema.results import Calibration, Item, ItemStatus, Scoring
 from ogive_service.jobs.answers import find_succeeded
 from ogive_service.routing import json_response, new_router
 from ogive_service.services import Running, Services, Tenant
-from ogive_store import results
+from ogive_store import calibrations, results
 from ogive_store.database import Database
 from ogive_store.errors import Conflict
 from ogive_store.jobs import Job
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 router = new_router("/v1/jobs/{job_id}", "results")
 
 RESULT: TypeAdapter[Result] = TypeAdapter(Result)
+_RECALIBRATION: TypeAdapter[Result] = TypeAdapter(Recalibration)
 
 RowCursor = Annotated[
     str | None, Query(pattern="^[0-9]{0,9}$", description="The last page's `next_cursor`.")
@@ -121,6 +123,10 @@ def score_records(job_id: str, request: ScoreRequest, running: Running, tenant: 
     return persons_response(scorer.score(dataset, scoring=request.scoring))
 
 
+def shape_of(job: Job) -> TypeAdapter[Result]:
+    return RESULT if job.kind == calibrations.KIND else _RECALIBRATION
+
+
 def stored_persons(running: Services, job: Job, offset: int, limit: int) -> pl.DataFrame:
     with running.database.read() as connection:
         persons = results.stored_frame(job, "persons").read(connection, offset, limit)
@@ -151,7 +157,11 @@ def _items(database: Database, job: Job) -> list[dict[str, Any]]:
 @lru_cache(maxsize=32)
 def _scorer(database: Database, job: Job) -> "Scorer":
     with database.read() as connection:
-        result = RESULT.validate_json(results.document(connection, job))
+        result = shape_of(job).validate_json(results.document(connection, job))
+    if isinstance(result, Recalibration):
+        # The bank's frozen prior, as in the job's own scores, and not the window's population.
+        prior = result.prior.mean, result.prior.sd
+        return ogive_engine.Scorer.of_items(result.model, result.items, prior, result.scoring)
     if not isinstance(result, Calibration):
         raise needs_one_set_of_items(job)
     return ogive_engine.Scorer(result)
