@@ -29,6 +29,10 @@ class QueueFull(Refusal):
     """The same request will be accepted later."""
 
 
+def erased_meanwhile() -> Conflict:
+    return Conflict("erased_meanwhile", "A person was just erased. Send this again.")
+
+
 def not_found(what: str, name: str) -> NotFound:
     return NotFound(
         f"{what}_not_found",

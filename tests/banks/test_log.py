@@ -6,11 +6,12 @@ from io import BytesIO
 import polars as pl
 import pytest
 
-from ogive_engine.read.inline import from_records
+from ogive_engine.read.inline import from_matrix, from_records
 from ogive_store import datasets
-from ogive_store.banks import appending, responses
+from ogive_store.banks import appending, erasure, responses
 from tests.support.banks import BANK, sitting
 from tests.support.deployments import ok, refused
+from tests.support.samples import matrix
 
 ONE = {"person": "ada", "item": "q1", "score": 1}
 
@@ -60,6 +61,7 @@ def everything_stored(local):
 
 
 def test_an_erased_person_is_nowhere_and_a_running_job_cannot_write_them_back(local):
+    local.configure(gate={"min_persons": 60})
     new = sitting("a", 60)
     new[100:110] = [record | {"person": "class/lovelace"} for record in new[100:110]]
     with local.database.write() as connection:
@@ -101,7 +103,7 @@ def test_an_erased_person_is_nowhere_and_a_running_job_cannot_write_them_back(lo
 
 @pytest.mark.parametrize("settings", ["postgres"], indirect=True)
 def test_deleting_a_bank_leaves_nothing_of_it(local):
-    local.append(sitting("a", 50))
+    local.append(sitting("a", 100))
     local.recalibrate()
     local.scores(records=[ONE])
     ok(local.post(f"{BANK}/recalibrations"), 202)
@@ -113,3 +115,41 @@ def test_deleting_a_bank_leaves_nothing_of_it(local):
     local.configure()
     ok(local.post(f"{BANK}/versions", json={"items": {"other": {"difficulty": 0}}}), 201)
     assert local.scores(records=[ONE])["ignored_items"] == ["q1"]
+
+
+def test_a_row_without_an_id_is_erased_under_its_name_in_the_bank_and_no_other(local):
+    rows = matrix(30, 10)
+    with local.database.write() as connection:
+        datasets.add(connection, local.tenant, "rows", from_matrix(rows), "rows.csv")
+    ok(local.post(f"{BANK}/responses", json={"dataset_id": "rows"}))
+    local.append([ONE | {"person": "5"}])
+    job = ok(local.post("/v1/jobs", json={"model": {"type": "rasch"}, "dataset_id": "rows"}), 202)
+    local.work()
+    third = next(row.id for row in local.rows()["bank_persons"] if row.id.endswith(":3"))
+
+    for person in "5", third:
+        ok(local.delete(f"{BANK}/persons/{person}"), 204)
+    left = [str(row) for row in range(1, 31) if row != 3]
+    assert [p["id"] for p in ok(local.get(f"/v1/jobs/{job['id']}/persons"))["persons"]] == left
+    with local.database.read() as connection:
+        assert datasets.load(connection, local.tenant, "rows").persons["id"].to_list() == left
+    assert ok(local.post(f"{BANK}/responses", json={"dataset_id": "rows"}))["n_added"] == 0
+    assert ok(local.get(BANK))["n_persons"] == 29
+
+
+@pytest.mark.parametrize("settings", ["postgres"], indirect=True)
+def test_a_dataset_that_loses_a_person_while_another_bank_reads_it_is_refused(local, monkeypatch):
+    with local.database.write() as connection:
+        datasets.add(connection, local.tenant, "source", from_records(sitting("a", 5)), "log.csv")
+    ok(local.post(f"{BANK}/responses", json={"dataset_id": "source"}))
+    ok(local.put("/v1/banks/other", json={"model": {"type": "rasch"}}), 201)
+    find = datasets.stored_frame
+
+    def erasing_before_the_cells(tenant, dataset_id, part):
+        if part == "cells":
+            monkeypatch.undo()
+            erasure.erase(local.database, local.tenant, "algebra", "a0")
+        return find(tenant, dataset_id, part)
+
+    monkeypatch.setattr(datasets, "stored_frame", erasing_before_the_cells)
+    refused(local.post("/v1/banks/other/responses", json={"dataset_id": "source"}), 409)

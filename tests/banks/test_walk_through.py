@@ -61,11 +61,13 @@ def test_a_bank_cannot_take_what_belongs_to_another_tenant(embedded):
 def test_files_without_person_ids_do_not_share_their_persons(api):
     def append(seed):
         lines = [line.partition(b",")[2] for line in wide_csv(matrix(seed=seed)).splitlines()]
+        lines.insert(50, b",,,,,")  # an empty row leaves a gap in the numbering
         dataset = api.upload(b"\n".join(lines))
         return ok(api.post(f"{BANK}/responses", json={"dataset_id": dataset["id"]}))["n_added"]
 
     ok(api.put(BANK, json={"model": {"type": "rasch"}}), 201)
     assert [append(1), append(2), append(1)] == [1_200, 1_200, 0]
+    assert ok(api.get(BANK))["n_persons"] == 400
 
 
 def test_two_jobs_are_linked_and_one_starts_a_bank(api):

@@ -47,7 +47,12 @@ def upgrade() -> None:
         sa.Column("format", sa.Integer, nullable=False),
         sa.Column("responses", sa.LargeBinary, nullable=False),
     )
-    _create_part("bank_sources", "bank", sa.Column("dataset_id", sa.Text, primary_key=True))
+    _create_part(
+        "bank_sources",
+        "bank",
+        sa.Column("dataset_id", sa.Text, primary_key=True),
+        sa.Column("prefix", sa.Text, nullable=False),
+    )
     _create_part(
         "bank_versions",
         "bank",

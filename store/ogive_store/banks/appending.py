@@ -22,7 +22,7 @@ from ogive_store.banks import catalog, items, responses
 from ogive_store.banks.catalog import Bank
 from ogive_store.banks.tables import bank_persons, bank_sources
 from ogive_store.database import Database, upsert
-from ogive_store.errors import Conflict, TooLarge
+from ogive_store.errors import TooLarge, erased_meanwhile
 from ogive_store.formats import FORMAT
 
 MAX_APPENDED = 20_000_000
@@ -40,16 +40,17 @@ def append(database: Database, tenant: str, name: str, data: str | Dataset) -> A
     """`data` is a stored dataset's id, or inline data. If it is cut short, send it again."""
     with database.read() as connection:
         bank, now = catalog.get(connection, tenant, name), catalog.clock(connection)
-    dataset = _source(database, bank, data) if isinstance(data, str) else data
+    dataset = _load(database, tenant, data) if isinstance(data, str) else data
     _check(dataset, bank)
+    prefix = _add_source(database, bank, data, dataset) if isinstance(data, str) else ""
     person, attempts = _attempts(dataset, round(now * 1e6))
-    person_ids, n_added = _person_ids(dataset), 0
+    person_ids, n_added = prefix + dataset.persons["id"], 0
     for part in _whole_persons(person):
         persons, own = np.unique(person[part], return_inverse=True)
         with database.write() as connection:
             current = catalog.held(connection, bank)
             if isinstance(data, str) and current.n_erasures != bank.n_erasures:
-                raise Conflict("erased_meanwhile", "A person was just erased. Send this again.")
+                raise erased_meanwhile()
             used, item = np.unique(attempts["item"][part], return_inverse=True)
             numbers = items.register(
                 connection, current, dataset.items["id"].gather(used).to_list()
@@ -60,20 +61,26 @@ def append(database: Database, tenant: str, name: str, data: str | Dataset) -> A
     return Appended(n_added=n_added, n_duplicates=len(person) - n_added)
 
 
-def _source(database: Database, bank: Bank, dataset_id: str) -> Dataset:
-    with database.write() as connection:
-        summary = datasets.get(connection, bank.tenant, dataset_id).summary
+def _load(database: Database, tenant: str, dataset_id: str) -> Dataset:
+    with database.read() as connection:
+        summary = datasets.get(connection, tenant, dataset_id).summary
         if (size := summary.n_responses + summary.n_repeats) > MAX_APPENDED:
             raise TooLarge(
                 "batch_too_large",
                 f"The dataset has {size:,} responses, and one call appends at most "
                 f"{MAX_APPENDED:,}. Upload it in parts.",
             )
+        return datasets.load(connection, tenant, dataset_id)
+
+
+def _add_source(database: Database, bank: Bank, dataset_id: str, dataset: Dataset) -> str:
+    """Gives the prefix of its persons. That is kept, since an erasure changes the digest."""
+    row = bank.key | {"dataset_id": dataset_id, "prefix": _prefix(dataset)}
+    this = bank.owns(bank_sources), bank_sources.c.dataset_id == dataset_id
+    with database.write() as connection:
         catalog.held(connection, bank)
-        source = upsert(connection, bank_sources).on_conflict_do_nothing()
-        connection.execute(source, bank.key | {"dataset_id": dataset_id})
-    with database.read() as connection:
-        return datasets.load(connection, bank.tenant, dataset_id)
+        connection.execute(upsert(connection, bank_sources).on_conflict_do_nothing(), row)
+        return str(connection.scalar(sa.select(bank_sources.c.prefix).where(*this)))
 
 
 def _check(dataset: Dataset, bank: Bank) -> None:
@@ -117,16 +124,19 @@ def _attempts(dataset: Dataset, now: int) -> tuple[Ints, NDArray[Any]]:
     return cells["person"].to_numpy(), attempts
 
 
-def _person_ids(dataset: Dataset) -> pl.Series:
+def _prefix(dataset: Dataset) -> str:
     """Row 1 of one file is not row 1 of another, so mere row numbers get the file's digest."""
     ids, summary = dataset.persons["id"], dataset.summary
-    is_numbered = (ids == pl.int_range(1, len(ids) + 1, eager=True).cast(pl.String)).all()
-    if summary.layout == "long" or "person" in summary.columns or not is_numbered:
-        return ids
+    if summary.format == "inline":
+        has_ids = (ids != pl.int_range(1, len(ids) + 1, eager=True).cast(pl.String)).any()
+    else:
+        has_ids = "person" in summary.columns
+    if summary.layout == "long" or has_ids:
+        return ""
     digest = hashlib.sha256("\0".join(dataset.items["id"]).encode())
     for column in dataset.cells["person", "item", "value"]:
         digest.update(column.to_numpy().tobytes())
-    return f"{digest.hexdigest()[:12]}:" + ids
+    return f"{digest.hexdigest()[:12]}:"
 
 
 def _whole_persons(person: Ints) -> Iterator[slice]:

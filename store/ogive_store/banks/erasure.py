@@ -5,6 +5,7 @@ its result, which is rewritten, or is sent back to the queue and can store nothi
 repeated, so an erasure that was cut short is completed by asking again.
 """
 
+from collections import defaultdict
 from contextlib import suppress
 
 import polars as pl
@@ -14,6 +15,7 @@ from pydantic_core import from_json, to_json
 from ogive_store import attempts, datasets, tables
 from ogive_store.banks import catalog
 from ogive_store.banks.catalog import Bank
+from ogive_store.banks.items import in_parts
 from ogive_store.banks.tables import bank_persons, bank_sources
 from ogive_store.database import Database, lock
 from ogive_store.errors import NotFound
@@ -26,17 +28,27 @@ _job = tables.jobs.c
 def erase(database: Database, tenant: str, name: str, person: str) -> None:
     with database.read() as connection:
         bank = catalog.get(connection, tenant, name)
-        sources = sa.select(bank_sources.c.dataset_id).where(bank.owns(bank_sources))
-        dataset_ids = connection.scalars(sources).all()
-    for dataset_id in dataset_ids:
-        with suppress(NotFound):  # deleted since
-            _from_dataset(database, tenant, dataset_id, person)
+        sources = connection.execute(bank_sources.select().where(bank.owns(bank_sources))).all()
+    # The datasets that may hold the person, by the id that the person has in them.
+    holders: dict[str, list[str]] = defaultdict(list)
+    for source in sources:
+        if person.startswith(source.prefix):
+            own_id = person.removeprefix(source.prefix)
+            holders[own_id].append(source.dataset_id)
+            with suppress(NotFound):  # deleted since
+                _from_dataset(database, tenant, source.dataset_id, own_id)
     with database.write() as connection:
         _from_log(connection, catalog.held(connection, bank), person)
 
-    concerned = sa.or_(bank.its_jobs, sa.and_(_job.tenant == tenant, _job.dataset_id.in_(sources)))
+    _from_jobs(database, tenant, bank.its_jobs, person)
+    for own_id, dataset_ids in holders.items():
+        for some in in_parts(dataset_ids):
+            _from_jobs(database, tenant, _job.dataset_id.in_(some), own_id)
+
+
+def _from_jobs(database: Database, tenant: str, which: sa.ColumnElement[bool], person: str) -> None:
     with database.write() as connection:
-        job_ids = _restart(connection, concerned, person)
+        job_ids = _restart(connection, sa.and_(_job.tenant == tenant, which), person)
     for job_id in job_ids:
         _from_scores(database, StoredFrame(tables.result_chunks, tenant, job_id, "persons"), person)
 

@@ -60,7 +60,12 @@ bank_persons = _part_of_a_bank(
 )
 
 # The datasets that were appended, which an erasure has to reach.
-bank_sources = _part_of_a_bank("bank_sources", sa.Column("dataset_id", Text, primary_key=True))
+bank_sources = _part_of_a_bank(
+    "bank_sources",
+    sa.Column("dataset_id", Text, primary_key=True),
+    # What the bank puts before this dataset's person ids.
+    sa.Column("prefix", Text, nullable=False),
+)
 
 bank_versions = _part_of_a_bank(
     "bank_versions",
