@@ -20,6 +20,9 @@ _SHORT_RUN = 15  # iterations
 _RACE_BUDGET, _LEAST_RACE = 600_000, 45
 # A size whose BIC is by then this far behind is not run to the end.
 _OUT_OF_REACH = 200.0
+# A size that costs this much more BIC than a smaller one, and whose best run on the sample has not
+# earned half of that on all the data, does not race there.
+_HEAVY_PENALTY = 2_000.0
 # Close enough to the top to rank starts and sizes; only the winner is taken further.
 _RANKING_TOLERANCE = 1e-8
 
@@ -92,7 +95,9 @@ class Search:
 
     def choose(self, sizes: int | list[int]) -> Outcome:
         asked = sorted({sizes} if isinstance(sizes, int) else set(sizes))
-        finals = {size: self._finalists(size) for size in self._affordable(asked)}
+        finals: dict[int, list[Run]] = {}
+        for size in self._affordable(asked):
+            finals[size] = self._finalists(size, self._leader(finals) if finals else None)
         least = self._leader(finals).bic
         for runs in finals.values():
             if not runs[0].converged and self._candidate(runs).bic < least + _OUT_OF_REACH:
@@ -125,7 +130,7 @@ class Search:
             )
         return affordable
 
-    def _finalists(self, size: int) -> list[Run]:
+    def _finalists(self, size: int, leader: Candidate | None) -> list[Run]:
         """The continued runs, best first. Those that met on the sample are one object."""
         n_starts, sample = self._n_starts(size), self.sample if size > 1 else self.problem
         runs = []
@@ -136,7 +141,18 @@ class Search:
         if sample is self.problem:
             return runs
         met = [next(other for other in runs if _agree(run, other, sample)) for run in runs]
+        if leader and self._is_hopeless(met[0], leader):
+            return met[:1]
         return self._race(met, self.problem, 0.6)
+
+    def _is_hopeless(self, run: Run, leader: Candidate) -> bool:
+        """Gives the run a short trial on all the data, if its size has a heavy penalty."""
+        added = self._n_parameters(len(run.parameters)) - leader.n_parameters
+        penalty = added * log(self.problem.n_persons)
+        if penalty < _HEAVY_PENALTY or leader.emptied:
+            return False
+        self._advance(run, self.problem, self._rough, 0.6, run.iterations + _SHORT_RUN)
+        return self._candidate([run]).bic > leader.bic + penalty / 2
 
     def _race(self, runs: list[Run], problem: Problem, done: float) -> list[Run]:
         length = max(_LEAST_RACE, round(_RACE_BUDGET / problem.n_persons))

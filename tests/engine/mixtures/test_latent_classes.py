@@ -64,6 +64,18 @@ def test_the_number_of_classes_and_their_items_are_recovered(kind, weights):
     assert z.std() == pytest.approx(1, abs=0.3)
 
 
+def test_2pl_classes_are_found_when_one_class_takes_them_for_ability():
+    rng = np.random.default_rng(0)
+    difficulty = np.tile(rng.normal(size=(2, 14))[0], (2, 1))
+    difficulty[0, :3] += 2
+    difficulty[1, :6] += [-2, -2, -2, 2.5, 2.5, 2.5]
+    member = (rng.random(2_000) < 0.4).astype(int)
+    scores = rng.random((2_000, 14)) < expit(rng.normal(size=(2_000, 1)) - difficulty[member])
+    result = fit(scores.astype(int), "2pl")
+    assert table(result, "discrimination").min() > 0.3
+    assert (result.persons["class"].to_numpy() == member + 1).mean() > 0.9
+
+
 @pytest.mark.parametrize("kind", KINDS)
 def test_persons_and_items_are_told_apart(kind):
     truth = Classes(kind)

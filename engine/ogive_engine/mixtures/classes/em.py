@@ -15,6 +15,9 @@ from ogive_engine.mixtures.search import systematic_sample
 
 # Starts scatter each class's parameters about the one-class fit by this much.
 _SCATTER = 0.5
+# Where classes differ much, one class's slopes describe that difference and not ability, and EM
+# from there ends with classes of ability. So most starts first sort the persons under equal slopes.
+_SHARE_LEVELLED, _LEVELLED_STEPS = 0.75, 6
 _LEAST_MEMBERS = 10
 _LEAST_RESPONSES_PER_PARAMETER = 2
 
@@ -52,7 +55,10 @@ class ClassModel(Protocol):
     def n_parameters(self, size: int) -> int:
         """Of so many classes, without their weights."""
 
-    def evaluate(self, rows: Floats) -> Evaluation: ...
+    def levelled(self) -> Floats | None:
+        """A row with equal slopes, unless `center` is one."""
+
+    def evaluate(self, rows: Floats, hold_slopes: bool = False) -> Evaluation: ...
 
     def shrunk(self, size: int) -> Mask:
         """The items that have a prior, when there are so many classes."""
@@ -91,16 +97,25 @@ class ClassProblem:
         return self.model.n_parameters(size) + size - 1
 
     def start(self, size: int, rng: np.random.Generator) -> Floats:
-        rows = np.tile(self.model.center, (size, 1))
-        if size > 1:
-            n_items, width = self.model.responses.n_items, self.model.width
-            noise = rng.normal(0, _SCATTER, (size, n_items + 1))
-            # An item's intercept is the last of its parameters.
-            rows[:, width - 1 : n_items * width : width] += noise[:, self._ranks] + noise[:, -1:]
-        return np.column_stack([np.full(size, -np.log(size)), rows])
+        if size == 1:
+            return np.append(0.0, self.model.center)[None]
+        n_items, width = self.model.responses.n_items, self.model.width
+        noise = rng.normal(0, _SCATTER, (size, n_items + 1))
+        levelled = self.model.levelled() if rng.random() < _SHARE_LEVELLED else None
+        row = self.model.center if levelled is None else levelled
+        parameters = np.tile(np.append(-np.log(size), row), (size, 1))
+        # An item's intercept is the last of its parameters.
+        parameters[:, width : 1 + n_items * width : width] += noise[:, self._ranks] + noise[:, -1:]
+        if levelled is not None:
+            for _ in range(_LEVELLED_STEPS):
+                found = self.model.evaluate(parameters[:, 1:], hold_slopes=True)
+                parameters = self._step(parameters, found)[1]
+        return parameters
 
     def step(self, parameters: Floats) -> tuple[float, Floats]:
-        found = self.model.evaluate(parameters[:, 1:])
+        return self._step(parameters, self.model.evaluate(parameters[:, 1:]))
+
+    def _step(self, parameters: Floats, found: Evaluation) -> tuple[float, Floats]:
         log_likelihood, memberships = self._posterior(parameters, found)
         held = memberships * self.mass
         log_weights = np.log(held.sum(axis=1) / self.mass.sum() + LEAST_WEIGHT)

@@ -26,6 +26,9 @@ from ogive_engine.schema.results import Scoring
 
 # Starts are tried on a sample with this many responses per item and class, if there are far more.
 _SAMPLED_RESPONSES = 1_500
+# Where that comes to more than this in all, fewer will do: a class that earns its place in BIC on
+# so many items stands far out of the noise.
+_AMPLE_SAMPLE, _LEAST_SAMPLED_RESPONSES = 250_000, 100
 _MOST_SEPARATING = 10
 _ITEM_NOTES = {
     "unbounded": "In some class these items have no finite estimate, and are shown at a bound: {}.",
@@ -98,7 +101,9 @@ def fit_latent_classes(
 
 def _sample(problem: ClassProblem, size: int) -> ClassProblem:
     responses = problem.model.responses
-    share = _SAMPLED_RESPONSES * size * responses.n_items / len(responses.scores)
+    cells = size * responses.n_items
+    wanted = min(_SAMPLED_RESPONSES * cells, max(_AMPLE_SAMPLE, _LEAST_SAMPLED_RESPONSES * cells))
+    share = wanted / len(responses.scores)
     return problem.sample(ceil(share * responses.n_persons)) if share < 0.5 else problem
 
 

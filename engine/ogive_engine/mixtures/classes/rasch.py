@@ -65,7 +65,10 @@ class RaschClasses:
         intercepts = intercepts.clip(middle - _FARTHEST, middle + _FARTHEST)
         return np.hstack([intercepts, deltas.clip(-_MAX_DELTA, _MAX_DELTA)])
 
-    def evaluate(self, rows: Floats) -> Evaluation:
+    def levelled(self) -> None:
+        return None
+
+    def evaluate(self, rows: Floats, hold_slopes: bool = True) -> Evaluation:
         intercepts, deltas = self._split(rows)
         found = [self._conditional.by_group(*self._given(row)) for row in rows]
         log_gamma, chances = zip(*found, strict=True)

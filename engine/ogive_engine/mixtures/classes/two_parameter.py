@@ -16,7 +16,12 @@ from ogive_engine.estimate.fitting import LEAST_UNSHRUNK
 from ogive_engine.estimate.marginal.em import MarginalFit
 from ogive_engine.estimate.marginal.expectation import Expectation, Posteriors
 from ogive_engine.estimate.marginal.information import observed_information
-from ogive_engine.estimate.marginal.maximization import Problem, maximize
+from ogive_engine.estimate.marginal.maximization import (
+    LONGEST_STEP,
+    Problem,
+    complete_data_likelihood,
+    maximize,
+)
 from ogive_engine.estimate.marginal.posterior import projection_pass
 from ogive_engine.estimate.marginal.shrinkage import ItemDistribution
 from ogive_engine.estimate.products import add_blocks, as_matrix
@@ -25,6 +30,8 @@ from ogive_engine.items.priors import log_prior
 from ogive_engine.mixtures.classes.em import Derivatives, Evaluation
 
 _STANDARD = Populations.normal()
+# An item of slope 1 has an intercept of about this many times the log odds of its being passed.
+_FLATTENING = 1.18
 
 
 class TwoParameterClasses:
@@ -61,15 +68,22 @@ class TwoParameterClasses:
         points = [problem.confine(problem.pack(self.items(row), _STANDARD)) for row in rows]
         return np.array(points)[:, : rows.shape[1]]
 
-    def evaluate(self, rows: Floats) -> Evaluation:
+    def levelled(self) -> Floats:
+        wrong, right = self.responses.tally(self.responses.mass).T + 0.5
+        return np.column_stack([np.ones_like(right), _FLATTENING * np.log(right / wrong)]).ravel()
+
+    def evaluate(self, rows: Floats, hold_slopes: bool = False) -> Evaluation:
         problem = self._problem(len(rows))
         settled = [self._settled(rows, at) for at in range(len(rows))]
 
         def improve(held: Floats) -> Floats:
-            points = [
-                maximize(problem, posteriors.expect(found.items, _STANDARD, mass))[1]
+            weighted = (
+                posteriors.expect(found.items, _STANDARD, mass)
                 for (posteriors, found), mass in zip(settled, held, strict=True)
-            ]
+            )
+            if hold_slopes:
+                return rows + np.array([_intercept_step(found) for found in weighted])
+            points = [maximize(problem, found)[1] for found in weighted]
             return np.array(points)[:, : rows.shape[1]]
 
         log_densities = np.array([found.log_marginal for _, found in settled])
@@ -111,6 +125,14 @@ class TwoParameterClasses:
             posteriors, refined_for = Posteriors(self.responses, items, _STANDARD), 0.0
         self._posteriors[at] = posteriors, max(steepest, refined_for)
         return posteriors, posteriors.settled(items, _STANDARD)
+
+
+def _intercept_step(found: Expectation) -> Floats:
+    """Newton's step for a row's intercepts alone, damped so that a thin item stays near."""
+    _, gradient, information = complete_data_likelihood(found)
+    step = np.zeros_like(gradient)
+    step[:, 1] = gradient[:, 1] / (information[:, 1, 1] + 1)
+    return step.clip(-LONGEST_STEP, LONGEST_STEP).ravel()
 
 
 @kernel
