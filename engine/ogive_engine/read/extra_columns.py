@@ -75,11 +75,12 @@ def _is_subtotal(value: Floats, row: Codes, column: Codes, skipped: Mask) -> Mas
     factors = np.random.default_rng(0).integers(2**63, size=ROWS_COMPARED)
     prints = np.zeros(len(skipped), dtype=np.int64)
     np.add.at(prints, column, np.rint(100 * value).astype(np.int64) * factors[row])
-    sums, sizes = (np.bincount(column, weights, len(skipped)) for weights in (value, None))
+    sums = np.bincount(column, value, len(skipped))
     found = np.zeros(len(skipped), dtype=np.bool_)
     # The smallest first, so that a subtotal among the items is gone when the total is tried.
     for tried in np.argsort(sums)[-COLUMNS_TRIED:]:
-        if sums[tried] > sizes[tried] >= FEWEST_SUMS:
+        values = value[column == tried]
+        if len(values) >= FEWEST_SUMS and np.ptp(values):  # Full marks all round prove nothing.
             running = np.append(0, prints[~found & (sums < sums[tried])]).cumsum()
             found[tried] = np.isin(running + prints[tried], running).any()
     return found

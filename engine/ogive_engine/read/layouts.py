@@ -37,7 +37,7 @@ def read_long(scan: Scan, plan: Plan, table: Table, options: ReadOptions) -> Ans
     person, item, answers = (scan.columns[role] for role in ("person", "item", "score"))
     has_person, has_item, has_score = map(is_filled, (person, item, answers))
     kept = (has_person & has_item) | has_score
-    warnings = drop_summary_rows(kept, [person, item], table)
+    warnings = drop_summary_rows(kept, [person, item], [], table)
     for role, has_id in zip(ROLES, (has_person, has_item), strict=False):
         if (lacking := kept & ~has_id).any():
             raise no_id(role, table.place(plan.roles[role], lacking.argmax()))
@@ -66,11 +66,13 @@ def read_long(scan: Scan, plan: Plan, table: Table, options: ReadOptions) -> Ans
 
 def read_wide(scan: Scan, plan: Plan, table: Table, options: ReadOptions) -> Answers:
     answers, row, column = scan.columns["score"], scan.cell_row, scan.cell_column
-    labels = [scan.columns[name] for name in ("person", "label") if name in scan.columns]
+    ids = [scan.columns["person"]] if "person" in plan.roles else []
+    labels = [column for name, column in scan.columns.items() if name.startswith("label")]
+    first = [scan.columns["label0"]] if "label0" in scan.columns else []
     n_cells = np.diff(np.searchsorted(row, np.arange(scan.n_rows + 1, dtype=np.uint32)))
     has_cells = n_cells > np.bincount(row[~is_filled(answers)], minlength=scan.n_rows)
-    kept = np.logical_or.reduce([has_cells, *map(is_filled, labels)])
-    warnings = drop_summary_rows(kept, labels, table)
+    kept = np.logical_or.reduce([has_cells, *map(is_filled, ids + first)])
+    warnings = drop_summary_rows(kept, ids, labels, table)
     person = _persons_of_wide(scan, plan, table, kept, has_cells, warnings)
     if not kept.all():
         cells = kept[row]
@@ -159,11 +161,12 @@ def _check_is_wide(
     texts = [table.names[column] for column, why in plan.left_out.items() if why == "text"]
     mostly_text = len(texts) >= 2 * len(plan.items) and not (plan.certain or options.layout)
     if not plan.items or (mostly_text and (len(texts) > 4 or "person" not in plan.roles)):
+        check = "`sheet`" if table.sheet else "`separator`"
         raise InputError(
             "no_items",
             f"Too few columns hold scores; the columns are {table.listed()}. If they hold the "
             "chosen answers, give the right ones as `key`. If each row is one response, name the "
-            "`person`, `item` and `score` columns. Otherwise check `separator` and `header`, or "
+            f"`person`, `item` and `score` columns. Otherwise check {check} and `header`, or "
             "name the items under `include`.",
         )
     has_score = any(plain(table.names[column]) in USUAL_NAMES["score"] for column in plan.items)

@@ -57,7 +57,7 @@ _DOUBTFUL_WORDS = set(
 SUMMARY_LABEL = (
     r"(?i)^(?:(?:grand|overall|class|group|item) )?(?:totals?|sum|mean|averages?|avg|median"
     r"|std\.? ?dev\.?|p[- ]?value|(?:%|n|number|percent|proportion|total) correct|(?:answer )?key"
-    r"|(?:points|marks)(?: possible| available)?|out of|maximum|difficulty|facility"
+    r"|points|(?:points|marks) (?:possible|available)|out of|maximum|difficulty|facility"
     r"|max(?:imum|\.)? (?:points|score|marks?)|summe|gesamt|mittelwert|durchschnitt|moyenne|somme"
     r"|promedio|suma|totale|totaal|gemiddelde|(?:source|notes?):.*|(?:exported|generated)\b.*|```)"
     r" ?:?$"

@@ -38,6 +38,8 @@ def check_score(table: Table, score: int, others: list[int], missing: Sequence[s
 
 def check_namesakes(table: Table, person: int, others: list[int]) -> None:
     """Two pupils with one name, or one number in two classes, are not one pupil's two attempts."""
+    if len(others) <= 2:  # likelier a long table, such as `id,name,value`
+        return
     for rival in _named(table, others, PERSONAL_NAMES):
         first: dict[str, tuple[int, str]] = {}
         for number, row in enumerate(table.sample):

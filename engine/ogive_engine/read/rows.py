@@ -1,5 +1,7 @@
 """What a row says beside its scores: whether it counts, whose it is, and that person's traits."""
 
+import re
+
 import numpy as np
 import polars as pl
 
@@ -19,6 +21,7 @@ from ogive_engine.schema.base import Notice
 TRAITS: tuple[Role, ...] = "group", "weight", "count"
 # How far from the table's head or foot a row of totals may stand.
 EDGE = 10
+_NO_IDS = ["NA", "NULL", "null", "NaN", "nan", "None", "<NA>", "#N/A", "\\N"]
 _ROUNDED_ID = r"^\d[.,]\d{1,5}E\+[1-9]\d$"
 
 
@@ -26,17 +29,20 @@ def is_filled(column: Coded) -> Mask:
     return ~column.where(column.texts == "")
 
 
-def drop_summary_rows(kept: Mask, labels: list[Coded], table: Table) -> list[Notice]:
-    """Clears `kept` for rows such as "Total" or "Answer key" at the table's head and foot."""
+def drop_summary_rows(
+    kept: Mask, ids: list[Coded], labels: list[Coded], table: Table
+) -> list[Notice]:
+    """Clears `kept` for rows such as "Total" or "Answer key" at the table's head and foot.
+
+    `labels` are other columns. They speak only for a row without an id, as Key may be a surname.
+    """
     found: dict[int, str] = {}
     for start, step in (int(kept.argmax()), 1), (len(kept) - 1 - int(kept[::-1].argmax()), -1):
-        edge = [row for row in range(start, start + step * EDGE, step) if 0 <= row < len(kept)]
-        texts = [column.texts.gather(column.codes[edge]) for column in labels]
-        matches = [text.str.contains(SUMMARY_LABEL).to_list() for text in texts]
-        for at, row in enumerate(edge):
-            # A label stands once, where a person of that name may have many rows.
-            for column, match in zip(labels, matches, strict=True):
-                if match[at] and np.count_nonzero(column.codes == column.codes[row]) == 1:
+        for row in (row for row in range(start, start + step * EDGE, step) if 0 <= row < len(kept)):
+            for column in ids if any(column.text(row) for column in ids) else labels:
+                # A label stands once, where a person of that name may have many rows.
+                is_label = re.search(SUMMARY_LABEL, column.text(row))
+                if is_label and np.count_nonzero(column.codes == column.codes[row]) == 1:
                     found[row] = column.text(row)
             if kept[row] and row not in found:
                 break
@@ -58,6 +64,7 @@ def number_ids(column: Coded, kept: Mask, position: int, table: Table) -> Coded:
             "spreadsheet, so different ids may now be equal. Format the column as text and save "
             "the file again, or send the workbook itself.",
         )
+    _check_no_gaps(column, kept, position, table)
     if column.texts.str.contains(r"^(\d+\.0)?$").all():  # whole numbers, written as floats
         column = Coded(column.codes, column.texts.str.strip_suffix(".0"))
     used = np.ones(len(column.texts), dtype=np.bool_)
@@ -71,6 +78,20 @@ def number_ids(column: Coded, kept: Mask, position: int, table: Table) -> Coded:
     places = np.zeros(len(used), dtype=np.uint32)
     places[used] = ids.codes
     return Coded(places[column.codes], ids.texts)
+
+
+def _check_no_gaps(column: Coded, kept: Mask, position: int, table: Table) -> None:
+    """Among numbers, NULL or NA is no id: taken for one, it would join all rows without one."""
+    is_gap = column.texts.is_in(_NO_IDS)
+    if not is_gap.any() or not column.texts.filter(~is_gap).str.contains(r"^[\d.]*$").all():
+        return
+    if (gaps := kept & column.where(is_gap)).any():
+        row = int(gaps.argmax())
+        raise InputError(
+            "no_id",
+            f"The cell at {table.place(position, row)} says {column.text(row)!r} in place of an "
+            "id. Fill in the id, or remove the rows that have none.",
+        )
 
 
 def event_ids(ids: pl.Series, rows: Codes | None, plan: Plan, table: Table) -> pl.Series:

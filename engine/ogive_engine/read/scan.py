@@ -20,13 +20,14 @@ from ogive_engine.read.times import Ticks, TimeColumn
 
 # A blank and a few summary rows are no persons or items yet; the exact count comes later.
 SLACK = 100
+LABEL_COLUMNS = 4  # A label such as "Total" stands in one of the first columns.
 
 
 @dataclass
 class Scan:
     n_rows: int
-    # By role, with tidied texts. A wide table adds `label`, its first column, and as `score` the
-    # cells of its item columns, row by row and without the empty ones.
+    # By role, with tidied texts. A wide table adds `label0`, `label1`, … for its first columns,
+    # and as `score` the cells of its item columns, row by row and without the empty ones.
     columns: dict[str, Coded]
     cell_row: Codes
     cell_column: Codes  # a place in `Plan.items`
@@ -38,8 +39,9 @@ class Scan:
 
 def scan_table(table: Table, plan: Plan, options: ReadOptions) -> Scan:
     coded: dict[str, int] = {r: c for r, c in plan.roles.items() if r not in ("time", "event_id")}
-    if plan.layout == "wide" and plan.roles.get("person") != 0:
-        coded["label"] = 0
+    if plan.layout == "wide":
+        labels = {0, *(column for column in plan.left_out if column < LABEL_COLUMNS)}
+        coded |= {f"label{column}": column for column in labels - {plan.roles.get("person")}}
     clocks = {
         name: (column, TimeColumn(table.values(column), options.dates))
         for name, column in (("time", plan.roles.get("time")), ("attempt", plan.attempt))

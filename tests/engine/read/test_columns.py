@@ -69,6 +69,7 @@ def test_subtotals_are_left_out_whatever_their_names(read):
     table = np.column_stack([one, parts[0], two, parts[1], sum(parts), sum(parts)])
     dataset = read(pl.DataFrame(table, schema=list("abcXdefYZW")).write_csv())
     assert left_out(dataset) == list("XYZW")
+    assert not left_out(read(ITEMS.with_columns(a=1, b=1, c=2).write_csv()))
 
 
 @pytest.mark.parametrize(
@@ -126,8 +127,14 @@ def test_a_person_without_answers_comes_back(read):
     assert read("id,item,resp\nx,a,1\ny,b,\n").summary.n_persons == 2
 
 
+def test_a_total_may_be_labelled_in_any_of_the_first_columns(read):
+    rows = "A,Lee,1,0\nA,Roy,1,1\nB,Lee,0,0\n"
+    assert read(f"First name,Surname,a,b\n{rows},Total,2,1\n").summary.n_responses == 6
+
+
 def test_a_person_called_like_a_total_stays(read):
     assert read("id,a,b\nx,1,0\nSum,1,1\ny,0,0\n").summary.n_persons == 3
+    assert read("surname,id,a,b\nLee,x,1,0\nKey,y,0,0\n").summary.n_persons == 2
     assert read("id,item,resp\nx,a,1\nSum,a,1\nSum,b,0\n").summary.n_responses == 3
 
 
@@ -168,6 +175,8 @@ def test_groups_weights_and_counts_belong_to_persons(content, read):
         ("id,qid,correct,hints,tries\n" + "x,1,1,0,1\n" * 3, {}, ["`item` and `score`"]),
         ('```json\n{"id": "x", "a": 1}\n```\n', {}, ["Line 1", "code fences"]),
         ('// scores\n{"id": "x", "a": 1}\n', {}, ["Line 1", "comments"]),
+        ("id,item,resp\n1,a,1\nNULL,a,0\n", {}, ["'id', row 3", "'NULL'"]),
+        ("id,name,value\n1,a,1\n1,b,0\n1,c,0\n", {}, ["`item` and `score`"]),
         ("id,q1,q2\nx,A,B\ny,C,B\n", {}, ["`key`"]),
     ],
 )
