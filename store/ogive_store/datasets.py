@@ -8,12 +8,14 @@ import sqlalchemy as sa
 
 from ogive_engine.read.dataset import Dataset, DatasetSummary
 from ogive_store.database import Database, Now, newest_first
-from ogive_store.errors import Conflict, not_found
+from ogive_store.errors import Conflict, erased_meanwhile, not_found
 from ogive_store.formats import FORMAT, check_format
-from ogive_store.frames import CHUNK_BYTES, StoredFrame
+from ogive_store.frames import StoredFrame
 from ogive_store.tables import dataset_chunks, datasets, jobs
 
 PARTS = ("persons", "items", "cells")
+# Compressed. Each commit waits for the disk, so a file of ordinary size should need only one.
+BYTES_PER_COMMIT = 2**19
 
 
 @dataclass(frozen=True)
@@ -34,16 +36,16 @@ def add(
 
 def save(database: Database, tenant: str, dataset_id: str, dataset: Dataset, name: str) -> None:
     """Stores a dataset of any size, in transactions so short that other requests never wait."""
-    if sum(getattr(dataset, part).estimated_size() for part in PARTS) <= CHUNK_BYTES:
-        with database.write() as connection:
-            return add(connection, tenant, dataset_id, dataset, name)
-    with database.write() as connection:
-        connection.execute(_new_row(tenant, dataset_id, dataset, name).values(ready=False))
+    pending: list[sa.Executable] = [_new_row(tenant, dataset_id, dataset, name).values(ready=False)]
+    n_bytes = 0
     for chunk in _chunks(tenant, dataset_id, dataset):
-        with database.write() as connection:
-            connection.execute(dataset_chunks.insert(), chunk)
-    with database.write() as connection:
-        connection.execute(datasets.update().where(_is(tenant, dataset_id)).values(ready=True))
+        pending.append(dataset_chunks.insert().values(chunk))
+        n_bytes += len(chunk["data"])
+        if n_bytes >= BYTES_PER_COMMIT:
+            _commit(database, pending)
+            pending, n_bytes = [], 0
+    mark_ready = datasets.update().where(_is(tenant, dataset_id)).values(ready=True)
+    _commit(database, [*pending, mark_ready])
 
 
 def get(
@@ -69,6 +71,7 @@ def stored_frame(tenant: str, dataset_id: str, part: str) -> StoredFrame:
 
 
 def load(connection: sa.Connection, tenant: str, dataset_id: str) -> Dataset:
+    before = get(connection, tenant, dataset_id).summary
     persons, items, cells = (
         stored_frame(tenant, dataset_id, part).read(connection) for part in PARTS
     )
@@ -76,6 +79,9 @@ def load(connection: sa.Connection, tenant: str, dataset_id: str) -> Dataset:
     summary = get(connection, tenant, dataset_id).summary
     if persons is None or items is None or cells is None:
         raise not_found("dataset", dataset_id)
+    # An erasure renumbers the persons, so old and new chunks would mix up their answers.
+    if summary.n_persons != before.n_persons:
+        raise erased_meanwhile()
     return Dataset(summary, persons, items, cells)
 
 
@@ -163,6 +169,12 @@ def _new_row(tenant: str, dataset_id: str, dataset: Dataset, name: str | None) -
 def _chunks(tenant: str, dataset_id: str, dataset: Dataset) -> Iterator[dict[str, Any]]:
     for part in PARTS:
         yield from stored_frame(tenant, dataset_id, part).rows_for(getattr(dataset, part))
+
+
+def _commit(database: Database, statements: list[sa.Executable]) -> None:
+    with database.write() as connection:
+        for statement in statements:
+            connection.execute(statement)
 
 
 def _info(row: sa.Row[Any]) -> DatasetInfo:

@@ -18,8 +18,8 @@ DATASET = from_matrix(matrix(300, 6))
 
 @pytest.fixture(autouse=True)
 def _small_chunks(monkeypatch):
-    for module in (frames, datasets):
-        monkeypatch.setattr(module, "CHUNK_BYTES", 2_000)
+    monkeypatch.setattr(frames, "CHUNK_BYTES", 2_000)
+    monkeypatch.setattr(datasets, "BYTES_PER_COMMIT", 2_000)
 
 
 def rows_left(database):
@@ -107,6 +107,7 @@ def test_a_half_written_dataset_is_never_seen_and_is_swept_up(database, settings
         raise SystemExit
 
     monkeypatch.setattr(datasets, "_chunks", dying)
+    monkeypatch.setattr(datasets, "BYTES_PER_COMMIT", 1)
     with pytest.raises(SystemExit):
         datasets.save(database, "a", "id", DATASET, "quiz.csv")
     with database.read() as connection, pytest.raises(NotFound):
