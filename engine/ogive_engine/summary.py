@@ -58,6 +58,9 @@ def described_items(
     ]
     for at, own in zip(coding.fitted.tolist(), fields, strict=True):
         described[at] |= own
+    seen = submitted.totals[coding.fitted] > 0
+    for row, score in np.argwhere(seen & ~coding.scores[:, : seen.shape[1]]).tolist():
+        described[coding.fitted[row]].setdefault("merged_scores", []).append(score)
     for status, applies in reversed(reasons.items()):
         for at in coding.fitted[applies].tolist():
             described[at]["status"] = status

@@ -8,11 +8,12 @@ import numpy as np
 from ogive_engine.arrays import Ints, Mask, any_along
 from ogive_engine.data.responses import Responses
 from ogive_engine.errors import InputError, name_some
-from ogive_engine.limits import MAX_CATEGORIES
+from ogive_engine.limits import MAX_CATEGORIES, MAX_SCORE
 from ogive_engine.schema.models import Anchor, BinaryModel, ItemModel
 from ogive_engine.schema.results import ItemStatus
 
 _USUAL_MISSING_CODES = {7, 8, 9, 66, 77, 88, 95, 96, 97, 98, 99}
+_LEAST_TO_JUDGE = 30  # responses, before the absence of a score means anything
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,8 +62,8 @@ def code_scores(responses: Responses, model: ItemModel) -> Coding:
         require_binary(responses, model.type)
         scores = np.ones_like(seen)
     else:
-        _refuse_missing_codes(responses, any_along(seen, 0), model.max_score)
-        scores = _ordered_scores(responses, seen, anchors, model.type == "rsm")
+        _refuse_stray_scores(responses, model.max_score)
+        scores = _ordered_scores(responses, anchors, model.type == "rsm")
     excluded = responses.excluded_items
     unanswered: dict[int, ItemStatus] = {
         at: "excluded" if excluded is not None and excluded[at] else "no_responses"
@@ -120,47 +121,47 @@ def _answered_anchors(responses: Responses, model: ItemModel, answered: Mask) ->
     return {position[name]: anchor for name, anchor in model.anchors.items()}
 
 
-def _refuse_missing_codes(responses: Responses, used: Mask, max_score: int | None) -> None:
-    """A 9 or 99 far above the other scores would otherwise be fitted as the top category."""
-    values = np.flatnonzero(used).tolist()
+def _refuse_stray_scores(responses: Responses, max_score: int | None) -> None:
+    """A 9, a 99 or a slip of the finger would otherwise be fitted as the top category."""
+    totals = responses.totals
     if max_score is not None:
-        if values[-1] > max_score:
+        if totals[:, max_score + 1 :].any():
             fault = "is above `max_score`. If it means 'not observed', list it under `missing`."
             raise refuse_score(responses, responses.scores > max_score, fault)
         return
-    step = gcd(*np.diff(values).tolist())
-    for at in range(1, len(values)):
-        if values[at] - values[at - 1] > step and _USUAL_MISSING_CODES.issuperset(values[at:]):
-            raise refuse_score(
-                responses,
-                responses.scores >= values[at],
-                f"stands apart from the other scores ({values[0]} to {values[at - 1]}). If it "
-                "means 'not observed', list it under `missing`; if it is a real score, set the "
-                f"model's `max_score` to {values[-1]}.",
-            )
+    # Within one item, beside others with longer scales, it takes a wider gap to tell.
+    suspects = np.flatnonzero(totals[:, 7:].any(axis=1) & (responses.answered >= _LEAST_TO_JUDGE))
+    for item in None, *suspects.tolist():
+        counts = totals.sum(axis=0) if item is None else totals[item]
+        values = np.flatnonzero(counts).tolist()
+        step = gcd(*np.diff(values).tolist()) * (1 if item is None else 3)
+        for at in range(1, len(values)):
+            gap, share = values[at] - values[at - 1], counts[values[at] :].sum() / counts.sum()
+            is_code = gap > step and _USUAL_MISSING_CODES.issuperset(values[at:])
+            is_slip = item is None and gap > max(5, values[at - 1]) and share < 0.01
+            if is_code or is_slip:
+                in_item = True if item is None else responses.cells()[1] == item
+                raise refuse_score(
+                    responses,
+                    (responses.scores >= values[at]) & in_item,
+                    f"stands apart from the other scores ({values[0]} to {values[at - 1]}). If it "
+                    "means 'not observed', list it under `missing`; if it is a real score, set "
+                    f"the model's `max_score` to {totals.shape[1] - 1}.",
+                )
 
 
-def _ordered_scores(
-    responses: Responses, seen: Mask, anchors: dict[int, Anchor], share_scale: bool
-) -> Mask:
-    used = np.flatnonzero(seen.any(axis=0))
-    listed = [score for anchor in anchors.values() for score in anchor.categories or ()]
+def _ordered_scores(responses: Responses, anchors: dict[int, Anchor], share_scale: bool) -> Mask:
+    """Which scores stand for a category of each item."""
+    counts = np.zeros((responses.n_items, MAX_SCORE + 2))
+    counts[:, : responses.totals.shape[1]] = responses.totals
+    seen = counts > 0
+    scores, used = seen.copy(), np.flatnonzero(seen.any(axis=0))
     longest = max((len(anchor.thresholds or ()) for anchor in anchors.values()), default=0)
-    width = max(seen.shape[1], used[0] + longest + 1, 1 + max(listed, default=0)) + 1
-    seen = np.pad(seen, ((0, 0), (0, width - seen.shape[1])))
-    scores = seen | seen.any(axis=0) if share_scale else seen.copy()
-    # A constant item gets the neighbouring score as its other category.
-    for at in np.flatnonzero(scores.sum(axis=1) == 1).tolist():
-        rank = int(np.searchsorted(used, scores[at].argmax()))
-        other = used[rank - 1] if rank else (used[1] if len(used) > 1 else int(used[0] == 0))
-        scores[at, other] = True
+    is_own = np.zeros(len(seen), np.bool_)  # whose categories are settled
     for at, anchor in anchors.items():
-        size = len(anchor.thresholds or ()) + 1
-        if anchor.categories or size not in (1, seen[at].sum()):
-            categories = anchor.categories or (
-                used if len(used) == size else used[0] + np.arange(size)
-            )
-            scores[at] = np.isin(np.arange(width), categories)
+        if anchor.categories or anchor.thresholds:
+            scores[at], is_own[at] = False, True
+            scores[at, anchor.categories or _anchor_scores(anchor, seen[at], used, longest)] = True
             if (seen[at] & ~scores[at]).any():
                 raise refuse_score(
                     responses,
@@ -169,7 +170,16 @@ def _ordered_scores(
                     "each two neighbouring scores, and list the scores as its `categories`.",
                 )
     if share_scale:
-        scores |= scores.any(axis=0)
+        scale = scores.any(axis=0)
+        third = np.append(np.flatnonzero(scale), [MAX_SCORE + 1] * 2)
+        # An item on which many reach the second score and nobody a higher one is binary.
+        is_binary = (counts[:, third[1]] >= _LEAST_TO_JUDGE) & ~any_along(seen[:, third[2] :])
+        scores[is_binary & ~is_own, third[0]] = True
+        scores[np.where(is_own, scores.sum(axis=1) > 2, ~is_binary)] = scale
+    # A constant item gets the neighbouring score as its other category.
+    for at in np.flatnonzero(scores.sum(axis=1) == 1).tolist():
+        rank = int(np.searchsorted(used, scores[at].argmax()))
+        scores[at, used[rank - 1] if rank else np.append(used, int(used[0] == 0))[1]] = True
     sizes = scores.sum(axis=1)
     if sizes.max() > MAX_CATEGORIES:
         raise InputError(
@@ -177,4 +187,15 @@ def _ordered_scores(
             f"Item {responses.item_ids[sizes.argmax()]!r} has {sizes.max()} different scores; the "
             f"limit is {MAX_CATEGORIES}. Group its scores, or leave it out if it is a total.",
         )
-    return scores
+    width = max(responses.totals.shape[1], np.flatnonzero(scores.any(axis=0))[-1] + 1)
+    return scores[:, :width].copy()
+
+
+def _anchor_scores(anchor: Anchor, seen: Mask, used: Ints, longest: int) -> Ints:
+    """Without `categories`, scores count from 0, unless the data plainly do otherwise."""
+    size = len(anchor.thresholds or ()) + 1
+    if seen.sum() == size:
+        return np.flatnonzero(seen)
+    if used[0] > 0 and used[-1] == longest + 1:
+        return np.arange(1, size + 1)
+    return used if len(used) == size and used[-1] > longest else np.arange(size)

@@ -15,7 +15,8 @@ from ogive_engine.errors import name_some
 _LEAST_BOOKLET = 20  # persons
 _MOST_BOOKLETS = 100
 # Two booklets whose scores on their common items overlap less than this were assigned by them.
-_ROUTED_OVERLAP = 0.05
+# Routing with some chance in it gives up to 0.15; populations three SDs apart give 0.23.
+_ROUTED_OVERLAP = 0.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +33,8 @@ def detect_design(responses: Responses) -> Design:
         return Design(is_adaptive=False)
     sizes = np.bincount(responses.person_form, responses.heads, responses.n_forms).astype(float)
     booklets = _find_booklets(responses, sizes)
+    if _has_routed_lengths(responses, sizes, 0 if booklets is None else len(booklets[1])):
+        return Design(is_adaptive=True)
     if booklets is None or len(booklets[1]) == 1:
         return Design(is_adaptive=booklets is None and not _has_scattered_gaps(responses))
     booklet, contents = booklets[0][responses.person_form], booklets[1]
@@ -56,6 +59,19 @@ def name_sets(item_ids: list[str], sets: Ints) -> str:
     named = [name_some([item_ids[at] for at in np.flatnonzero(sets == s)], 5) for s in order[:5]]
     rest = f"; and {len(order) - 5:,} more sets" if len(order) > 5 else ""
     return "; ".join(f"({names})" for names in named) + rest
+
+
+def _has_routed_lengths(responses: Responses, sizes: Floats, n_booklets: int) -> bool:
+    """Whether what passes for gaps is a stopping rule, or extra items for high scorers."""
+    popular = np.flatnonzero(sizes >= _LEAST_BOOKLET)
+    if not max(n_booklets, 1) < len(popular) <= _MOST_BOOKLETS:
+        return False
+    contents = np.zeros((len(popular), responses.n_items), np.bool_)
+    for row, form in zip(contents, popular.tolist(), strict=True):
+        row[responses.items_of(form)] = True
+    place = np.searchsorted(popular, responses.person_form).clip(max=len(popular) - 1)
+    takers = responses.of_persons(popular[place] == responses.person_form)
+    return _is_routed(_common_scores(takers, place, contents)[0])
 
 
 def _has_scattered_gaps(responses: Responses) -> bool:
@@ -142,8 +158,8 @@ def _common_scores(responses: Responses, booklet: Ints, contents: Mask) -> tuple
 
 def _is_routed(histograms: Floats) -> bool:
     sizes = histograms.sum(axis=2)
-    shares = histograms / np.maximum(sizes, 1)[:, :, None]
-    overlap = np.minimum(shares, shares.transpose(1, 0, 2)).sum(axis=2)
+    below = histograms.cumsum(axis=2) / np.maximum(sizes, 1)[:, :, None]
+    overlap = 1 - np.abs(below - below.transpose(1, 0, 2)).max(axis=2)
     return bool((overlap < _ROUTED_OVERLAP)[np.minimum(sizes, sizes.T) >= _LEAST_BOOKLET].any())
 
 

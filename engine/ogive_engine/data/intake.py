@@ -93,6 +93,7 @@ def distinct_ids(ids: Sequence[object] | pl.Series, expected: int, what: str) ->
 
 def listed(ids: Sequence[str] | pl.Series, chosen: Collection[str], what: str) -> Mask:
     """Which of the ids are among those chosen, all of which must exist."""
+    chosen = [chosen] if isinstance(chosen, str) else [str(name) for name in chosen]
     if not chosen:
         return np.zeros(len(ids), np.bool_)
     series = pl.Series(ids).cast(pl.String)

@@ -124,7 +124,7 @@ class Responses:
         no_person = intake.listed(person_ids, exclude_persons, "exclude_persons")
         no_item = intake.listed(item_ids, exclude_items, "exclude_items")
         values = intake.as_numbers(value, "scores")
-        if exclude_items or exclude_persons:
+        if len(exclude_items) or len(exclude_persons):
             kept = ~(no_person[person] | no_item[item])
             person, item, values = person[kept], item[kept], values[kept]
         place = locate or _by_ids(person_ids, item_ids)
@@ -177,6 +177,14 @@ class Responses:
     def lengths(self) -> Ints:
         """How many items each person answered."""
         return self.person_start[1:] - self.person_start[:-1]
+
+    @cached_property
+    def raw_scores(self) -> Ints:
+        chunks = split_evenly(self.person_start, 200_000)
+        parts = in_parallel(
+            lambda chunk: _raw_scores(self.scores, self.person_start, *chunk), chunks
+        )
+        return np.concatenate(list(parts))
 
     @cached_property
     def heads(self) -> Floats:
@@ -248,13 +256,14 @@ class Responses:
 
     def without(self, items: Collection[str], persons: Collection[str]) -> "Responses":
         """With these ids still listed, but marked as excluded and without responses."""
-        if not (items or persons):
+        if not (len(items) or len(persons)):
             return self
         no_person = intake.listed(self.person_ids, persons, "exclude_persons")
         no_item = intake.listed(self.item_ids, items, "exclude_items")
         person, item = self.cells()
         scores = np.where(no_person[person] | no_item[item], np.int8(NOT_OBSERVED), self.scores)
-        return replace(self.with_scores(scores), excluded_persons=no_person, excluded_items=no_item)
+        left = replace(self.with_scores(scores), excluded_persons=no_person, excluded_items=no_item)
+        return left._described(None, self.weight, self.count)
 
     def of_persons(self, chosen: Mask) -> "Responses":
         """The same rows, of which only those chosen count in a fit."""
@@ -304,6 +313,17 @@ def _tally(
         for position in range(len(own)):
             totals[np.uint32(items[position]), np.uint8(own[position])] += weight
     return totals
+
+
+@kernel
+def _raw_scores(scores: Ints, start: Ints, first: int, last: int) -> Ints:
+    raw = np.empty(last - first, np.int64)
+    for person in range(first, last):
+        own, points = scores[start[person] : start[person + 1]], np.int32(0)
+        for position in range(len(own)):
+            points = np.int32(points + own[position])
+        raw[person - first] = points
+    return raw
 
 
 @kernel

@@ -133,6 +133,8 @@ class Case:
             groups = solution.groups
         else:
             groups = ScoreGroups.of(self.responses, self.items.n_categories)
+        if not len(groups):
+            raise Skipped("Nobody has a raw score between the extremes.")
         if self.responses.weight is None:
             return groups
         strata = groups.raw_score, self.responses.group, self.fitted.design.booklet

@@ -79,6 +79,8 @@ def m2(case: Case) -> Finding:
     statistic, rank = _residual_form(residual, covariance, np.hstack([by_item, *by_population]))
 
     n_persons, df = responses.mass.sum() ** 2 / squares.sum(), len(residual) - rank
+    if n_persons < 10:
+        raise Skipped("It needs at least 10 persons.")
     notes = ["In the form C2, for ordered items."] if items.steps.stop > 2 else []
     if len(weights) > 1:
         notes.append("Of the populations taken together.")

@@ -103,4 +103,8 @@ class _History:
         gram = changes @ changes.T
         gram.flat[:: len(gram) + 1] *= 1 + 1e-9
         _, mix, failed = dposv(gram, changes @ residual)
-        return None if failed else proposal - mix @ self._moves[: self._n_stored]
+        if failed:
+            return None
+        leap = -mix @ self._moves[: self._n_stored]
+        # Where steps are growing, as on leaving a plateau, the mix points back to where they began.
+        return proposal + (leap if (residual + leap) @ residual >= 0 else -leap)  # type: ignore[no-any-return]

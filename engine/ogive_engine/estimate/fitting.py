@@ -14,7 +14,7 @@ from ogive_engine.estimate.marginal.em import MarginalFit, fit_marginal
 from ogive_engine.estimate.marginal.expectation import Posteriors
 from ogive_engine.estimate.marginal.information import marginal_covariance
 from ogive_engine.estimate.marginal.maximization import Problem
-from ogive_engine.estimate.populations import Partition, by_booklet, by_group
+from ogive_engine.estimate.populations import LEAST_POPULATION, Partition, by_booklet, by_group
 from ogive_engine.estimate.rasch.existence import estimable_part
 from ogive_engine.estimate.rasch.newton import (
     Method,
@@ -32,8 +32,6 @@ from ogive_engine.schema.models import ItemModel, Priors, RaschModel
 
 # Under `priors: auto`, an item with fewer responses is shrunk toward the others.
 LEAST_UNSHRUNK = 200
-# Fewer persons than this say too little about their population's SD, which is then held.
-_LEAST_FOR_SD = 10
 # Booklets get their own populations if that moves the items' logits by this much (rms).
 _MATERIAL_BIAS = 0.03
 
@@ -90,7 +88,9 @@ def fit_model(
     estimate = _on_reported_scale(estimate, model, solution.problem.specification, partition)
     if partition.is_reference.sum() > 1:
         model = model.model_copy(update={"populations": "booklets"})
-    notices = identification.marginal_notices(solution, partition)
+    notices = identification.marginal_notices(solution, partition) + identification.group_notices(
+        partition
+    )
     return Fitted(model, responses, coding, design, partition, estimate, solution, notices)
 
 
@@ -106,12 +106,12 @@ def fit_with_population(
     problem = Problem.of(
         specification, len(partition.labels), named_priors(model, start.family.extras)
     )
-    is_small = partition.heads < _LEAST_FOR_SD
+    is_small = partition.heads < LEAST_POPULATION
     if specification.constraints.n_free:
         is_small[0] = False  # the reference must go on carrying what the items leave open
     problem.free[1] &= ~is_small
     problem.free[0] &= (
-        partition.heads.sum() >= _LEAST_FOR_SD or specification.constraints.n_free > 0
+        partition.heads.sum() >= LEAST_POPULATION or specification.constraints.n_free > 0
     )
     thin = None
     if model.priors == "auto":
@@ -177,14 +177,16 @@ def _is_biased(plain: Estimate, by_booklets: Estimate) -> bool:
 def _on_reported_scale(
     estimate: Estimate, model: ItemModel, specification: Specification, partition: Partition
 ) -> Estimate:
-    if specification.anchored.any() and not isinstance(model, RaschModel):
-        return estimate
+    """Sets whatever part of the scale anchors leave open: its origin, unit and direction."""
+    is_rasch = isinstance(model, RaschModel)
     if isinstance(model, RaschModel) and model.origin != "persons":
         return estimate.centered_on_items() if model.origin == "items" else estimate
-    if partition.is_reference.sum() > 1 or estimate.populations.mean[0] != 0:
+    is_pooled = partition.is_reference.sum() > 1 or is_rasch
+    if is_pooled and not specification.origin_is_fixed:
         sizes = partition.sizes * partition.is_reference
-        estimate = estimate.centered_on_persons(sizes, not isinstance(model, RaschModel))
-    return estimate.rescaled(0.0, -1.0) if estimate.items.slopes.sum() < 0 else estimate
+        estimate = estimate.centered_on_persons(sizes, standardize=not specification.unit_is_fixed)
+    is_reversed = estimate.items.slopes.sum() < 0 and not specification.anchored.any()
+    return estimate.rescaled(0.0, -1.0) if is_reversed else estimate
 
 
 def _fit_without_population(
@@ -201,7 +203,7 @@ def _fit_without_population(
     identification.require_conditional(coding.responses, model)
     if (
         is_located(model, coding.responses.item_ids).all()
-        and coding.responses.heads.sum() < _LEAST_FOR_SD
+        and coding.responses.heads.sum() < LEAST_POPULATION
     ):
         # Nothing is left to estimate, and these few may well all have extreme scores.
         scored = fit_model(submitted, model.model_copy(update={"method": "mml"}), progress=progress)
@@ -229,7 +231,7 @@ def _fit_without_population(
         estimate = _with_populations(estimate, partition, model)
         if model.origin == "persons":
             estimate = _on_reported_scale(estimate, model, specification, partition)
-    notices = identification.conditional_notices(model)
+    notices = identification.conditional_notices(model) + identification.group_notices(partition)
     return Fitted(model, submitted, coding, design, partition, estimate, solution, notices)
 
 

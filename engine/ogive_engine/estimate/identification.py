@@ -5,9 +5,9 @@ import numpy as np
 from ogive_engine.data.coding import Coding
 from ogive_engine.data.design import linked_sets, name_sets
 from ogive_engine.data.responses import Responses
-from ogive_engine.errors import InputError
+from ogive_engine.errors import InputError, name_some
 from ogive_engine.estimate.marginal.em import MarginalFit
-from ogive_engine.estimate.populations import Partition
+from ogive_engine.estimate.populations import LEAST_POPULATION, Partition
 from ogive_engine.items.specification import Specification, is_located
 from ogive_engine.schema.base import Notice
 from ogive_engine.schema.models import ItemModel, Priors, RaschModel
@@ -112,3 +112,13 @@ def conditional_notices(model: RaschModel) -> list[Notice]:
         '`"method": "mml"`, or set `"design": "fixed"` if the items did not depend on the answers.'
     )
     return [Notice(code="adaptive_design", message=message)]
+
+
+def group_notices(partition: Partition) -> list[Notice]:
+    if not partition.merged:
+        return []
+    message = (
+        f"These groups have fewer than {LEAST_POPULATION} persons, or only extreme scores, and "
+        f"count as part of the reference population: {name_some(partition.merged)}."
+    )
+    return [Notice(code="groups_merged", message=message)]

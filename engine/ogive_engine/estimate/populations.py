@@ -1,6 +1,7 @@
 """Divides the persons into the populations that get a mean and an SD of their own."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -11,6 +12,9 @@ from ogive_engine.data.responses import Responses
 from ogive_engine.errors import InputError, name_some
 from ogive_engine.schema.models import ItemModel
 
+# Fewer persons than this say too little about their population.
+LEAST_POPULATION = 10
+
 
 @dataclass(frozen=True, eq=False)
 class Partition:
@@ -20,6 +24,7 @@ class Partition:
     population: Ints  # each person's
     labels: list[str | None]
     is_reference: Mask
+    merged: Sequence[str] = ()  # the groups that joined the reference
 
     @cached_property
     def sizes(self) -> Floats:
@@ -31,26 +36,43 @@ class Partition:
 
 
 def by_group(responses: Responses, model: ItemModel) -> Partition:
+    """A group that is too small, or all at one extreme, has no mean to estimate: it joins the
+    reference."""
     labels, reference = list(responses.group_labels), model.reference_group
     if reference is not None and reference not in labels:
         known = f"The groups are {name_some(labels)}." if labels else "The data have no `group`."
         raise InputError(
             "unknown_group", f"The `reference_group` {reference!r} is unknown. {known}"
         )
+    everyone = Partition(
+        responses, np.zeros(responses.n_persons, np.int32), [None], np.ones(1, bool)
+    )
     if responses.group is None or model.populations == "one":
-        return Partition(
-            responses, np.zeros(responses.n_persons, np.int32), [None], np.ones(1, bool)
-        )
-    sizes = np.bincount(responses.group, responses.heads, len(labels))
-    if reference is not None and not sizes[labels.index(reference)]:
+        return everyone
+    heads, raw = responses.heads, responses.raw_scores
+    highest = (responses.totals.shape[1] - 1 - (responses.totals[:, ::-1] > 0).argmax(axis=1)).clip(
+        1
+    )
+    perfect = np.diff(np.append(0, highest[responses.form_items].cumsum())[responses.form_start])
+    sizes, above_lowest, below_highest = (
+        np.bincount(responses.group, heads * counted, len(labels))
+        for counted in (True, raw > 0, raw < perfect[responses.person_form])
+    )
+    stands_alone = (sizes >= LEAST_POPULATION) & (above_lowest > 0) & (below_highest > 0)
+    if reference is not None and not stands_alone[labels.index(reference)]:
         raise InputError(
-            "unknown_group", f"Nobody in the `reference_group` {reference!r} answered."
+            "unknown_group",
+            f"The `reference_group` {reference!r} cannot set the scale: that takes at least "
+            f"{LEAST_POPULATION} persons, not all with extreme scores. Name another group.",
         )
-    order = sorted(np.flatnonzero(sizes).tolist(), key=lambda at: labels[at] != reference)
+    merged = [labels[at] for at in np.flatnonzero(~stands_alone & (sizes > 0))]
+    order = sorted(np.flatnonzero(stands_alone).tolist(), key=lambda at: labels[at] != reference)
+    if not order:
+        return replace(everyone, merged=merged)
     number = np.zeros(len(labels), np.int32)
     number[order] = np.arange(len(order))
     named: list[str | None] = [labels[at] for at in order]
-    return Partition(responses, number[responses.group], named, np.arange(len(order)) == 0)
+    return Partition(responses, number[responses.group], named, np.arange(len(order)) == 0, merged)
 
 
 def by_booklet(groups: Partition, design: Design) -> Partition:
@@ -71,4 +93,4 @@ def by_booklet(groups: Partition, design: Design) -> Partition:
         f"booklet {b + 1}" if groups.labels[g] is None else f"{groups.labels[g]}, booklet {b + 1}"
         for g, b in zip(group, booklet, strict=True)
     ]
-    return Partition(groups.responses, number[cell], labels, group == 0)
+    return Partition(groups.responses, number[cell], labels, group == 0, groups.merged)

@@ -125,17 +125,24 @@ def _rough_start(model: ItemModel, n_categories: Ints, totals: Floats) -> Items:
 
 
 def _tie_steps(start: Items, own: Floats, anchored: list[list[float]]) -> Floats:
-    """The rating scale: an item moves its steps together, and all items share their spacing."""
-    intercepts, n_steps = start.intercepts, start.intercepts.shape[1]
-    offsets = np.mean(intercepts, axis=0)
+    """The rating scale: an item moves its steps together, and all but the binary items share
+    their spacing."""
+    n_steps = start.intercepts.shape[1]
+    rated, anchored = (
+        start.has_step[:, -1],
+        [places for places in anchored if len(places) == n_steps],
+    )
+    offsets = start.intercepts[rated].mean(axis=0)
     if anchored:
         centred = np.array(anchored) - np.mean(anchored, axis=1, keepdims=True)
         offsets = -np.array([_agreed(step, "spacing of thresholds") for step in centred.T])
-    intercepts[:] = intercepts.mean(axis=1, keepdims=True) + offsets - offsets.mean()
+    start.intercepts[rated] = (
+        start.intercepts[rated].mean(axis=1)[:, None] + offsets - offsets.mean()
+    )
     own[:] = 0
-    own[:, start.steps, 1] = 1
+    own[:, start.steps, 1] = start.has_step
     shared = np.zeros((*start.values.shape, 0 if anchored else n_steps - 1))
-    shared[:, start.steps] = (np.eye(n_steps) - 1 / n_steps)[:, : shared.shape[2]]
+    shared[rated, start.steps] = (np.eye(n_steps) - 1 / n_steps)[:, : shared.shape[2]]
     return shared
 
 

@@ -47,6 +47,9 @@ class ItemEstimate(Record):
     categories: list[int] | None = Field(
         None, description="For ordered items, the submitted score of category 0, 1, …"
     )
+    merged_scores: list[int] | None = Field(
+        None, description="Scores that only extreme persons had, counted as the nearest category."
+    )
     guessing: float | None = None
     upper: float | None = None
     se: StandardErrors | None = None

@@ -1,9 +1,12 @@
 """Scores new responses against a finished calibration."""
 
+from bisect import bisect
 from collections.abc import Sequence
+from typing import get_args
 
 import numpy as np
 import polars as pl
+from numpy.typing import ArrayLike
 
 from ogive_engine.data.coding import refuse_score
 from ogive_engine.data.responses import Responses
@@ -55,11 +58,20 @@ class Scorer:
         self._category[-1] = _IGNORED
         for row, (item, size) in enumerate(zip(known, self._items.n_categories, strict=True)):
             self._category[row, item.categories or slice(size)] = range(size)
+            for score in item.merged_scores or ():
+                self._category[row, score] = max(bisect(item.categories or (), score) - 1, 0)
 
-    def score(self, data: Responses | Dataset, scoring: Scoring | None = None) -> pl.DataFrame:
+    def score(
+        self, data: Responses | Dataset | ArrayLike, scoring: Scoring | None = None
+    ) -> pl.DataFrame:
         """A row per person. EAP and MAP use the calibration's whole population as the prior."""
-        responses = data.responses() if isinstance(data, Dataset) else data
+        data = data.responses() if isinstance(data, Dataset) else data
+        responses = data if isinstance(data, Responses) else Responses.from_matrix(data)
         scoring = scoring or self._scoring
+        if scoring not in get_args(Scoring):
+            raise InputError(
+                "invalid_option", f"`scoring` is one of {name_some(get_args(Scoring))}."
+            )
         if scoring in ("eap", "map") and not self._has_prior:
             raise InputError(
                 "no_population",

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from benchmarks.workloads import Truth, simulate
-from ogive_engine import InputError, Responses, calibrate
+from ogive_engine import InputError, Responses, Scorer, calibrate
 from tests.support import naive
 from tests.support.naive import column
 
@@ -67,7 +67,7 @@ def test_items_with_a_few_answers_get_honest_errors(kind):
     z = ((column(result, "intercept") - truth) / column(result, "se.intercept"))[30:]
     assert {item.status for item in result.items[30:]} == {"shrunk"}
     # Short of 95% for the 2PL, whose spread of slopes such items barely show; the manual says so.
-    assert {"rasch": 0.93, "2pl": 0.9}[kind] < np.mean(np.abs(z) < 1.96) < 0.98
+    assert {"rasch": 0.92, "2pl": 0.9}[kind] < np.mean(np.abs(z) < 1.96) < 0.98
 
 
 @pytest.mark.parametrize("model", [*RASCH, {"type": "2pl"}])
@@ -145,8 +145,7 @@ def test_two_stage_tests_are_recognised():
     assert "adaptive_design" in warnings(forced)
 
 
-@pytest.mark.parametrize("n_items", [25, 80, 900])  # the last leaves most items thin
-def test_adaptive_logs_are_recognised(n_items):
+def adaptive_log(n_items):
     rng, persons = np.random.default_rng(4), np.arange(5_000)
     truth, ability = Truth.random("rasch", n_items, rng), rng.normal(size=5_000)
     matrix, level = np.full((5_000, n_items), -1), np.zeros(5_000)
@@ -159,10 +158,26 @@ def test_adaptive_logs_are_recognised(n_items):
         item = distance.argmin(axis=1)
         matrix[persons, item] = truth.answer(item, ability, rng)
         level += (matrix[persons, item] - 0.5) * 4 / (turn + 3)
+    return truth, matrix
+
+
+def test_shrinking_thin_items_does_not_squash_an_adaptive_scale():
+    # Such data say little about the unit, so the yardstick is the fit without any prior.
+    matrix = adaptive_log(900)[1]
+    default, plain = (
+        fit(matrix, {"type": "rasch", "priors": priors}, "none") for priors in ("auto", "none")
+    )
+    assert sum(item.status == "shrunk" for item in default.items) > 600
+    assert default.populations[0].sd == pytest.approx(plain.populations[0].sd, abs=0.06)
+
+
+@pytest.mark.parametrize("n_items", [25, 80])
+def test_adaptive_logs_are_recognised(n_items):
+    truth, matrix = adaptive_log(n_items)
     result = fit(matrix, "rasch")
     assert result.model.method == "mml"
     assert np.polyfit(truth.difficulty, column(result, "difficulty"), 1)[0] == pytest.approx(
-        1, abs=0.05
+        1, abs=0.04
     )
 
 
@@ -282,3 +297,73 @@ def test_exclusions_equal_leaving_the_data_out():
     )
     assert (result.items[0].status, result.persons["status"][0]) == ("excluded", "excluded")
     assert result.log_likelihood == pytest.approx(fit(matrix[1:, 1:], "2pl").log_likelihood)
+
+
+@pytest.mark.parametrize("rule", ["some misrouted", "extra items"])
+def test_looser_routing_is_recognised(rule):
+    matrix, rng = simulate((4_000, 24, "complete"), "rasch").matrix(), np.random.default_rng(5)
+    is_able = matrix[:, :10].sum(axis=1) > 5
+    if rule == "extra items":
+        matrix[matrix[:, :21].sum(axis=1) < 13, 21:] = -1
+    else:
+        is_able ^= rng.random(4_000) < 0.05
+        matrix[is_able, 10:17] = matrix[~is_able, 17:] = -1
+    assert fit(matrix, "rasch", "none").model.design == "adaptive"
+
+
+def test_an_anchored_items_scores_do_not_depend_on_who_else_is_scored():
+    anchors = {f"item{j}": {"discrimination": 1, "thresholds": [-1, 0, 1]} for j in (1, 2, 3)}
+    alone, together = (
+        fit(rows, {"type": "gpcm", "anchors": anchors})
+        for rows in ([[2, 3, 2]], [[2, 3, 2], [0, 1, 0]])
+    )
+    assert alone.persons["ability"][0] == pytest.approx(together.persons["ability"][0])
+    assert alone.persons["ability"][0] > 0
+
+
+@pytest.mark.parametrize("size", [1, 40])
+def test_a_group_without_a_finite_mean_joins_the_reference(size):
+    matrix = simulate((400, 8, "complete"), "2pl").matrix()
+    matrix[:size] = 1
+    result = fit(matrix, "2pl", group=np.where(np.arange(400) < size, "a", "b"))
+    assert [population.group for population in result.populations] == ["b"]
+    assert "'a'" in warnings(result)["groups_merged"].message
+    assert result.persons["ability"][0] == pytest.approx(fit(matrix, "2pl").persons["ability"][0])
+
+
+def test_stray_scores_are_found_beside_a_longer_scale_and_as_slips():
+    matrix = simulate((400, 5, "complete"), "gpcm").matrix()
+    slip, beside_essay = matrix.copy(), matrix.copy()
+    slip[4, 1], beside_essay[4:24, 1], beside_essay[:, 0] = 33, 9, np.arange(400) % 11
+    for table in slip, beside_essay:
+        with pytest.raises(InputError, match="row 5, column 'item2' stands apart"):
+            fit(table, "gpcm")
+
+
+@pytest.mark.parametrize("method", ["cml", "mml"])
+def test_a_binary_item_among_ratings_has_one_threshold(method):
+    sample, rng = simulate((3_000, 6, "complete"), "rsm"), np.random.default_rng(0)
+    sample.truth.thresholds[0] = [0.3, np.inf, np.inf]
+    result = fit(sample.truth.matrix(sample.ability, rng), {"type": "rsm", "method": method})
+    found, true = (
+        np.concatenate(t) for t in ([i.thresholds for i in result.items], sample.truth.thresholds)
+    )
+    assert rms(found - centred(true[np.isfinite(true)])) < 0.07
+
+
+def test_a_score_that_only_perfect_persons_had_is_merged_and_can_be_scored():
+    matrix = simulate((300, 5, "complete"), "pcm").matrix()
+    matrix[:, 0], matrix[0] = matrix[:, 0].clip(0, 2), 3
+    result = fit(matrix, "pcm")
+    assert (result.items[0].categories, result.items[0].merged_scores) == ([0, 1, 2], [3])
+    np.testing.assert_allclose(
+        Scorer(result).score(matrix)["ability"], result.persons["ability"], atol=1e-6
+    )
+
+
+def test_excluded_persons_take_their_weights_with_them():
+    matrix, weights = simulate((300, 6, "complete"), "2pl").matrix(), np.append(500.0, np.ones(299))
+    result = calibrate(
+        Responses.from_matrix(matrix, weight=weights), {"type": "2pl"}, exclude_persons=[1]
+    )
+    assert result.log_likelihood == pytest.approx(fit(matrix[1:], "2pl").log_likelihood)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ogive_engine import blocks
-from ogive_engine.arrays import Floats, Ints, Mask
+from ogive_engine.arrays import Floats, Ints
 from ogive_engine.blocks import WIDTH, filled, load
 from ogive_engine.compiled import in_parallel, kernel, split_evenly
 from ogive_engine.estimate.estimate import Covariance, inverse_factor
@@ -56,7 +56,8 @@ def inverse_information(
         dense = constraints.n_free <= MOST_DENSE and is_quick and n_items * width <= 2 * MOST_DENSE
     prior = np.zeros((len(constraints.own), width, width))
     prior[:n_items] = log_prior(problem.priors, found.items).information
-    information, meat = observed_information(posteriors, found, dense)
+    stand_ins = _one_per_raw_score(problem, posteriors, found)
+    information, meat = observed_information(posteriors, found, dense, stand_ins)
     if damping is not None:
         prior[:n_items] += damping
         meat = None
@@ -73,16 +74,37 @@ def inverse_information(
 
 
 def observed_information(
-    posteriors: Posteriors, found: Expectation, dense: bool, takers: Mask | None = None
+    posteriors: Posteriors, found: Expectation, dense: bool, mass: Floats | None = None
 ) -> tuple[Floats, Floats | None]:
     """Without priors, over the items and then the populations; and the sandwich's middle.
 
-    Given `takers`, it is right only for the items that nobody else answered.
+    `mass` replaces the persons' weights in the missing information, so that fewer need a visit.
     """
-    information, meat = _score_covariances(posteriors, found, dense, takers)
+    mass = posteriors.responses.mass if mass is None else mass
+    information, meat = _score_covariances(posteriors, found, dense, mass)
     information *= -1
     add_blocks(information, _complete_information(found))
     return information, meat
+
+
+def _one_per_raw_score(
+    problem: Problem, posteriors: Posteriors, found: Expectation
+) -> Floats | None:
+    """With one fixed slope, all who share a form, population and raw score have the same missing
+    information. Gives the first of each such set the mass of all."""
+    responses, items = posteriors.responses, found.items
+    is_rasch = items.family.is_exponential and not np.ptp(items.slopes)
+    slopes_move = problem.specification.constraints.movable[:, SLOPE].any()
+    if not is_rasch or slopes_move or responses.weight is not None:
+        return None
+    raw = responses.raw_scores
+    cohort = responses.person_form.astype(np.int64) * len(found.occupancy) + posteriors.population
+    _, first, kind = np.unique(
+        cohort * (raw.max() + 1) + raw, return_index=True, return_inverse=True
+    )
+    mass = np.zeros(responses.n_persons)
+    mass[first] = np.bincount(kind, responses.mass)
+    return mass
 
 
 def _with_populations(problem: Problem) -> Constraints:
@@ -107,7 +129,11 @@ def _blockwise(
     the scale's origin and unit. Those are as uncertain as the reference population or the anchors.
     """
     items, n_items = found.items, len(found.items)
-    values, vectors = np.linalg.eigh(information)  # a thin item's block can be indefinite
+    # A thin item's block can be indefinite, and slopes that are all fixed must play no part in it.
+    n_ways = 2 if constraints.movable[:n_items, SLOPE].any() else 1
+    if n_ways == 1:
+        information[:n_items, SLOPE] = information[:n_items, :, SLOPE] = 0
+    values, vectors = np.linalg.eigh(information)
     information = (vectors * np.maximum(np.abs(values), 1e-8)[:, None]) @ vectors.transpose(0, 2, 1)
     own = constraints.own_covariance(information)
     _, stiffness = scale_resistance(
@@ -124,7 +150,6 @@ def _blockwise(
     ]
     ways[0, n_items:, 0] = -1.0 * problem.free[0]
     ways[1, n_items:, :2] = -(np.stack(found.populations) * problem.free).T
-    n_ways = 2 if constraints.movable[:n_items, SLOPE].any() else 1
     scale = ways[:n_ways].transpose(1, 2, 0) @ inverse_factor(stiffness[:n_ways, :n_ways])
     # A slope that all items share is the unit itself, and so is covered already.
     ties = constraints.shared_spread(information)[:, :, ~constraints.shared[:, SLOPE].any(axis=0)]
@@ -171,7 +196,7 @@ def _standardized(found: Expectation) -> tuple[Floats, Floats]:
 
 
 def _score_covariances(
-    posteriors: Posteriors, found: Expectation, dense: bool, takers: Mask | None
+    posteriors: Posteriors, found: Expectation, dense: bool, mass: Floats
 ) -> tuple[Floats, Floats | None]:
     """The missing information, and under sampling weights the sum of squared weighted scores."""
     responses, evidence = posteriors.responses, posteriors.evidence(found.curves, found.populations)
@@ -181,11 +206,11 @@ def _score_covariances(
     length = len(responses.scores) / np.count_nonzero(responses.lengths)
     n_terms = 1 + int(np.clip(np.ceil(100 / length), 2, 16 if dense else 3))
     key = responses.person_form.astype(np.int64) * n_populations + posteriors.population
-    persons = np.flatnonzero((responses.mass > 0) & (True if takers is None else takers))
+    persons = np.flatnonzero(mass > 0)
     persons = persons[np.argsort(key[persons], kind="stable")]
-    scales = [np.sqrt(responses.mass)]
+    scales = [np.sqrt(mass)]
     if responses.weight is not None:
-        scales.append(np.sqrt(responses.mass * responses.weight))
+        scales.append(np.sqrt(mass * responses.weight))
 
     def add_up(chunk: tuple[int, int]) -> list[Floats]:
         sums = [new_sums(n_items + n_populations, width, dense) for _ in scales]

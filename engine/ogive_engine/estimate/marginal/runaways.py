@@ -37,7 +37,8 @@ class Runaways:
         steep, information = steepness > _STEEP, complete_data_likelihood(found).information
         if steepness.max() > self._next_look:
             self._next_look, looked_at = 1.2 * steepness.max(), steepness > _VERY_STEEP
-            takers = self._posteriors.responses.takers_of(looked_at)
+            responses = self._posteriors.responses
+            takers = responses.mass * responses.takers_of(looked_at)  # nobody else bears on them
             observed = observed_information(self._posteriors, found, False, takers)[0]
             information[looked_at] = observed[: len(items), :, 0][looked_at]
         information += log_prior(problem.priors, items).information

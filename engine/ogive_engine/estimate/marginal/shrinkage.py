@@ -21,8 +21,8 @@ _MOST_ROUNDS = 40
 # Imaginary items at the vague distribution keep a short test from learning a spread of 0.
 _IMAGINARY_ITEMS = 3.0
 _TARGETED = 0.04  # about 0.4 in an adaptive test, 0 where items are drawn at random
-# The SD of intercepts in a nearly free fit, and that fit's tolerance.
-_WIDE_SD, _ROUGHLY = 5.0, 0.01
+# The SD of intercepts in a nearly free fit, and where that fit stops.
+_WIDE_SD, _ROUGHLY, _MOST_FREE_ITERATIONS = 10.0, 1e-4, 200
 
 
 class ItemDistribution(NamedTuple):
@@ -81,7 +81,12 @@ def learn_prior(
         # a common prior would squash the scale. A nearly free fit finds where each item belongs.
         wide = np.where(np.arange(len(vague.sd)) == SLOPE, vague.sd, _WIDE_SD)
         summit = climb_by_em(
-            with_prior(vague._replace(sd=wide)), posteriors, point, _MOST_ROUNDS, _ROUGHLY, progress
+            with_prior(vague._replace(sd=wide)),
+            posteriors,
+            point,
+            _MOST_FREE_ITERATIONS,
+            _ROUGHLY,
+            progress,
         )
         found, spent = summit.step.state, summit.iterations
         vague = ItemDistribution.vague(found.items, given.spread, _takers(found)[1])

@@ -38,7 +38,8 @@ def estimable_part(coding: Coding, model: RaschModel) -> tuple[Coding, ScoreGrou
         )
         lost |= coding.constant_items(seen)
         exists = np.arange(seen.shape[1]) < coding.n_categories[:, None]
-        kept = np.where(is_held[:, None], exists, seen.any(axis=0) if model.type == "rsm" else seen)
+        on_scale = exists & (seen.any(axis=0) | (coding.n_categories == 2)[:, None])
+        kept = np.where(is_held[:, None], exists, on_scale if model.type == "rsm" else seen)
         if lost := {at: why for at, why in lost.items() if not is_held[at]}:
             overall = coding.constant_items(coding.responses.totals > 0)
             coding = coding.without({at: overall.get(at, "uninformative") for at in lost})

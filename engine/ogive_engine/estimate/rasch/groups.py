@@ -34,8 +34,7 @@ class ScoreGroups:
     @classmethod
     def of(cls, responses: Responses, n_categories: Ints) -> "ScoreGroups":
         chunks = split_evenly(responses.person_start, 200_000)
-        scores, start = responses.scores, responses.person_start
-        raw = np.concatenate(list(in_parallel(lambda c: _raw_scores(scores, start, *c), chunks)))
+        scores, start, raw = responses.scores, responses.person_start, responses.raw_scores
         points = np.append(0, np.cumsum(n_categories[responses.form_items] - 1))
         offsets = points[responses.form_start]
         # A key for each form and score; the highest of one form is the 0 of the next.
@@ -95,17 +94,6 @@ class ScoreGroups:
             start=np.append(0, np.cumsum(self.lengths[chosen])),
             counts=self.counts[chosen.repeat(self.lengths)],
         )
-
-
-@kernel
-def _raw_scores(scores: Ints, start: Ints, first: int, last: int) -> Ints:
-    raw = np.empty(last - first, np.int64)
-    for person in range(first, last):
-        own, points = scores[start[person] : start[person + 1]], np.int32(0)
-        for position in range(len(own)):
-            points = np.int32(points + own[position])
-        raw[person - first] = points
-    return raw
 
 
 @kernel
