@@ -5,6 +5,7 @@ import logging
 import os
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -40,6 +41,8 @@ class Heartbeat:
         self._settings = settings
         self._attempt = attempt
         self._progress = ("loading", 0.0)
+        self._spent: defaultdict[str, float] = defaultdict(float)
+        self._counted_until = time.monotonic()
         self._stop = threading.Event()
         self._done = threading.Event()
         self._deadline: float | None = None
@@ -59,7 +62,12 @@ class Heartbeat:
     def progress(self, stage: str, fraction: float) -> None:
         if self._stop.is_set():
             raise Stopped
+        self._count_time()
         self._progress = (stage, min(1.0, max(0.0, float(fraction))))
+
+    def seconds_by_stage(self) -> dict[str, float]:
+        self._count_time()
+        return {stage: round(seconds, 4) for stage, seconds in self._spent.items()}
 
     @contextmanager
     def enforcing_limits(self) -> Iterator[None]:
@@ -93,6 +101,10 @@ class Heartbeat:
     def log(self, event: str, **fields: Any) -> None:
         job = self._attempt.job
         log(event, job=job.id, tenant=job.tenant, attempt=job.attempt, **fields)
+
+    def _count_time(self) -> None:
+        before, self._counted_until = self._counted_until, time.monotonic()
+        self._spent[self._progress[0]] += self._counted_until - before
 
     def _beat(self) -> None:
         renewed = time.monotonic()

@@ -1,7 +1,7 @@
 """Runs one job. The embedded pool and Celery both come here."""
 
+import gc
 import logging
-import time
 from functools import partial
 
 from polars.exceptions import PanicException
@@ -25,6 +25,9 @@ def load_kernels(database: Database, settings: Settings) -> None:
     if not warm_up.is_compiled():
         log("compiling", note="The first start compiles the engine. Jobs wait until that is done.")
     warm_up.warm_up()
+    # What is loaded now stays, and searching it for garbage would stall a job now and then.
+    gc.collect()
+    gc.freeze()
     log("worker_ready")
 
 
@@ -40,7 +43,7 @@ def run_next(database: Database, settings: Settings, pool: str) -> bool:
 
 
 def run_job(database: Database, settings: Settings, attempt: Attempt) -> None:
-    job, started = attempt.job, time.monotonic()
+    job = attempt.job
     with Heartbeat(database, settings, attempt) as heartbeat:
         heartbeat.log("job_started", kind=job.kind, model=job.model, queue=job.queue)
         try:
@@ -48,7 +51,9 @@ def run_job(database: Database, settings: Settings, attempt: Attempt) -> None:
             with heartbeat.enforcing_limits():
                 save = HANDLERS[job.kind](database, attempt, heartbeat.progress)
             if heartbeat.insist(partial(attempts.succeed, database, attempt, save)):
-                heartbeat.log("job_succeeded", seconds=round(time.monotonic() - started, 3))
+                stages = heartbeat.seconds_by_stage()
+                seconds = round(sum(stages.values()), 3)
+                heartbeat.log("job_succeeded", seconds=seconds, stages=stages)
             else:
                 heartbeat.log("job_superseded")
         except Stopped:
