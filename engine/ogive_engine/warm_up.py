@@ -7,6 +7,7 @@ import numpy as np
 from ogive_engine.calibration import calibrate
 from ogive_engine.data.responses import Responses
 from ogive_engine.estimate.rasch import sandwich
+from ogive_engine.read import inline
 from ogive_engine.schema.models import BinaryModel
 from ogive_engine.schema.results import ItemEstimate
 from ogive_engine.score.scorer import Scorer
@@ -32,7 +33,8 @@ def warm_up() -> None:
     generator = np.random.default_rng(0)
     logits = generator.normal(size=(400, 1)) + generator.logistic(size=(400, 6))
     scores = (logits > np.linspace(-1, 1, 6)).astype(np.int8)
-    calibrate(Responses.from_matrix(scores), {"type": "2pl"})
+    # As a job's data, whose read-only arrays numba compiles for apart.
+    calibrate(inline.from_matrix(scores.tolist()), {"type": "2pl"})
     calibrate(Responses.from_matrix(scores[:100]), {"type": "2pl"})  # too few for a cohort
     calibrate(Responses.from_matrix(scores, group=np.arange(400) % 2), {"type": "rasch"})
     calibrate(scores[:60], {"type": "rasch"})  # few enough for the bootstrap

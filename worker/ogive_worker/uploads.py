@@ -3,6 +3,7 @@
 import os
 import shutil
 import tempfile
+import threading
 import time
 from contextlib import suppress
 from functools import partial
@@ -28,10 +29,11 @@ class UploadReader:
         self._database = database
         self._settings = settings
         self._idle: list[Child] = []
+        self._warming = threading.Lock()
 
     def warm_up(self) -> None:
-        child = Child(self._settings)
-        with suppress(ChildDied):
+        with self._warming, suppress(ChildDied):
+            child = Child(self._settings)
             child.call(_import_reader)
             self._idle.append(child)
 
@@ -71,7 +73,8 @@ class UploadReader:
                 child.kill()
 
     def _take(self) -> Child:
-        with suppress(IndexError):
+        # A process that is already starting is ready sooner than a second one.
+        with self._warming, suppress(IndexError):
             while not (child := self._idle.pop()).is_alive:
                 pass
             return child

@@ -1,5 +1,7 @@
 """Reads, fits, writes and prints, and words whatever goes wrong."""
 
+import atexit
+import gc
 import sys
 from pathlib import Path
 from typing import Any, NoReturn
@@ -15,6 +17,8 @@ from ogive_engine.read.file import read_file
 
 
 def run(options: orders.Given) -> None:
+    # Collecting numba's and scipy's objects at exit would take longer than most fits.
+    atexit.register(gc.freeze)
     terminal = Terminal(options)
     given = {name: value for name, value in options.items() if value not in (None, (), [])}
     try:

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from math import copysign, exp, expm1, log, log1p, sqrt
 
-from scipy.optimize import brentq
+import scipy  # loads `optimize`, which is slow to import, on first use
 from scipy.special import expit, logit
 
 from ogive_engine.schema.modality import MixedCurve, Modality
@@ -112,7 +112,7 @@ def _falling_root(function: Callable[[float], float], low: float, high: float) -
         return low
     if function(high) >= 0:
         return high
-    return float(brentq(function, low, high, xtol=high * _EDGE, maxiter=500))
+    return float(scipy.optimize.brentq(function, low, high, xtol=high * _EDGE, maxiter=500))
 
 
 def _log_fall(t: float) -> float:

@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import lsq_linear
+import scipy  # loads `optimize`, which is slow to import, on first use
 
 from ogive_engine.arrays import Floats, Mask
 from ogive_engine.compiled import in_parallel, kernel
@@ -125,7 +125,7 @@ def _newton_step(gradient: Floats, curvature: Floats, room: Floats) -> Floats:
         roots = np.sqrt(np.maximum(values, 1e-14 * values[-1]))
         bounds = (-np.inf, np.append(room[i], np.full(dimensions, np.inf)))
         target = gradient[i] @ vectors / roots
-        step[i] = lsq_linear((vectors * roots).T, target, bounds, method="bvls").x
+        step[i] = scipy.optimize.lsq_linear((vectors * roots).T, target, bounds, method="bvls").x
     a, b = np.hsplit(step, 2)
     excess = np.maximum(-a / (1 - 1 / _MAX_STRETCH), np.abs(b) / _MAX_SHIFT)
     shortened: Floats = step / np.maximum(excess.max(axis=1, keepdims=True), 1)
