@@ -1,0 +1,1 @@
+"""Times Ogive as it is deployed: real processes, reached over HTTP or the command line."""
