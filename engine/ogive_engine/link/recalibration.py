@@ -75,7 +75,7 @@ def recalibrate(
         through = int(log.batch.max())
         if published is None:
             first, estimate = first_scale(window, through, progress)
-            held = reasons_to_wait(gate, np.count_nonzero(np.bincount(window.log.person)))
+            held = reasons_to_wait(gate, int(np.count_nonzero(np.bincount(window.log.person))))
             update = _Update(
                 first, first.current.n, estimate.converged, estimate.iterations, held=held
             )

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from ogive_engine.arrays import Floats, Ints, Mask
-from ogive_engine.data.coding import code_scores
+from ogive_engine.data.coding import Coding, code_scores
 from ogive_engine.data.responses import Responses
 from ogive_engine.errors import InputError, name_some
 from ogive_engine.items.parameters import Items
@@ -125,13 +125,28 @@ def _with_categories(scale: Scale, log: Log, model: ItemModel, frozen: Mask) -> 
     scale = scale.forgetting(strange & has_most & ~frozen)
     scores[~scale.known] = False
     if len(log.item):
-        coding = code_scores(responses_of(log), model)
+        coding = _coding(log, model)
         new = ~scale.known[coding.fitted]
         found = coding.scores[new, : scores.shape[1]]
         scores[coding.fitted[new], : found.shape[1]] = found
     if model.type == "rsm":
         scores[:] = scores.any(axis=0)
     return replace(scale, scores=scores)
+
+
+def _coding(log: Log, model: ItemModel) -> Coding:
+    try:
+        return code_scores(responses_of(log), model)
+    except InputError as refusal:
+        if refusal.code != "invalid_score":
+            raise
+        # The usual remedy is to upload again, and a log cannot be corrected.
+        cause = refusal.message.partition(" If it means")[0]
+        raise InputError(
+            refusal.code,
+            f"{cause} Set `max_score` in the bank's model to the highest real score. Responses "
+            "above it are then left out, and refused from then on.",
+        ) from None
 
 
 def _unknown_scores(log: Log, usable: Mask) -> list[Notice]:

@@ -273,6 +273,17 @@ def test_a_score_that_appears_late_joins_a_young_item_and_not_an_established_one
     assert [w.items for w in second.warnings if w.code == "unknown_scores"] == [["1"]]
 
 
+def test_a_stray_code_in_the_log_is_refused_with_a_remedy_that_works_in_a_bank():
+    model = {"type": "pcm"}
+    random = np.random.default_rng(0)
+    scores = simulate(model, random.normal(size=300), 1, np.zeros(6), random)
+    scores[7, 0] = 99
+    with pytest.raises(InputError, match=r"99 at .* \(0 to 2\)\. Set `max_score` in the bank"):
+        recalibrate(log_of(scores), model)
+    result, _ = recalibrate(log_of(scores), model | {"max_score": 2})
+    assert (result.items[0].n, result.warnings[0].code) == (299, "unknown_scores")
+
+
 def test_a_night_without_the_item_that_has_most_categories():
     random, model = np.random.default_rng(0), {"type": "gpcm"}
     early, late = (simulate(model, random.normal(size=400), 1, np.zeros(8), random) for _ in "ab")
