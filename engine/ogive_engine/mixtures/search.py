@@ -155,7 +155,9 @@ class Search:
         return self._candidate([run]).bic > leader.bic + penalty / 2
 
     def _race(self, runs: list[Run], problem: Problem, done: float) -> list[Run]:
-        length = max(_LEAST_RACE, round(_RACE_BUDGET / problem.n_persons))
+        # A log's few persons can hold many responses, which its number of parameters betrays.
+        cost = max(problem.n_persons, 10 * problem.n_parameters(len(runs[0].parameters)))
+        length = max(_LEAST_RACE, round(_RACE_BUDGET / cost))
         for number, run in enumerate({id(run): run for run in runs}.values()):
             share = done + 0.2 * number / len(runs)
             self._advance(run, problem, self._rough, share, run.iterations + length)

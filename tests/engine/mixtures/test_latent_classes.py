@@ -9,6 +9,7 @@ from scipy.special import expit
 
 from benchmarks.workloads import simulate
 from ogive_engine import InputError, Responses, calibrate
+from ogive_engine.mixtures import search
 from ogive_engine.mixtures.classes import fit as fitting
 from ogive_engine.mixtures.classes import information
 
@@ -54,7 +55,8 @@ def codes(result):
 
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("weights", [(1.0,), (0.6, 0.4), (0.5, 0.3, 0.2)])
-def test_the_number_of_classes_and_their_items_are_recovered(kind, weights):
+def test_the_number_of_classes_and_their_items_are_recovered(kind, weights, monkeypatch):
+    monkeypatch.setattr(search, "_RACE_BUDGET", 200_000)  # The spare class would use it all.
     truth, size = Classes(kind, weights=weights), len(weights)
     result = fit(truth.scores, kind, [max(size - 1, 1), size, size + 1])
     assert (len(result.classes), result.converged, codes(result)) == (size, True, set())
@@ -145,6 +147,14 @@ def test_a_log_gets_2pl_classes_and_no_rasch_ones():
     assert [item.status == "shrunk" for item in result.classes[0].items] == [*(seen.sum(0) < 400)]
     with pytest.raises(InputError, match='Use "2pl-mixture"'):
         fit(truth.scores, "rasch")
+
+
+def test_only_a_size_that_bic_could_choose_races_on_all_the_data(monkeypatch):
+    monkeypatch.setattr(fitting, "_SAMPLED_RESPONSES", 100)
+    monkeypatch.setattr(search, "_HEAVY_PENALTY", 0)
+    monkeypatch.setattr(search, "_RACE_BUDGET", 0)
+    result = fit(Classes("rasch").scores, "rasch", [1, 2, 3], diagnostics="none")
+    assert [(one.chosen, one.continued) for one in result.candidates[1:]] == [(True, 3), (False, 1)]
 
 
 def test_classes_that_unequal_slopes_explain_are_called_out():

@@ -82,7 +82,7 @@ class TwoParameterClasses:
                 for (posteriors, found), mass in zip(settled, held, strict=True)
             )
             if hold_slopes:
-                return rows + np.array([_intercept_step(found) for found in weighted])
+                return rows + np.stack([_intercept_step(found) for found in weighted])
             points = [maximize(problem, found)[1] for found in weighted]
             return np.array(points)[:, : rows.shape[1]]
 
