@@ -14,7 +14,7 @@ from ogive_store.database import UNAVAILABLE, Database, new_id
 from ogive_store.logs import configure_logs, log
 from ogive_store.settings import Settings
 from ogive_worker.broker import TASK, celery_app
-from ogive_worker.child import NICENESS, CallFailed, Child
+from ogive_worker.child import NICENESS, CallFailed, Child, let_children_reuse_memory
 from ogive_worker.run import load_kernels, run_next
 
 
@@ -53,6 +53,7 @@ def work(database: Database, settings: Settings) -> None:
                 signal.signal(stop, shut_down)
 
     _compile_once(settings)
+    let_children_reuse_memory()
     worker = Worker(
         concurrency=settings.workers,
         quiet=True,

@@ -16,13 +16,19 @@ from ogive_engine.errors import InputError
 from ogive_store.database import UNAVAILABLE, Database
 from ogive_store.errors import Refusal
 from ogive_store.logs import configure_logs, log
-from ogive_store.settings import Settings
+from ogive_store.settings import MIB, Settings
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
 # Processes that compute give way to an API that shares their cores.
 NICENESS = 5
+
+
+def let_children_reuse_memory() -> None:
+    """Or else glibc hands freed arrays back to the system, and each job faults them in again."""
+    os.environ.setdefault("MALLOC_MMAP_THRESHOLD_", str(32 * MIB))
+    os.environ.setdefault("MALLOC_TRIM_THRESHOLD_", str(128 * MIB))
 
 
 class ChildDied(Exception):
@@ -35,6 +41,7 @@ class CallFailed(Exception):
 
 class Child:
     def __init__(self, settings: Settings) -> None:
+        let_children_reuse_memory()
         # Spawned: neither polars nor numba's threads survive a fork.
         context = multiprocessing.get_context("spawn")
         self._pipe, theirs = context.Pipe()
