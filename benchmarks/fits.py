@@ -1,6 +1,6 @@
 """Times the engine from arrays to estimates, beside whichever peers are installed.
 
-python -m benchmarks.fits [TASK:SHAPE ...] [--seed N] [--limit SECONDS] [--no-peers] [--accuracy]
+python -m benchmarks.fits [TASK:SHAPE ...] [--peer NAME ...] [--no-peers] [--accuracy] [--seed N]
 """
 
 import argparse
@@ -62,6 +62,8 @@ def run_case(case, options):
     print(line + ("" if error is None else f", error {error:.0e}"), flush=True)
     limit = options.limit
     for name in [] if options.no_peers else peers.installed_for(task):
+        if options.peer and name not in options.peer:
+            continue
         found = peers.time_peer(name, task, sample.matrix(), limit)
         if found is None:
             print(f"    {name:16} failed, or not done in {limit:.0f} s", flush=True)
@@ -82,6 +84,9 @@ def main():
     parser.add_argument("cases", nargs="*", default=CASES, metavar="TASK:SHAPE")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--limit", type=float, default=60, help="seconds for each peer")
+    parser.add_argument(
+        "--peer", action="append", choices=peers.PEERS, help="only this; repeatable"
+    )
     parser.add_argument("--no-peers", action="store_true")
     parser.add_argument("--accuracy", action="store_true", help="distance from the exact maximum")
     options = parser.parse_args()
