@@ -269,6 +269,14 @@ def test_blockwise_errors_are_close_to_the_full_ones(kind):
     np.testing.assert_allclose(np.sqrt(blockwise), np.sqrt(full), rtol=0.04, atol=1e-9)
 
 
+def test_a_long_test_gets_blockwise_errors_that_all_but_equal_the_full_ones():
+    fitted = solved(simulate((2_000, 260, "complete"), "2pl").responses(), type="2pl")
+    chosen, full = marginal_covariance(fitted), marginal_covariance(fitted, dense=True)
+    assert chosen.method == "blockwise"
+    errors = (np.sqrt(np.einsum("jaa->ja", c.within_rows())) for c in (chosen, full))
+    np.testing.assert_allclose(*errors, rtol=0.01, atol=1e-9)
+
+
 def test_monte_carlo_em_is_seeded_and_within_its_error_of_em():
     responses = simulate((500, 10, "complete"), "2pl").responses()
     exact = calibrate(responses, {"type": "2pl"}, diagnostics="none")

@@ -31,6 +31,8 @@ if TYPE_CHECKING:
 
 # The most entries that the full matrix may take to scatter, per response, on top of a small base.
 _SCATTER_PER_RESPONSE, _SCATTER_BASE = 16, 60_000_000
+# The full matrix costs the square of a test's length, and on a long one changes next to nothing.
+_LONG_TEST = 250
 _PERSONS_AT_ONCE = 2_048
 
 
@@ -53,6 +55,7 @@ def inverse_information(
     if dense is None:
         scatter = float((np.diff(responses.form_start) ** 2.0).sum()) * width**2
         is_quick = scatter <= _SCATTER_BASE + _SCATTER_PER_RESPONSE * len(responses.scores)
+        is_quick &= len(responses.scores) < _LONG_TEST * responses.n_persons
         dense = constraints.n_free <= MOST_DENSE and is_quick and n_items * width <= 2 * MOST_DENSE
     prior = np.zeros((len(constraints.own), width, width))
     prior[:n_items] = log_prior(problem.priors, found.items).information
