@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from scipy.special import chdtrc
 
+from ogive_engine.arrays import Mask
 from ogive_engine.data.coding import Coding, code_scores
 from ogive_engine.data.design import Design, detect_design
 from ogive_engine.data.responses import Responses
@@ -113,9 +114,6 @@ def fit_with_population(
     problem.free[0] &= (
         partition.heads.sum() >= LEAST_POPULATION or specification.constraints.n_free > 0
     )
-    thin = None
-    if model.priors == "auto":
-        thin = (responses.answered < LEAST_UNSHRUNK) | ((responses.totals > 0).sum(axis=1) < 2)
     return fit_marginal(
         problem,
         Posteriors(
@@ -125,11 +123,17 @@ def fit_with_population(
             partition.population,
             shortcut=model.method != "mcem",
         ),
-        thin=thin,
+        thin=is_thin(responses) if model.priors == "auto" else None,
         max_iterations=model.max_iterations,
         seed=seed if model.method == "mcem" else None,
         progress=progress,
     )
+
+
+def is_thin(responses: Responses) -> Mask:
+    """The items with few responses, or with only one score."""
+    thin: Mask = (responses.answered < LEAST_UNSHRUNK) | ((responses.totals > 0).sum(axis=1) < 2)
+    return thin
 
 
 def _resolved(model: ItemModel, design: Design, responses: Responses) -> ItemModel:

@@ -10,6 +10,7 @@ import numpy as np
 from ogive_engine.data.coding import Coding
 from ogive_engine.data.responses import Responses
 from ogive_engine.estimate.estimate import Estimate
+from ogive_engine.estimate.fitting import is_thin
 from ogive_engine.estimate.identification import require_enough
 from ogive_engine.estimate.marginal.em import MarginalFit, fit_marginal
 from ogive_engine.estimate.marginal.expectation import Posteriors
@@ -19,7 +20,7 @@ from ogive_engine.items.priors import named_priors
 from ogive_engine.items.specification import specify
 from ogive_engine.link.concurrent import LEAST_PERSONS, with_copies
 from ogive_engine.link.scale import Knowledge, Scale
-from ogive_engine.link.thin import is_thin, thin_prior, typical_slope, with_slopes_averaged
+from ogive_engine.link.thin import thin_prior, typical_slope, with_slopes_averaged
 from ogive_engine.link.window import Window
 from ogive_engine.progress import Progress
 from ogive_engine.schema.models import ItemModel, RaschModel

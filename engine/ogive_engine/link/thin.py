@@ -10,8 +10,6 @@ from dataclasses import replace
 import numpy as np
 
 from ogive_engine.arrays import Floats, Mask
-from ogive_engine.data.responses import Responses
-from ogive_engine.estimate.fitting import LEAST_UNSHRUNK
 from ogive_engine.estimate.marginal.expectation import Posteriors
 from ogive_engine.estimate.marginal.maximization import Problem, complete_data_likelihood
 from ogive_engine.items.families import SLOPE
@@ -22,10 +20,6 @@ from ogive_engine.items.priors import GaussianPrior, Quadratic, log_prior
 _VAGUE_SD = 4.0
 _SLOPE_SD = 0.4  # as a share of the typical slope
 _LEAST_EXAMPLES = 10
-
-
-def is_thin(responses: Responses) -> Mask:
-    return (responses.answered < LEAST_UNSHRUNK) | ((responses.totals > 0).sum(axis=1) < 2)  # type: ignore[no-any-return]
 
 
 def thin_prior(
