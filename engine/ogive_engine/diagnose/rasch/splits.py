@@ -24,8 +24,8 @@ def andersen(case: Case) -> Finding:
 
 def score_groups(case: Case) -> Finding:
     case.require_conditioning()
+    case.require_cheap(case.score_groups.counts.size, 4_000 * case.is_conditioned)
     groups = case.pooled.groups
-    case.require_cheap(len(groups.counts) * groups.counts.shape[1], 4_000 * case.is_conditioned)
     cuts = _closing_scores(groups)
     if not len(cuts):
         raise Skipped("No two ranges of raw scores each have every item both passed and failed.")
@@ -46,9 +46,9 @@ def between_groups(case: Case) -> Finding:
 def wald(case: Case) -> Finding:
     """Over the items that have finite estimates in both halves, each half centred on those."""
     case.require_conditioning()
+    case.require_cheap(len(case.items), 300 * case.is_conditioned)
     pooled, (low, high) = case.pooled, case.halves
     items, both = pooled.fit.estimate.items, low.is_finite & high.is_finite
-    case.require_cheap(both.sum(), 300 * case.is_conditioned)
     if both.sum() < 2:
         raise Skipped("Fewer than two items have finite estimates in both halves of the persons.")
     if items.values.size > 2 * MOST_DENSE:
