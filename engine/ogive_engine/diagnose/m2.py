@@ -18,9 +18,11 @@ from ogive_engine.diagnose.score_distribution import quadrature
 from ogive_engine.diagnose.weights import noted
 from ogive_engine.estimate.marginal.maximization import Problem
 from ogive_engine.items.families import Curves
+from ogive_engine.schema.models import RaschModel
 
 _MOST_MOMENTS, _CHEAP_MOMENTS = 5_500, 700
 _LEAST_PERSONS = 20  # for a pair of items to count
+_LEAST_FOR_SLOPES = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +50,12 @@ class _Moments:
 def m2(case: Case) -> Finding:
     case.require_fixed_design()
     responses, items, populations = case.responses, case.items, case.fitted.estimate.populations
+    is_conservative = responses.weight is not None or responses.heads.sum() < _LEAST_FOR_SLOPES
+    if is_conservative and not (case.is_named or isinstance(case.fitted.model, RaschModel)):
+        raise Skipped(
+            f"With free slopes it rejects too seldom under sampling weights or below "
+            f"{_LEAST_FOR_SLOPES} persons. Name it in `diagnostics` to run it."
+        )
     most = len(items) * (len(items) - 1) // 2 + int(items.has_step.sum())
     if most > _MOST_MOMENTS:
         raise Skipped(f"It is limited to {_MOST_MOMENTS:,} moments, which is about 100 items.")

@@ -121,3 +121,10 @@ def test_awkward_data_break_no_diagnostic(seed, caplog):
         return
     assert not caplog.records
     json.dumps(figures(result), allow_nan=False)
+
+
+def test_m2_runs_only_by_name_where_it_is_too_conservative():
+    scores = simulate((300, 8, "complete"), "2pl").matrix()
+    for data in scores[:60], Responses.from_matrix(scores, weight=1 + np.arange(300) % 3):
+        assert "too seldom" in calibrate(data, {"type": "2pl"}).skipped["m2"]
+        assert "m2" in calibrate(data, {"type": "2pl"}, diagnostics=["m2"]).tests
