@@ -15,7 +15,13 @@ from ogive_engine.read.extra_columns import find_extra_columns
 from ogive_engine.read.names import USUAL_NAMES, plain
 from ogive_engine.read.options import ReadOptions
 from ogive_engine.read.plan import ROLES, Plan
-from ogive_engine.read.rows import drop_summary_rows, is_filled, no_id, number_ids
+from ogive_engine.read.rows import (
+    drop_computed_rows,
+    drop_summary_rows,
+    is_filled,
+    no_id,
+    number_ids,
+)
 from ogive_engine.read.scan import Scan
 from ogive_engine.read.table import Table, id_too_long, tidy
 from ogive_engine.schema.base import Notice
@@ -73,12 +79,14 @@ def read_wide(scan: Scan, plan: Plan, table: Table, options: ReadOptions) -> Ans
     has_cells = n_cells > np.bincount(row[~is_filled(answers)], minlength=scan.n_rows)
     kept = np.logical_or.reduce([has_cells, *map(is_filled, ids + first)])
     warnings = drop_summary_rows(kept, ids, labels, table)
+    numbers = meanings_of(answers, options).number
+    warnings += drop_computed_rows(kept, ids, (row, column, answers.codes), numbers, table)
     person = _persons_of_wide(scan, plan, table, kept, has_cells, warnings)
     if not kept.all():
         cells = kept[row]
         answers, row, column = Coded(answers.codes[cells], answers.texts), row[cells], column[cells]
 
-    meanings = meanings_of(answers, options)
+    meanings = meanings_of(answers, options)  # of the cells that are left
     plan.left_out |= find_extra_columns(answers, meanings, row, column, plan, table)
     is_item = np.array([position not in plan.left_out for position in plan.items], dtype=np.bool_)
     plan.items = [position for position in plan.items if position not in plan.left_out]

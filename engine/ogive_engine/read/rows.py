@@ -5,7 +5,7 @@ import re
 import numpy as np
 import polars as pl
 
-from ogive_engine.arrays import Ints, Mask
+from ogive_engine.arrays import Floats, Ints, Mask
 from ogive_engine.errors import InputError
 from ogive_engine.limits import MAX_ID_LENGTH
 from ogive_engine.read.codebook import Coded, Codes, code_all
@@ -21,6 +21,7 @@ from ogive_engine.schema.base import Notice
 TRAITS: tuple[Role, ...] = "group", "weight", "count"
 # How far from the table's head or foot a row of totals may stand.
 EDGE = 10
+_LEAST_TO_SUM = 4  # rows; with fewer, a person may equal the others' sums by chance
 _NO_IDS = ["NA", "NULL", "null", "NaN", "nan", "None", "<NA>", "#N/A", "\\N"]
 _ROUNDED_ID = r"^\d[.,]\d{1,5}E\+[1-9]\d$"
 
@@ -50,6 +51,43 @@ def drop_summary_rows(
     listed = ", ".join(f"{row + table.first_row} ({found[row]!r})" for row in sorted(found))
     message = f"Rows of totals or notes were left out: {listed}."
     return [Notice(code="summary_rows", message=message)] if found else []
+
+
+def drop_computed_rows(
+    kept: Mask, ids: list[Coded], cells: tuple[Codes, Codes, Codes], numbers: Floats, table: Table
+) -> list[Notice]:
+    """For a wide table's outer rows that only their values give away.
+
+    `cells` has each cell's row, column and code, and `numbers` each code's value.
+    """
+    row, column, code = cells
+    if np.count_nonzero(kept) <= _LEAST_TO_SUM:
+        return []
+    foot = len(kept) - 1 - int(kept[::-1].argmax())
+    for edge in int(kept.argmax()), foot:
+        label = "".join(own.text(edge) for own in ids).lower()
+        is_max, is_bare = label in ("max", "max."), edge == foot and not label
+        own = slice(*np.searchsorted(row, np.array([edge, edge + 1], row.dtype)))
+        is_number = ~np.isnan(numbers[code[own]])
+        columns, values = column[own][is_number], numbers[code[own]][is_number]
+        if len(values) < 2 or not (is_max or (is_bare and values.max() > 1)):
+            continue
+        others = np.nan_to_num(numbers[code]) * (kept[row] & (row != edge))
+        highest = np.zeros(int(column.max()) + 1)
+        np.maximum.at(highest, column, others)
+        place = f"Row {edge + table.first_row}"
+        if is_max and (values >= highest[columns]).all():
+            raise InputError(
+                "ambiguous_row",
+                f"{place} is called 'Max' and has the top score on every item, so it may be a "
+                "person or the points possible. Call it 'Max points', or give the full name.",
+            )
+        is_sum = np.allclose(values, np.bincount(column, others)[columns])
+        if is_bare and is_sum and (values > highest[columns]).any():
+            kept[edge] = False
+            message = f"{place} holds the sums of the columns, and was left out."
+            return [Notice(code="summary_rows", message=message)]
+    return []
 
 
 def number_ids(column: Coded, kept: Mask, position: int, table: Table) -> Coded:

@@ -4,6 +4,8 @@ import numpy as np
 import polars as pl
 import pytest
 
+from ogive_engine import InputError
+
 N = 12
 ITEMS = pl.DataFrame(np.random.default_rng(1).integers(2, size=(N, 5)), schema=list("abcde"))
 TOTAL = ITEMS.sum_horizontal()
@@ -183,3 +185,18 @@ def test_groups_weights_and_counts_belong_to_persons(content, read):
 def test_a_doubtful_table_is_refused_with_what_settles_it(content, options, words, refusal):
     message = refusal(content, **options).message
     assert all(word in message for word in words), message
+
+
+@pytest.mark.parametrize("table", [ITEMS, ITEMS.select(pl.Series("id", IDS), pl.all())])
+def test_an_unlabelled_row_of_sums_is_no_person(table, read):
+    dataset = read(pl.concat([table, ITEMS.sum()], how="diagonal").write_csv())
+    assert dataset.cells["value"].to_list() == ITEMS.to_numpy().ravel().tolist()
+    assert len(dataset.persons) == N
+    assert "sums" in dataset.summary.warnings[0].message
+
+
+def test_a_row_called_max_is_refused_only_where_it_may_be_the_points_possible(read):
+    body = ITEMS.select(NAMES, pl.all()).write_csv(include_header=False)
+    with pytest.raises(InputError, match="Row 2 is called 'Max'"):
+        read(f"Name,a,b,c,d,e\nMax,1,1,1,1,1\n{body}")
+    assert read(f"Name,a,b,c,d,e\nMax,1,0,1,1,1\n{body}").persons["id"][0] == "Max"
