@@ -10,7 +10,6 @@ import http.client
 import subprocess
 import tempfile
 import time
-from contextlib import ExitStack, closing
 from io import BytesIO
 from pathlib import Path
 from statistics import median
@@ -18,8 +17,8 @@ from statistics import median
 import numpy as np
 import polars as pl
 
-from tests.support.deployments import Deployment, ok
-from tests.support.processes import Postgres, Redis, eventually
+from benchmarks.service.steps import ready_service
+from tests.support.deployments import ok
 from tests.support.samples import matrix
 
 RATE = 25  # polls a second
@@ -70,7 +69,6 @@ def measure(deployment, upload):
     watched = api.run(model={"type": "rasch"}, responses=matrix(), diagnostics="none")
     log_of(0, 40_000, 2_000, 100).write_parquet(table := BytesIO())
     dataset = api.upload(table.getvalue())
-    eventually(lambda: len(deployment.events("worker_ready")) == deployment.settings.workers)
     time.sleep(2)
     idle = poll(api, watched, lambda times: len(times) < 4 * RATE)
 
@@ -94,19 +92,10 @@ def measure(deployment, upload):
 
 
 def main(megabytes, celery):
-    with ExitStack() as stack:
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        write_log(upload := folder / "log.csv", megabytes)
-        settings = {}
-        if celery:
-            settings["database_url"] = stack.enter_context(closing(Postgres())).new_database()
-            settings["broker_url"] = stack.enter_context(closing(Redis(folder))).url
-        deployment = stack.enter_context(Deployment(folder, **settings))
-        deployment.migrate()
-        if celery:
-            deployment.work()
-        deployment.serve().wait_until_ready()
-        measure(deployment, upload)
+    with tempfile.TemporaryDirectory() as folder:
+        write_log(upload := Path(folder, "log.csv"), megabytes)
+        with ready_service(Path(folder, "service"), celery) as deployment:
+            measure(deployment, upload)
 
 
 if __name__ == "__main__":

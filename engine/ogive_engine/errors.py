@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 
-class InputError(ValueError):
-    """Data or options that cannot be used. The message names the cause, place and remedy."""
+class CodedError(Exception):
+    """With a code for programs, and a message that is fit to show to a user."""
 
     def __init__(self, code: str, message: str) -> None:
         super().__init__(code, message)
@@ -13,6 +13,10 @@ class InputError(ValueError):
 
     def __str__(self) -> str:
         return self.message
+
+
+class InputError(CodedError, ValueError):
+    """Data or options that cannot be used. The message names the cause, place and remedy."""
 
 
 def name_some(names: Sequence[str], most: int = 8) -> str:

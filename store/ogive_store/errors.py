@@ -1,16 +1,10 @@
 """Why the store refuses a request."""
 
+from ogive_engine.errors import CodedError
 
-class Refusal(Exception):
+
+class Refusal(CodedError):
     """The message names the cause and the remedy, and is fit to show to the client."""
-
-    def __init__(self, code: str, message: str) -> None:
-        super().__init__(code, message)
-        self.code = code
-        self.message = message
-
-    def __str__(self) -> str:
-        return self.message
 
 
 class NotFound(Refusal):
