@@ -23,7 +23,8 @@ from ogive_engine.schema.models import ItemModel
 from ogive_engine.schema.request import CalibrationRequest, Model, Result
 from ogive_engine.schema.results import Calibration, Scoring
 from ogive_engine.score.persons import abilities, persons_table, plausible_values
-from ogive_engine.score.precision import precision, score_table
+from ogive_engine.score.precision import precision
+from ogive_engine.score.table import score_table
 
 
 def calibrate(
