@@ -19,6 +19,13 @@ from tests.support.deployments import Deployment  # noqa: E402
 from tests.support.processes import Postgres, postgres_binaries  # noqa: E402
 
 
+def pytest_configure(config):
+    """A diagnostic that raises fails the test, also in a server or a command that it started."""
+    rule = "error:A diagnostic failed:RuntimeWarning"
+    config.addinivalue_line("filterwarnings", rule)
+    os.environ["PYTHONWARNINGS"] = rule
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """In a parallel run, keeps together the tests that share a server, or else a file."""

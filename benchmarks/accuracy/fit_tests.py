@@ -60,7 +60,7 @@ def run(name, replications):
 
 def _p_values(scenario, result, items):
     for name, test in result.tests.items():
-        yield name, test.p_value
+        yield name, test.best_p_value
         if test.bootstrap_p_value is not None:
             yield "bootstrap", test.bootstrap_p_value
     for item in items:
@@ -68,7 +68,9 @@ def _p_values(scenario, result, items):
         for name, own in (
             tests | {"dif": item.dif, "mantel_haenszel": item.mantel_haenszel}
         ).items():
-            yield from ((name, test.p_value) for test in own or () if test)
+            yield from (
+                (name, getattr(test, "best_p_value", test.p_value)) for test in own or () if test
+            )
         for name in "conditional_infit_z", "conditional_outfit_z":
             if (z := getattr(item, name)) is not None:
                 yield name, 2 * ndtr(-abs(z))

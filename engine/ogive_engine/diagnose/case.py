@@ -165,6 +165,8 @@ class Case:
     @cached_property
     def group_fits(self) -> dict[int, PartFit]:
         """The conditional fit of each group that has somebody between the extreme scores."""
+        # Each fit inverts a matrix with a row for every step.
+        self.require_cheap(len(self.groups.labels) * float(self.items.has_step.sum()) ** 3, 8e9)
         divided = enumerate(divide(self.pooled.groups, self.groups))
         return {
             at: fit_part(own, self.pooled.specification, effort=FOR_ESTIMATES)

@@ -1,6 +1,7 @@
 """Runs the diagnostics, and puts what they find among the fields of a result."""
 
 import logging
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -90,7 +91,11 @@ def _examine(case: Case, progress: Progress) -> tuple[dict[str, Finding], dict[s
         except (Skipped, InputError) as reason:
             if case.is_named or not isinstance(reason, NotApplicable):
                 skipped[name] = str(reason)
+        except MemoryError:
+            skipped[name] = "It needs more memory than there is."
         except Exception as error:  # the estimates stand, whatever becomes of a check on them
             _log.exception("The diagnostic %s failed", name)
+            # A fault of ours, so the tests turn this warning into an error.
+            warnings.warn(f"A diagnostic failed: {name}", RuntimeWarning, stacklevel=1)
             skipped[name] = f"It failed on these data ({type(error).__name__})."
     return findings, skipped

@@ -7,12 +7,13 @@ few array products and one inverse Fourier transform, exact to about 1e-16 in ab
 import numpy as np
 from numpy.typing import NDArray
 
-from ogive_engine.arrays import Floats, Ints
+from ogive_engine.arrays import Floats, Ints, Mask
 from ogive_engine.estimate.marginal.grid import Grid
 from ogive_engine.estimate.rasch.groups import ScoreGroups
 from ogive_engine.items.parameters import Items, Populations
 
 _ROUNDING = 1e-15
+_MOST_TERMS = 1_000_000  # held at a time
 
 
 def quadrature(items: Items, populations: Populations, length: int) -> tuple[Floats, Floats]:
@@ -24,7 +25,11 @@ def quadrature(items: Items, populations: Populations, length: int) -> tuple[Flo
 
 def score_given_ability(p: Floats, highest: int) -> Floats:
     """From category probabilities (items, categories, nodes) to (nodes, scores)."""
-    return _inverted(_characteristic(p, highest).prod(axis=0), highest)
+    product = np.ones((p.shape[2], (highest + 1) // 2 + 1), np.complex128)
+    at_once = max(_MOST_TERMS // product.size, 1)
+    for first in range(0, len(p), at_once):
+        product *= _characteristic(p[first : first + at_once], highest).prod(axis=0)
+    return _inverted(product, highest)
 
 
 def chances_by_score(
@@ -47,6 +52,19 @@ def chances_by_score(
         cells = joint[:, :, groups.score[first:last]].transpose(2, 0, 1).reshape(-1, p.shape[1])
         chances[groups.start[first] : groups.start[last]] = cells
     return chances / np.maximum(chances.sum(axis=1, keepdims=True), 1e-300)  # type: ignore[no-any-return]
+
+
+def chances_by_matching_score(p: Floats, is_matched: Mask, weights: Floats, highest: int) -> Floats:
+    """P(an item's category | the score on it and the matched items): (items, categories, scores).
+
+    `highest` is the top score on the matched items alone.
+    """
+    joint = np.zeros((*p.shape[:2], highest + p.shape[1]))
+    joint[is_matched, :, : highest + 1] = _category_and_score(p[is_matched], weights, highest)
+    beside = (p[~is_matched] * weights) @ score_given_ability(p[is_matched], highest)
+    for x in range(p.shape[1]):
+        joint[~is_matched, x, x : x + highest + 1] = beside[:, x]
+    return joint / np.maximum(joint.sum(axis=1, keepdims=True), 1e-300)  # type: ignore[no-any-return]
 
 
 def _category_and_score(p: Floats, weights: Floats, highest: int) -> Floats:

@@ -132,7 +132,9 @@ def _model_fit(result: Calibration) -> str:
         return ""
     # Several tests are read at once, so each must pass a stricter level.
     level = 0.05 / len(result.tests)
-    misfits = {key: test.effect_size for key, test in result.tests.items() if test.p_value < level}
+    misfits = {
+        key: test.effect_size for key, test in result.tests.items() if test.best_p_value < level
+    }
     between_groups = misfits.pop("groups", 0)
     worst = max(misfits.values(), default=0)
     if worst <= CLOSE_FIT:

@@ -54,6 +54,18 @@ class ChiSquare(Record):
     p_value: float
 
 
+class AdjustedChiSquare(ChiSquare):
+    """A test whose textbook p-value is off on some data."""
+
+    adjusted_p_value: float | None = Field(
+        None, description="Where given, it holds its level better than the χ² `p_value`."
+    )
+
+    @property
+    def best_p_value(self) -> float:
+        return self.p_value if self.adjusted_p_value is None else self.adjusted_p_value
+
+
 class Part(Record):
     """One of the sets of persons, or of items, that a test compares."""
 
@@ -61,7 +73,7 @@ class Part(Record):
     n: int
 
 
-class FitTest(ChiSquare):
+class FitTest(AdjustedChiSquare):
     """A test of the whole model."""
 
     effect_size: float = Field(
@@ -96,14 +108,15 @@ class GroupDifference(ChiSquare):
     is_anchor: bool = Field(description="Whether the item helped to link the two groups.")
 
 
-class MantelHaenszel(ChiSquare):
-    """One group against the reference group, matched on the raw score."""
+class MantelHaenszel(AdjustedChiSquare):
+    """One group against the reference group, matched on the item and the anchors' raw score."""
 
     group: str
     odds_ratio: float = Field(description="Above 1, the item favours the reference group.")
     delta: float = Field(description="−2.35 · log odds ratio. Below 0, harder for this group.")
     se: float = Field(description="Of `delta`.")
     ets_class: Literal["A", "B", "C"] = Field(description="Negligible, moderate or large.")
+    is_anchor: bool = Field(True, description="Whether it is in the other items' matching score.")
 
 
 class Choice(Record):

@@ -1,6 +1,7 @@
 """Which diagnostics run, and what cannot change their results."""
 
 import json
+import tracemalloc
 from typing import get_args
 
 import numpy as np
@@ -60,10 +61,34 @@ def test_a_log_gets_what_is_valid_and_reasons_for_the_rest():
 
 def test_a_failing_diagnostic_leaves_the_calibration_standing(monkeypatch, caplog):
     monkeypatch.setitem(DIAGNOSTICS, "m2", lambda case: 1 / 0)
-    result = calibrate(simulate("quiz", "2pl").matrix(), {"type": "2pl"})
+    with pytest.warns(RuntimeWarning, match="m2"):
+        result = calibrate(simulate("quiz", "2pl").matrix(), {"type": "2pl"})
     assert "ZeroDivisionError" in result.skipped["m2"]
     assert "m2" in caplog.text
     assert result.q3
+
+
+def test_a_failing_diagnostic_fails_a_test_that_does_not_expect_it(monkeypatch):
+    monkeypatch.setitem(DIAGNOSTICS, "m2", lambda case: 1 / 0)
+    with pytest.raises(RuntimeWarning, match="m2"):
+        calibrate(simulate("quiz", "2pl").matrix(), {"type": "2pl"})
+
+
+def test_a_diagnostic_that_runs_out_of_memory_is_skipped(monkeypatch):
+    monkeypatch.setitem(DIAGNOSTICS, "m2", lambda case: np.empty(2**55))
+    assert "memory" in calibrate(simulate("quiz", "2pl").matrix(), {"type": "2pl"}).skipped["m2"]
+
+
+def test_a_long_test_of_few_persons_takes_little_memory():
+    scores = simulate((60, 1_000, "complete"), "rasch").matrix()
+    tracemalloc.start()
+    try:
+        result = calibrate(scores, {"type": "rasch"})
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert "martin_loef" in result.tests
+    assert peak < 200 * 2**20  # the interpreter and its libraries take some 300 MiB more
 
 
 def test_cancelling_is_not_taken_for_a_failed_diagnostic():

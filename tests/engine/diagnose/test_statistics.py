@@ -9,7 +9,7 @@ from scipy.special import expit
 from scipy.stats import norm
 
 from benchmarks.workloads import Truth, simulate
-from ogive_engine import Responses, calibrate
+from ogive_engine import calibrate
 from ogive_engine.diagnose import persons
 from ogive_engine.diagnose.findings import Suspicion
 from ogive_engine.diagnose.flags import FALSE_DISCOVERY_RATE, discoveries
@@ -156,22 +156,6 @@ def test_m2_against_the_full_table_of_patterns(kind):
     fitted = np.cov(patterns.T, aweights=table(values), ddof=0)
     gaps = np.corrcoef(scores.T) - fitted / np.sqrt(np.outer(fitted.diagonal(), fitted.diagonal()))
     assert test.srmsr == pytest.approx(np.sqrt(np.mean(gaps[np.triu_indices(5, 1)] ** 2)), 1e-3)
-
-
-def test_mantel_haenszel_from_two_by_two_tables(scores):
-    group, raw = np.arange(len(scores)) % 3 == 0, scores.sum(axis=1)
-    result = calibrate(Responses.from_matrix(scores, group=group.astype(int)), {"type": "rasch"})
-    for item, answers in zip(result.items, scores.T, strict=True):
-        a, b, c, d = (
-            np.bincount(raw, (group == is_focal) & (answers == x))[1:6]
-            for is_focal, x in product([False, True], [1, 0])
-        )
-        n = a + b + c + d
-        variance = ((a + b) * (c + d) * (a + c) * (b + d) / (n * n * (n - 1))).sum()
-        statistic = (a - (a + b) * (a + c) / n).sum() ** 2 / variance
-        found = item.mantel_haenszel[0]
-        assert found.statistic == pytest.approx(statistic)
-        assert found.odds_ratio == pytest.approx((a * d / n).sum() / (b * c / n).sum())
 
 
 def test_discoveries_step_up_and_need_an_effect():

@@ -10,7 +10,7 @@ from ogive_engine.estimate.estimate import Estimate
 from ogive_engine.items.parameters import Items
 
 # An item leaves the anchors at this p-value, divided by the number of items.
-_IMPURE = 0.2
+IMPURE = 0.2
 _DROPPED_AT_ONCE = 0.04  # share of the anchors
 
 
@@ -56,7 +56,7 @@ def compare(
         gap, covariance = gaps.linked(precision * is_anchor[:, None, None])
         solved = np.linalg.solve(covariance + idle + 1e-12 * np.eye(own.shape[1]), gap)
         statistic = (gap * solved).sum(axis=(1, 2))
-        impure = np.flatnonzero(is_anchor & (chdtrc(df, statistic) < _IMPURE / usable.sum()))
+        impure = np.flatnonzero(is_anchor & (chdtrc(df, statistic) < IMPURE / usable.sum()))
         spare = int(is_anchor.sum()) - max((int(usable.sum()) + 1) // 2, 2)
         if not len(impure) or spare <= 0:
             break

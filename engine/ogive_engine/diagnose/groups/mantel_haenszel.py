@@ -1,4 +1,4 @@
-"""Mantel and Haenszel's test, among persons with the same items and the same raw score.
+"""Mantel and Haenszel's test, among persons with the same items and the same purified score.
 
 For ordered items it is Mantel's test, with Liu and Agresti's common odds ratio.
 """
@@ -6,95 +6,125 @@ For ordered items it is Mantel's test, with Liu and Agresti's common odds ratio.
 from typing import Any
 
 import numpy as np
-from scipy.special import ndtr
+from numpy.typing import NDArray
+from scipy.special import chdtrc, ndtr
 
-from ogive_engine.arrays import Floats, Ints
+from ogive_engine.arrays import Floats, Mask
 from ogive_engine.diagnose.case import Case
 from ogive_engine.diagnose.findings import Finding, Skipped, records
 from ogive_engine.diagnose.groups.dif import by_item_and_group
-from ogive_engine.diagnose.groups.division import divide
-from ogive_engine.diagnose.score_distribution import chances_by_score
-from ogive_engine.estimate.rasch.groups import ScoreGroups
+from ogive_engine.diagnose.groups.linking import IMPURE
+from ogive_engine.diagnose.groups.strata import Strata, stratify
+from ogive_engine.diagnose.score_distribution import chances_by_matching_score, quadrature
 from ogive_engine.schema.models import RaschModel
 
 _DELTA = -2.35  # ETS's unit, per log odds
 _LEAST_WEIGHT = 5.0  # a form with less, or about 20 persons, is not worth a score distribution
+# DIF in the matching score makes sound items seem to lean the other way, though by less. So a
+# round of purification drops only the anchors whose delta is near the largest, and not trivial.
+_NEAR_LARGEST, _LEAST_IMPURE_DELTA, _MOST_ROUNDS = 0.75, 0.5, 6
+
+Columns = dict[str, NDArray[Any]]
 
 
 def mantel_haenszel(case: Case) -> Finding:
     groups = case.groups
     case.require_fixed_design()
     case.require_cheap(case.n_cells * len(groups.labels), 2_000_000)
-    reference, *others = divide(case.score_groups, groups)
     rows = {}
-    for at, focal in enumerate(others, 1):
-        matched = _matched(reference, focal)
-        rows[at] = _compared(*matched, _expected_lead(case, {0: matched[0], at: matched[1]}))
+    for focal in range(1, len(groups.labels)):
+        columns = _purified(case, focal)
+        rows[focal] = records(columns["se"] > 0, **columns)
     by_item = by_item_and_group(rows, groups.labels)
     if not any(by_item):
         raise Skipped("Too few persons of two groups share both their items and their raw score.")
     return Finding(None, case.positions, {"mantel_haenszel": by_item})
 
 
-def _matched(reference: ScoreGroups, focal: ScoreGroups) -> tuple[ScoreGroups, ScoreGroups]:
-    """Only the strata that both have, so that their cells correspond."""
-    span = int(reference.n_categories.sum())
-    first, second = (own.form * span + own.score for own in (reference, focal))
-    return reference.subset(np.isin(first, second)), focal.subset(np.isin(second, first))
+def _purified(case: Case, focal: int) -> Columns:
+    """The tests once the items with DIF have left the matching score. At least half stay."""
+    n_items = len(case.items)
+    is_anchor = np.ones(n_items, np.bool_)
+    columns = _tests(case, focal, is_anchor)
+    for _ in range(_MOST_ROUNDS):
+        p_value = columns.get("adjusted_p_value", columns["p_value"])
+        size = np.where(is_anchor & (p_value < IMPURE / n_items), np.abs(columns["delta"]), 0)
+        impure = np.flatnonzero(size >= max(_NEAR_LARGEST * size.max(), _LEAST_IMPURE_DELTA))
+        spare = int(is_anchor.sum()) - max((n_items + 1) // 2, 2)
+        if not len(impure) or spare <= 0:
+            break
+        is_anchor[impure[np.argsort(-size[impure])[:spare]]] = False
+        columns = _tests(case, focal, is_anchor)
+    return columns | {"is_anchor": is_anchor}
 
 
-def _expected_lead(case: Case, matched: dict[int, ScoreGroups]) -> Floats | float:
-    """How far the reference group would be ahead on each item without any DIF.
+def _tests(case: Case, focal: int, is_anchor: Mask) -> Columns:
+    responses, group = case.score_groups.responses, case.groups.population
+    side = np.where(responses.mass > 0, np.select([group == 0, group == focal], [0, 1], -1), -1)
+    strata = stratify(responses, side, is_anchor, int(case.items.n_categories.max()))
+
+    def by_item(by_cell: Floats) -> Floats:
+        return np.bincount(strata.item, by_cell, len(is_anchor)).astype(np.float64)
+
+    (reference, other), sizes = strata.counts, strata.counts.sum(axis=2)
+    categories, both, n = np.arange(reference.shape[1]), reference + other, sizes.sum(axis=0)
+    spread = both @ categories**2 - (both @ categories) ** 2 / n
+    # Effective counts can leave a stratum with too little in it to vary.
+    variance = by_item(sizes.prod(axis=0) * spread / (n * np.maximum(n - 1, n / 2)))
+    ahead, behind = _ahead(reference, other) / n, _ahead(other, reference) / n
+    odds_ratio = by_item(ahead) / by_item(behind)
+    statistic = by_item(ahead - behind) ** 2 / variance
+    # Of the log odds ratio: Robins, Breslow and Greenland's for a binary item.
+    ratio, concordant = odds_ratio[strata.item], (reference[:, 1] + other[:, 0]) / n
+    terms = (ahead + ratio * behind) * (concordant + ratio * (1 - concordant))
+    of_log = np.where(
+        case.items.n_categories == 2,
+        by_item(terms) / (2 * by_item(ahead) ** 2),
+        variance / (by_item(ahead) * by_item(behind)),
+    )
+    delta, se = _DELTA * np.log(odds_ratio), abs(_DELTA) * np.sqrt(of_log)
+    p_value = chdtrc(1, statistic)
+    is_moderate = (np.abs(delta) >= 1) & (p_value < 0.05)
+    is_large = is_moderate & (np.abs(delta) >= 1.5) & (np.abs(delta) - 1 > 1.645 * se)
+    columns: Columns = {
+        "statistic": statistic,
+        "df": np.ones(len(delta), np.int64),
+        "p_value": p_value,
+        "odds_ratio": odds_ratio,
+        "delta": delta,
+        "se": se,
+        "ets_class": np.array(["A", "B", "C"])[is_moderate.astype(np.int64) + is_large],
+    }
+    if not isinstance(case.fitted.model, RaschModel):
+        lead = by_item(_expected_lead(case, strata, focal, is_anchor)) / np.sqrt(variance)
+        z = np.sqrt(statistic)
+        columns["adjusted_p_value"] = ndtr(lead - z) + ndtr(-lead - z)
+    return columns
+
+
+def _expected_lead(case: Case, strata: Strata, focal: int, is_anchor: Mask) -> Floats:
+    """How far the reference group would be ahead in each cell without any DIF.
 
     Outside the Rasch family, the abler group is still the abler at one raw score. Left out of the
     p-value, that rejects 9% of sound 3PL items in a test of 15, and more as the sample grows.
     """
-    if isinstance(case.fitted.model, RaschModel):
-        return 0.0
-    (population, populations), (reference, focal) = case.group_populations, matched.values()
-    weight = reference.mass * focal.mass / (reference.mass + focal.mass)
-    by_form = np.bincount(reference.form, weight, case.responses.n_forms)
-    is_common = by_form[reference.form] >= _LEAST_WEIGHT
-    means = [
-        chances_by_score(
-            own.subset(is_common), case.items, population[case.groups.population == at], populations
-        )
-        @ np.arange(own.counts.shape[1])
-        for at, own in matched.items()
-    ]
-    common = reference.subset(is_common)
-    lead = weight[is_common].repeat(common.lengths) * np.subtract(*means)
-    return np.bincount(common.item, lead, len(case.items))  # type: ignore[return-value]
-
-
-def _compared(
-    reference: ScoreGroups, focal: ScoreGroups, expected_lead: Floats | float
-) -> list[dict[str, Any] | None]:
-    categories, both = np.arange(reference.counts.shape[1]), reference.counts + focal.counts
-    n_reference, n_focal = reference.counts.sum(axis=1), focal.counts.sum(axis=1)
-    n = n_reference + n_focal
-    spread = both @ categories**2 - (both @ categories) ** 2 / n
-    # Effective counts can leave a stratum with too little in it to vary.
-    variance = n_reference * n_focal * spread / (n * np.maximum(n - 1, n / 2))
-    terms = _ahead(reference.counts, focal.counts) / n, _ahead(focal.counts, reference.counts) / n
-    ahead, behind, variance = reference.by_item(np.column_stack([*terms, variance])).T
-    statistic = (ahead - behind) ** 2 / variance
-    z, expected_z = np.sqrt(statistic), expected_lead / np.sqrt(variance)
-    p_value, delta = ndtr(expected_z - z) + ndtr(-expected_z - z), _DELTA * np.log(ahead / behind)
-    se = abs(_DELTA) * np.sqrt(variance / (ahead * behind))
-    is_moderate = (np.abs(delta) >= 1) & (p_value < 0.05)
-    is_large = is_moderate & (np.abs(delta) >= 1.5) & (np.abs(delta) - 1 > 1.645 * se)
-    df: Ints = np.ones(len(delta), np.int64)
-    return records(
-        variance > 1e-9,
-        statistic=statistic,
-        df=df,
-        p_value=p_value,
-        odds_ratio=ahead / behind,
-        delta=delta,
-        se=se,
-        ets_class=np.array(["A", "B", "C"])[is_moderate.astype(np.int64) + is_large],
-    )
+    responses, items, (population, populations) = case.responses, case.items, case.group_populations
+    nodes, weights = quadrature(items, populations, int(responses.lengths.max()))
+    p, sizes = items.curves(nodes).p, strata.counts.sum(axis=2)
+    weight, lead = sizes.prod(axis=0) / sizes.sum(axis=0), np.zeros(len(strata.item))
+    by_form = np.bincount(strata.form, weight, responses.n_forms)
+    is_common = by_form >= _LEAST_WEIGHT * np.maximum(np.diff(responses.form_start), 1)
+    for form in np.flatnonzero(is_common).tolist():
+        own = responses.items_of(form)
+        cells = slice(*np.searchsorted(strata.form, [form, form + 1]))
+        highest = int((items.n_categories[own] - 1) @ is_anchor[own])
+        for sign, group in (1, 0), (-1, focal):
+            takers = (responses.person_form == form) & (case.groups.population == group)
+            mix = np.bincount(population[takers], responses.mass[takers], len(weights))
+            given = p[own], is_anchor[own], mix @ weights / mix.sum(), highest
+            means = np.arange(p.shape[1]) @ chances_by_matching_score(*given)
+            lead[cells] += sign * means[strata.position[cells], strata.score[cells]]
+    return weight * lead  # type: ignore[no-any-return]
 
 
 def _ahead(counts: Floats, others: Floats) -> Floats:

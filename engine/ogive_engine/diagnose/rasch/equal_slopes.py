@@ -48,7 +48,7 @@ def equal_slopes(case: Case) -> Finding:
     statistic = max(2 * (rival.log_likelihood - log_likelihood) / inflation, 0.0)
     notes, excess = [], _EXCESS * inflation * np.mean(1 / minority[is_free])
     if excess * np.sqrt(df / 2) > 0.1:  # in SDs of the statistic
-        notes.append("The p-value allows for small counts.")
+        notes.append("The adjusted p-value allows for small counts.")
     else:
         excess = 0.0
     if not is_free.all():
@@ -57,7 +57,7 @@ def equal_slopes(case: Case) -> Finding:
         statistic,
         df,
         responses.totals[is_free].sum(axis=1).mean() / inflation,
-        p_value=chdtrc(df, statistic / (1 + excess)),
+        adjusted_p_value=chdtrc(df, statistic / (1 + excess)) if excess else None,
         note=noted(responses, *notes),
     )
     return Finding(test)

@@ -28,7 +28,7 @@ def martin_loef(case: Case) -> Finding:
         raise Skipped("Its sparse table of scores cannot be adjusted for sampling weights.")
     case.require_cheap(len(case.responses.scores), 2_000_000 * case.is_conditioned)
     given, responses = case.pooled.specification, case.pooled.groups.responses
-    notes = ["The p-value allows for the sparse table of the two scores."]
+    notes = ["The adjusted p-value allows for the sparse table of the two scores."]
     is_complete = responses.lengths == responses.n_items
     if responses.heads @ is_complete < _LEAST_COMPLETE * responses.heads.sum():
         raise Skipped("It needs complete rows, and fewer than half of the persons have one.")
@@ -43,14 +43,15 @@ def martin_loef(case: Case) -> Finding:
     whole, raw = _fit_items(responses, given, np.ones_like(is_hard))
     (hard, on_hard), (easy, _) = (_fit_items(responses, given, own) for own in (is_hard, ~is_hard))
     points = [int((given.start.n_categories - 1) @ own) for own in (is_hard, ~is_hard)]
-    table = np.zeros((sum(points) + 1, points[0] + 1))  # by total score and score on the hard half
-    np.add.at(table, (raw, on_hard), responses.heads)
+    scores, row = np.unique(raw, return_inverse=True)
+    table = np.zeros((len(scores), points[0] + 1))  # by total score and score on the hard half
+    np.add.at(table, (row, on_hard), responses.heads)
     sizes = table.sum(axis=1)
     gain = hard.log_likelihood + easy.log_likelihood - whole.log_likelihood
     statistic = 2 * (gain + xlogy(table, table).sum() - xlogy(sizes, sizes).sum())
     fitted_away = whole.n_parameters - hard.n_parameters - easy.n_parameters
 
-    shares = _split_chances(whole.fit.estimate.items, is_hard, points)
+    shares = _split_chances(whole.fit.estimate.items, is_hard, points, scores)
     mean, variance = _deviance_moments(sizes.round().astype(np.int64), shares)
     mean, variance = mean - fitted_away, variance - 2 * fitted_away
     if min(mean, variance) <= 0:
@@ -59,7 +60,7 @@ def martin_loef(case: Case) -> Finding:
         statistic,
         points[0] * points[1] - fitted_away,
         sizes.sum(),
-        p_value=chdtrc(2 * mean**2 / variance, max(statistic, 0.0) * 2 * mean / variance),
+        adjusted_p_value=chdtrc(2 * mean**2 / variance, max(statistic, 0.0) * 2 * mean / variance),
         parts=[
             Part(label="harder items", n=is_hard.sum()),
             Part(label="easier items", n=(~is_hard).sum()),
@@ -85,17 +86,17 @@ def _fit_items(responses: Responses, given: Specification, kept: Mask) -> tuple[
     return fit_part(groups, Specification(start, narrow, free, free, True)), raw
 
 
-def _split_chances(items: Items, is_hard: Mask, points: list[int]) -> Floats:
-    """P(score on the hard half | total score). Any population gives the same, so a wide one
-    serves to make every total likely."""
+def _split_chances(items: Items, is_hard: Mask, points: list[int], scores: Ints) -> Floats:
+    """P(score on the hard half | each of these totals). Any population gives the same, so a wide
+    one serves to make every total likely."""
     wide = Populations.normal(items.location_and_unit()[0], 2.0)
     nodes, weights = quadrature(items, wide, length=1)
     p = items.curves(nodes).p
     hard, easy = map(score_given_ability, (p[is_hard], p[~is_hard]), points)
-    joint = (hard.T * weights) @ easy + 1e-300
-    on_hard, on_easy = np.indices(joint.shape)
-    chances = np.zeros((sum(points) + 1, points[0] + 1))
-    chances[on_hard + on_easy, on_hard] = joint
+    hard, chances = hard * weights.T, np.zeros((len(scores), points[0] + 1))
+    for own, total in zip(chances, scores.tolist(), strict=True):
+        on_hard = np.arange(max(total - points[1], 0), min(total, points[0]) + 1)
+        own[on_hard] = (hard[:, on_hard] * easy[:, total - on_hard]).sum(axis=0) + 1e-300
     return chances / chances.sum(axis=1, keepdims=True)  # type: ignore[no-any-return]
 
 
@@ -107,7 +108,9 @@ def _deviance_moments(sizes: Ints, shares: Floats) -> tuple[float, float]:
     """
     shares = shares.round(4)  # so that noise in the estimates cannot change the draws
     shares /= shares.sum(axis=1, keepdims=True)
-    tables = np.random.default_rng(0).multinomial(sizes, shares, (_N_TABLES, len(sizes)))
-    expected = np.maximum(sizes[:, None] * shares, 1e-300)
-    deviance = 2 * xlogy(tables, tables / expected).sum(axis=2)
-    return float(deviance.mean(axis=0).sum()), float(deviance.var(axis=0, ddof=1).sum())
+    rng, mean, variance = np.random.default_rng(0), 0.0, 0.0
+    for size, own in zip(sizes[sizes > 0].tolist(), shares[sizes > 0], strict=True):
+        rows = rng.multinomial(size, own[own > 0], _N_TABLES)
+        deviance = 2 * xlogy(rows, rows / (size * own[own > 0])).sum(axis=1)
+        mean, variance = mean + deviance.mean(), variance + deviance.var(ddof=1)
+    return mean, variance

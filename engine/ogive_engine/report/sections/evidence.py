@@ -24,10 +24,13 @@ def of_fit(result: Calibration) -> Section | None:
         Column("χ²", "test.statistic", ",.1f"),
         Column("df", "test.df", ","),
         Column("p", "test.p_value", "p"),
+        Column("Adjusted p", "test.adjusted_p_value", "p", "Where given, the one to read."),
         Column("Bootstrap p", "test.bootstrap_p_value", "p"),
         Column("RMSEA", "test.effect_size", ".3f", "Up to 0.05 the fit is close; above 0.1, poor."),
         Column("SRMSR", "test.srmsr", ".3f"),
-        Column("Reading", lambda row: fit_in_words(row.test.effect_size, row.test.p_value), ""),
+        Column(
+            "Reading", lambda row: fit_in_words(row.test.effect_size, row.test.best_p_value), ""
+        ),
     ]
     pairs = [
         Column("Item", lambda pair: pair.items[0], ""),
@@ -93,6 +96,7 @@ def of_groups(result: Calibration) -> Section | None:
         ),
         Column("MH delta", "mh.delta", "+.2f", "Mantel-Haenszel; below 0, harder for this group."),
         Column("MH p", "mh.p_value", "p"),
+        Column("Adjusted p", "mh.adjusted_p_value", "p", "Allows for the groups' gap in ability."),
         Column("ETS", "mh.ets_class", "", "A is negligible, B moderate and C large."),
     ]
     words = "A fair item is equally hard for equally able persons, whatever their group."
