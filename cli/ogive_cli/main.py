@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from ogive_cli import keys
-from ogive_cli.calibrate.command import calibrate
+from ogive_cli.calibrate.command import EachOptionOnce, calibrate
 from ogive_cli.storage import opened
 
 app = typer.Typer(
@@ -16,7 +16,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.add_typer(keys.app, name="keys")
-app.command()(calibrate)
+app.command(cls=EachOptionOnce)(calibrate)
 
 
 @app.command()

@@ -2,12 +2,13 @@
 
 from collections import defaultdict
 from datetime import UTC, datetime
-from typing import Annotated
+from typing import Annotated, get_origin
 
 from anyio import CapacityLimiter, Semaphore, to_thread
-from fastapi import Form, Response, UploadFile
+from fastapi import Depends, Form, Request, Response, UploadFile
 from pydantic import BaseModel, Field
 
+from ogive_engine.errors import InputError
 from ogive_engine.read.dataset import DatasetSummary
 from ogive_engine.read.options import ReadOptions
 from ogive_service.routing import Cursor, Limit, cut_page, new_router
@@ -63,7 +64,17 @@ async def store_upload(
         return await to_thread.run_sync(store, limiter=lane.places)
 
 
-@router.post("", status_code=201)
+async def _each_field_once(request: Request) -> None:
+    """Of two values for one field, the form would keep only the last."""
+    form = await request.form()
+    for name, field in Upload.model_fields.items():
+        if len(form.getlist(name)) > 1 and get_origin(field.annotation) is not list:
+            raise InputError(
+                "repeated_field", f"`{name}` was sent twice, but takes one value. Choose one."
+            )
+
+
+@router.post("", status_code=201, dependencies=[Depends(_each_field_once)])
 async def upload_dataset(
     upload: Annotated[Upload, Form(media_type="multipart/form-data")],
     response: Response,

@@ -12,6 +12,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from ogive_engine.errors import InputError
+from ogive_engine.read.refusal import ReadError
 from ogive_store.database import UNAVAILABLE
 from ogive_store.errors import Conflict, NotFound, QueueFull, Refusal, TooLarge
 from ogive_store.logs import log
@@ -31,6 +32,8 @@ class Problem(BaseModel):
     status: int = Field(examples=[404])
     code: str = Field(description="A stable name for the cause.", examples=["job_not_found"])
     detail: str = Field(description="The cause, the place and the remedy.")
+    options: list[str] | None = Field(None, description="For a file: the fields that mend it.")
+    columns: list[str] | None = Field(None, description="For a file: the doubtful columns.")
 
 
 class HttpProblem(HTTPException):
@@ -52,9 +55,11 @@ def answer_to(error: BaseException) -> Response:
         code=problem.code,
         # A message may quote half a surrogate pair from the request, which UTF-8 cannot carry.
         detail=problem.detail.encode(errors="replace").decode(),
+        options=error.options if isinstance(error, ReadError) else None,
+        columns=error.columns if isinstance(error, ReadError) else None,
     )
     headers = {"Retry-After": "5"} if status in (429, 503) else problem.headers
-    return Response(document.model_dump_json(), status, headers, MEDIA_TYPE)
+    return Response(document.model_dump_json(exclude_none=True), status, headers, MEDIA_TYPE)
 
 
 def _as_problem(error: BaseException) -> HttpProblem:

@@ -142,3 +142,7 @@ def test_a_mistake_gets_one_line_that_names_it(arguments, message, tmp_path):
     assert done.stderr.splitlines()[-1].startswith("Error: ")
     assert message in done.stderr.splitlines()[-1]
     assert (tmp_path / "quiz.csv").read_bytes() == (EXAMPLES / "quiz.csv").read_bytes()
+
+
+def test_a_second_value_of_an_option_that_takes_one_is_refused():
+    assert "given twice" in ogive("quiz.csv --group a --group=b", status=2).output

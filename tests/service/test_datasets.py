@@ -46,3 +46,11 @@ def test_a_refused_upload_names_the_cause_and_leaves_nothing(api):
     assert "empty" in upload(b"")
     assert "file" in refused(api.post("/v1/datasets", data={"person": "id"}), 422)["detail"]
     assert ok(api.get("/v1/datasets"))["datasets"] == []
+
+
+def test_a_refusal_lists_the_fields_that_mend_it_and_the_doubtful_columns(api):
+    files = {"file": ("log.csv", b"id,item,resp,correct\nx,a,3,1\n")}
+    problem = api.post("/v1/datasets", files=files).json()
+    assert (problem["options"], problem["columns"]) == (["score"], ["resp", "correct"])
+    twice = api.post("/v1/datasets", files=files, data={"score": ["resp", "correct"]})
+    assert twice.json()["code"] == "repeated_field"

@@ -4,6 +4,18 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
+
+
+class EachOptionOnce(TyperCommand):
+    """Refuses a second value of an option that takes one, where typer would keep only the last."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        given = self.make_parser(ctx).parse_args(list(args))[2]
+        for option in given:
+            if given.count(option) > 1 and not option.multiple:
+                ctx.fail(f"{option.opts[0]} was given twice, but takes one value. Choose one.")
+        return super().parse_args(ctx, args)
 
 
 def _panel(title: str) -> Any:
@@ -64,10 +76,14 @@ def calibrate(
     group: Annotated[Text, _read("COLUMN", "Groups, between which items are compared.")] = None,
     weight: Annotated[Text, _read("COLUMN", "Sampling weights.")] = None,
     count: Annotated[Text, _read("COLUMN", "How many persons a row stands for.")] = None,
+    cluster: Annotated[Text, _read("COLUMN", "Each person's class or school.")] = None,
+    covariates: Annotated[Texts, _read("COLUMN", "It describes the person; repeatable.")] = None,
+    rater: Annotated[Text, _read("COLUMN", "Who gave the row's scores.")] = None,
+    skill: Annotated[Text, _read("COLUMN", "Items' skills, in a long table.")] = None,
     ignore: Annotated[Texts, _read("COLUMN", "Leave it out; repeatable.")] = None,
     include: Annotated[Texts, _read("COLUMN", "It is an item; repeatable.")] = None,
     missing: Annotated[Texts, _read("CODE", "Means 'not observed'; repeatable.")] = None,
-    blanks: Annotated[Text, _read("NAME", "missing (the default) or wrong.")] = None,
+    blanks: Annotated[Text, _read("NAME", "missing, wrong or not-reached.")] = None,
     key: Annotated[Text, _read("FILE", 'Right answers: {"q1": "B"}, or a file of that.')] = None,
     repeats: Annotated[Text, _read("NAME", "The answer that counts: first or last.")] = None,
     layout: Annotated[Text, _read("NAME", "wide or long.")] = None,

@@ -1,5 +1,6 @@
 """From the texts in the score cells to values: as they stand, or marked against a key."""
 
+from collections import Counter
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -7,18 +8,20 @@ import numpy as np
 import polars as pl
 
 from ogive_engine.arrays import Ints, Mask
-from ogive_engine.errors import InputError, name_some
+from ogive_engine.errors import name_some
 from ogive_engine.read.assemble import narrow
 from ogive_engine.read.codebook import Coded, code_all
 from ogive_engine.read.options import ReadOptions
+from ogive_engine.read.refusal import ReadError
 from ogive_engine.read.table import brief, tidy_all
-from ogive_engine.read.values import Meanings, interpret
+from ogive_engine.read.values import UNSCORED, Meanings, interpret
 from ogive_engine.schema.base import Notice
 
 
 class Scored(NamedTuple):
     observed: Mask
-    columns: dict[str, Any]  # `value`, and `choice` under a key; for the observed cells only
+    columns: dict[str, Any]  # of `Attempts.cells`; for the observed cells only
+    passed_over: Counter[str]
     warnings: list[Notice]
 
 
@@ -37,10 +40,14 @@ def score_answers(
     meanings: Meanings,
     item: Ints,
     items: pl.DataFrame,
+    sitting: Ints,
     options: ReadOptions,
     place: Callable[[int], str],
 ) -> Scored:
-    """`items` has an `id` and perhaps a `key` for each value of `item`; `place` words a cell."""
+    """`items` has an `id` and perhaps a `key` for each value of `item`; `place` words a cell.
+
+    The cells of one `sitting` come in the order in which their questions were put.
+    """
     codes, is_gap = answers.codes, meanings.blank | meanings.missing
     unreadable = answers.where(np.isnan(meanings.number) & ~is_gap)
     value = narrow(np.nan_to_num(meanings.number))[codes]
@@ -61,14 +68,19 @@ def score_answers(
     if unreadable.any():
         cell = int(unreadable.argmax())
         raise _not_a_score(answers.text(cell), meanings.unclear[codes[cell]], place(cell))
-    observed = ~missing if options.blanks == "wrong" else ~(missing | blank)
-    warnings += _gap_notices(answers, blank, missing, options)
-    columns["value"] = value
+    columns = {"value": value} | columns
+    observed = ~(missing | blank)
+    if options.blanks in ("wrong", "not-reached"):
+        columns |= {"blank": blank, "trailing": blank & _after_the_last(observed, sitting)}
+        if options.blanks == "not-reached":
+            columns["not_reached"] = columns["trailing"]
+        observed = ~missing
+    passed_over, notices = _count_gaps(answers, meanings, ~observed)
     if not observed.all():
         columns = {name: take(column, observed) for name, column in columns.items()}
     if columns["value"].dtype != np.int8:  # perhaps only for numbers in columns that were left out
         columns["value"] = narrow(columns["value"])
-    return Scored(observed, columns, warnings)
+    return Scored(observed, columns, passed_over, warnings + notices)
 
 
 def take(column: Any, kept: Mask) -> Any:
@@ -98,7 +110,7 @@ def _check_key(items: pl.DataFrame, answered: Ints, right: Ints) -> list[Notice]
     never = items.filter((n_answers > 0) & (n_right == 0))
     if len(never) and not len(right):
         name, key = never.row(0)
-        raise InputError(
+        raise ReadError(
             "key_matches_nothing",
             f"No answer in the file equals its `key`: for {brief(name)} that is {brief(key)}. "
             "Spell the key as the file spells the choices, or leave it out if the file is scored.",
@@ -117,14 +129,14 @@ def _check_key(items: pl.DataFrame, answered: Ints, right: Ints) -> list[Notice]
     ]
 
 
-def _not_a_score(text: str, is_unclear: bool, place: str) -> InputError:
+def _not_a_score(text: str, is_unclear: bool, place: str) -> ReadError:
     if is_unclear:
-        return InputError(
+        return ReadError(
             "unclear_number",
             f"The value {brief(text)} at {place} may have a decimal mark or a thousands mark. "
             "Set `decimal` to the file's decimal mark: ',' or '.'.",
         )
-    return InputError(
+    return ReadError(
         "not_a_number",
         f"The value {brief(text)} at {place} is not a score. Correct it, or list it under "
         "`missing` if it means 'not observed'. If the cells hold the chosen answers, give the "
@@ -132,16 +144,22 @@ def _not_a_score(text: str, is_unclear: bool, place: str) -> InputError:
     )
 
 
-def _gap_notices(answers: Coded, blank: Mask, missing: Mask, options: ReadOptions) -> list[Notice]:
-    notices = []
-    if options.blanks == "wrong":
-        message = f"Blank cells scored as wrong: {np.count_nonzero(blank):,}."
-        notices.append(Notice(code="blanks_scored_wrong", message=message))
-    elif blank.any():
-        missing = missing | (blank & answers.where(answers.texts != ""))
-    if missing.any():
-        codes, uses = np.unique(answers.codes[missing], return_counts=True)
-        found = zip(answers.texts.gather(codes[:8]), uses[:8], strict=True)
-        listed = ", ".join(f"{brief(text)} ({n:,})" for text, n in found)
-        notices.append(Notice(code="not_observed", message=f"Read as not observed: {listed}."))
-    return notices
+def _after_the_last(answered: Mask, sitting: Ints) -> Mask:
+    last = np.full(int(sitting.max(initial=0)) + 1, -1)
+    np.maximum.at(last, sitting[answered], np.flatnonzero(answered))
+    return np.arange(len(sitting)) > last[sitting]
+
+
+def _count_gaps(
+    answers: Coded, meanings: Meanings, gaps: Mask
+) -> tuple[Counter[str], list[Notice]]:
+    """The cells that are not observed, by kind; and what those say that are not simply empty."""
+    kinds: Counter[str] = Counter()
+    said = []
+    codes, uses = np.unique(answers.codes[gaps], return_counts=True)
+    for code, n in zip(codes.tolist(), uses.tolist(), strict=True):
+        text = answers.texts[code]
+        kinds[UNSCORED.get(text, "missing_code") if meanings.missing[code] else "blank"] += n
+        said += [f"{brief(text)} ({n:,})"] if text else []
+    message = f"Read as not observed: {', '.join(said[:8])}."
+    return kinds, [Notice(code="not_observed", message=message)] if said else []

@@ -18,11 +18,20 @@ if TYPE_CHECKING:
     from ogive_engine.data.responses import Responses
 
 Format = Literal["csv", "xlsx", "parquet", "jsonl", "inline"]
-Role = Literal["person", "item", "score", "time", "event_id", "group", "weight", "count"]
+Role = Literal[
+    "person", "item", "score", "time", "event_id", "rater", "skill",
+    "group", "weight", "count", "cluster",
+]  # fmt: skip
+COVARIATE = "covariate:"  # before a covariate's name in `Dataset.persons`
 
 
 class LeftOut(Record):
     column: str
+    reason: str
+
+
+class SkippedRow(Record):
+    row: int = Field(description="As a spreadsheet numbers it.")
     reason: str
 
 
@@ -40,8 +49,22 @@ class DatasetSummary(Record):
     header_row: int | None = None
     columns: dict[Role, str] = Field({}, description="The column that was read in each role.")
     left_out: list[LeftOut] = Field([], description="The first 100 columns that were not read.")
+    covariates: list[str] = Field([], description="The columns that were read as covariates.")
+    skipped_rows: list[SkippedRow] = Field(
+        [], description="The first 100 rows that hold something, but no person's answers."
+    )
     first_items: list[str] = Field([], description="The first 100 item ids.")
     n_repeats: int = Field(0, description="Further answers of a person to one item.")
+    repeats_named: bool = Field(False, description="Whether the option `repeats` was given.")
+    times: Literal["clock", "order"] | None = Field(
+        None, description="Whether the answers have real times, or numbers that only order them."
+    )
+    passed_over: dict[str, int] = Field(
+        {},
+        description="How many cells do not count, by kind: `blank`, `missing_code`, `ungraded`, "
+        "`unfinished`, `not_shown` and `repeat`.",
+    )
+    blanks_scored_wrong: int = 0
     max_value: float | None = Field(None, description="Above 1, a binary model does not apply.")
 
 
@@ -56,13 +79,17 @@ class Observations(NamedTuple):
 class Dataset:
     """Three frames that can be stored as they are; `cells` points into the other two by row.
 
-    persons: `id` (text), in order of first appearance; optionally `group`, `weight`, `count`.
+    persons: `id` (text), in order of first appearance; optionally `group` and `cluster` (text),
+             `weight`, `count`, and a `covariate:NAME` for each (Float64 or text, null in a gap).
     items:   `id` (text), in order of first appearance; optionally `key` (text, null for an item
-             that came scored).
+             that came scored), `skills` (a list of text) and, where blanks are scored as wrong,
+             `omitted` and `not_reached` (shares of those who were put the item).
     cells:   `person`, `item` (UInt32) and `value` (Int8 or Float64), one row for every attempt,
              in the order submitted. Optionally:
              `repeat`    true for an attempt that does not count; `counted` leaves those out
-             `time`      UTC, in microseconds; may be null
+             `time`      UTC, in microseconds; may be null. A mere order is kept as seconds.
+             `rater`     text
+             `not_reached`  under `blanks=not-reached`, true for a blank after the last answer
              `event_id`  text; may be null
              `choice`    the answer that `key` scored, as text; null for a blank
              `row`       the place in the file or list, kept if some value is neither 0 nor 1
@@ -74,7 +101,7 @@ class Dataset:
     cells: pl.DataFrame
 
     def counted(self, *columns: str) -> pl.DataFrame:
-        """These columns of the cells that count: at most one per person and item."""
+        """These columns of the cells that count: at most one per person, item and rater."""
         cells = self.cells[list(columns)]
         return cells.filter(~self.cells["repeat"]) if "repeat" in self.cells else cells
 

@@ -1,23 +1,28 @@
 """Reads a file of responses: table → plan of its columns → one scan → answers → dataset."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from ogive_engine.errors import name_some
 from ogive_engine.limits import MAX_FILE_BYTES
-from ogive_engine.read.assemble import MOST_LISTED, assemble, check_size, is_binary
+from ogive_engine.read.assemble import MOST_LISTED, Attempts, assemble, check_size, is_binary
 from ogive_engine.read.attempts import order_attempts
-from ogive_engine.read.dataset import Dataset, LeftOut
+from ogive_engine.read.codebook import Coded
+from ogive_engine.read.dataset import COVARIATE, Dataset, LeftOut, SkippedRow
 from ogive_engine.read.formats.source import open_table
-from ogive_engine.read.layouts import at, read_long, read_wide
+from ogive_engine.read.layouts import Answers, at, read_long, read_wide
 from ogive_engine.read.options import ReadOptions
 from ogive_engine.read.plan import Plan, make_plan
-from ogive_engine.read.platforms import UNOBSERVED, read_platform
-from ogive_engine.read.rows import describe_persons, event_ids
-from ogive_engine.read.scan import scan_table
+from ogive_engine.read.platforms import read_platform
+from ogive_engine.read.rows import event_ids, raters
+from ogive_engine.read.scan import Scan, scan_table
 from ogive_engine.read.table import Table
+from ogive_engine.read.traits import TRAITS, as_labels, trait_of_persons
+from ogive_engine.read.values import BLANKS, UNSCORED
 from ogive_engine.schema.base import Notice
 
 
@@ -30,25 +35,58 @@ def read_file(
         table, plan = read_platform(opened, options) or (opened, make_plan(opened, options))
         scan = scan_table(table, plan, options)
     if plan.platform:
-        options = options.model_copy(update={"missing": [*options.missing, *UNOBSERVED]})
+        options = options.model_copy(update={"missing": [*options.missing, *UNSCORED]})
     answers = (read_long if plan.layout == "long" else read_wide)(scan, plan, table, options)
     check_size(len(answers.person.texts), len(answers.items))
-    persons = describe_persons(answers.person, answers.kept, scan, plan, table, options)
+    persons = _persons(answers, scan, plan, table, options)
+    attempts = _attempts(answers, scan, plan, table)
     scan.columns.clear()  # frees the codes before the sort for repeats
+    order_attempts(attempts, answers.row, scan, plan, table, options)
+    warnings = table.warnings + _skipped(table) + answers.warnings + answers.scored.warnings
+    how_read = _how_read(plan, table)
+    if "time" in attempts.cells:
+        how_read["times"] = "clock" if scan.times_are_dates else "order"
+    warnings += _left_out(plan, table)
+    return assemble(persons, answers.items, attempts, options.repeats, warnings, **how_read)
 
-    person, row = at(answers.person.codes, answers.row), answers.row
-    cells: dict[str, Any] = {"person": person, "item": answers.item, **answers.scored.columns}
-    repeat, time = order_attempts(person, answers, scan, plan, table, options)
-    if time is not None:
-        cells["time"] = time
+
+def _persons(
+    answers: Answers, scan: Scan, plan: Plan, table: Table, options: ReadOptions
+) -> pl.DataFrame:
+    traits: dict[str, int] = {role: c for role, c in plan.roles.items() if role in TRAITS}
+    traits |= {COVARIATE + table.label(column): column for column in plan.covariates}
+    person, kept = answers.person, answers.kept
+    return person.texts.to_frame("id").with_columns(
+        trait_of_persons(
+            name, scan.columns[name], person, kept, partial(table.place, column), options.decimal
+        )
+        for name, column in traits.items()
+    )
+
+
+def _attempts(answers: Answers, scan: Scan, plan: Plan, table: Table) -> Attempts:
+    row = answers.row
+    cells: dict[str, Any] = {"person": at(answers.person.codes, row), "item": answers.item}
+    cells |= answers.scored.columns
     if scan.event_ids is not None:
         cells["event_id"] = event_ids(scan.event_ids, row, plan, table)
+    if "rater" in plan.roles:
+        cells["rater"] = raters(scan.columns["rater"], row, plan, table)
     if not is_binary(cells["value"]):
         cells["row"] = at(np.arange(scan.n_rows, dtype=np.uint32) + table.first_row, row)
-    warnings = table.warnings + answers.warnings + answers.scored.warnings + _left_out(plan, table)
-    return assemble(
-        persons, answers.items, cells, repeat, options.repeats, warnings, **_how_read(plan, table)
-    )
+    attempts = Attempts(pl.DataFrame(cells), passed_over=answers.scored.passed_over)
+    attempts.may_repeat = len(answers.person.texts) < int(answers.kept.sum())
+    if skill := scan.columns.get("skill"):
+        names = as_labels(skill.texts).set(skill.texts.str.to_lowercase().is_in(BLANKS), "")
+        attempts.skill = Coded(at(skill.codes, row), names)
+    return attempts
+
+
+def _skipped(table: Table) -> list[Notice]:
+    rows = [f"{row} ({reason})" for row, reason in sorted(table.skipped.items())]
+    listed = ", ".join(rows[:8]) + (f" and {len(rows) - 8:,} more" if rows[8:] else "")
+    message = f"These rows hold no person's answers, and were left out: {listed}."
+    return [Notice(code="skipped_rows", message=message)] if rows else []
 
 
 def _left_out(plan: Plan, table: Table) -> list[Notice]:
@@ -79,4 +117,9 @@ def _how_read(plan: Plan, table: Table) -> dict[str, Any]:
         "header_row": table.header_row,
         "columns": {role: table.label(column) for role, column in plan.roles.items()},
         "left_out": _reported(plan, table)[:MOST_LISTED],
+        "covariates": [table.label(column) for column in plan.covariates],
+        "skipped_rows": [
+            SkippedRow(row=row, reason=reason)
+            for row, reason in sorted(table.skipped.items())[:MOST_LISTED]
+        ],
     }

@@ -1,8 +1,10 @@
 """Data that come inside a request: a matrix, records or a table of numbers."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
+from functools import partial
+from math import isfinite
 from typing import Annotated, Any, NotRequired, Self
 from unicodedata import normalize
 
@@ -22,14 +24,18 @@ from typing_extensions import TypedDict
 from ogive_engine.arrays import Floats, Ints, Mask
 from ogive_engine.errors import InputError, name_some
 from ogive_engine.limits import MAX_ID_LENGTH
-from ogive_engine.read.assemble import TIME, assemble, check_size, is_binary, narrow
-from ogive_engine.read.dataset import Dataset
+from ogive_engine.read.assemble import TIME, Attempts, assemble, check_size, is_binary, narrow
+from ogive_engine.read.codebook import Coded, Codes, code_all
+from ogive_engine.read.dataset import COVARIATE, Dataset
 from ogive_engine.read.options import Repeats
-from ogive_engine.read.repeats import NO_TIME, find_repeats
+from ogive_engine.read.repeats import NO_TIME
+from ogive_engine.read.traits import trait_of_persons
 from ogive_engine.schema.base import Options
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 MICROSECOND = timedelta(microseconds=1)
+# An earlier time is a small number, taken for seconds since 1970: it only gives the order.
+FIRST_CLOCK_TIME = EPOCH + timedelta(seconds=1e8)
 # One error a list is enough: a hundred thousand would take seconds to build and megabytes to send.
 _FIRST_ERROR = Field(fail_fast=True)
 
@@ -38,6 +44,8 @@ def _as_text(value: Any) -> Any:
     """Spells an id as the file reader does, so that both name the same person."""
     if isinstance(value, str):
         return normalize("NFC", value.strip())
+    if type(value) is float and not isfinite(value):
+        raise ValueError("NaN and Infinity are no ids")
     if type(value) is float and value.is_integer():
         return str(int(value))
     return str(value) if type(value) in (int, float) else value
@@ -48,18 +56,27 @@ Id = Annotated[_Text, BeforeValidator(_as_text, json_schema_input_type=_Text | f
 Time = Annotated[datetime, AfterValidator(lambda t: t if t.tzinfo else t.replace(tzinfo=UTC))]
 Matrix = Annotated[list[Annotated[list[float | None], _FIRST_ERROR]], _FIRST_ERROR]
 Ids = Annotated[list[Id], _FIRST_ERROR]
+# Columns of `Dataset.persons`, as a text for each row or record.
+Traits = Mapping[str, Sequence[str | None]]
+Covariates = dict[_Text, Annotated[list[Id | None], _FIRST_ERROR]]
 
 
 # A dict, because a model apiece would triple the time that a batch takes to parse.
 @with_config(ConfigDict(extra="forbid", allow_inf_nan=False))
 class ResponseRecord(TypedDict):
-    """One answer. A time is ISO text (UTC unless it says otherwise) or epoch seconds or ms."""
+    """One answer.
+
+    A time is ISO text (UTC unless it says otherwise), epoch seconds or milliseconds, or a small
+    number that only gives the order.
+    """
 
     person: Id
     item: Id
     score: float | None
     time: NotRequired[Time | None]
     event_id: NotRequired[Id | None]
+    skill: NotRequired[Id | None]
+    rater: NotRequired[Id | None]
 
 
 Records = Annotated[list[ResponseRecord], _FIRST_ERROR, Field(min_length=1)]
@@ -75,6 +92,10 @@ class InlineData(Options):
     records: Records | None = Field(None, description="A record per response.")
     missing: list[float] = Field([], max_length=100, description="Codes for 'not observed'.")
     repeats: Repeats = Field("first", description="Which of a person's answers to an item counts.")
+    covariates: Covariates = Field(
+        {}, max_length=1_000, description="By name, a number or text for each row or record."
+    )
+    cluster: Ids | None = Field(None, description="A class or school for each row or record.")
 
     @model_validator(mode="after")
     def _one_form(self) -> Self:
@@ -82,6 +103,10 @@ class InlineData(Options):
             raise ValueError("give only one of `responses`, `records` and `observations`")
         if self._matrix is None and (self.items is not None or self.persons is not None):
             raise ValueError("`items` and `persons` go with `responses` or `observations`")
+        if not self.has_data and (self.covariates or self.cluster is not None):
+            raise ValueError(
+                "`covariates` and `cluster` of a dataset are named when it is uploaded"
+            )
         return self
 
     @property
@@ -93,40 +118,62 @@ class InlineData(Options):
         return self.records is not None or self._matrix is not None
 
     def dataset(self) -> Dataset:
+        rule = self.repeats if "repeats" in self.model_fields_set else None
+        traits: dict[str, Sequence[str | None]] = {
+            COVARIATE + name: values for name, values in self.covariates.items()
+        }
+        if self.cluster is not None:
+            traits["cluster"] = self.cluster
         if self.records is not None:
-            return from_records(self.records, self.repeats, self.missing)
-        return from_matrix(self._matrix or [], self.items, self.persons, self.repeats, self.missing)
+            return from_records(self.records, rule, self.missing, traits)
+        return from_matrix(self._matrix or [], self.items, self.persons, rule, self.missing, traits)
 
 
 def from_records(
-    records: Sequence[ResponseRecord], repeats: Repeats = "first", missing: Sequence[float] = ()
+    records: Sequence[ResponseRecord],
+    repeats: Repeats | None = None,
+    missing: Sequence[float] = (),
+    traits: Traits | None = None,
 ) -> Dataset:
     persons, person = _number(record["person"] for record in records)
     items, item = _number(record["item"] for record in records)
     check_size(len(persons), len(items))
+    persons = _described(persons, person, traits or {}, "record")
     value = np.array([record["score"] for record in records], dtype=np.float64)
-    row = np.flatnonzero(_is_observed(value, missing)).astype(np.uint32)
-    person, item = person[row], item[row]
-    cells: dict[str, Any] = {"person": person, "item": item, "value": narrow(value[row])}
+    observed, passed_over = _observed(value, missing)
+    row = np.flatnonzero(observed).astype(np.uint32)
+    cells: dict[str, Any] = {"person": person[row], "item": item[row], "value": narrow(value[row])}
 
     scored = [records[index] for index in row.tolist()]
-    times, order = [record.get("time") for record in scored], None
-    if any(times):
-        ticks = [None if time is None else (time - EPOCH) // MICROSECOND for time in times]
-        order = np.array([NO_TIME if tick is None else tick for tick in ticks])
-        cells["time"] = pl.Series(ticks, dtype=TIME)
     if any(event_ids := [record.get("event_id") for record in scored]):
         cells["event_id"] = pl.Series(event_ids, dtype=pl.String)
-    repeat = find_repeats(person, item, order, repeats)
-    return assemble(persons, items, _with_rows(cells, row), repeat, repeats, [], layout="long")
+    if any(raters := [record.get("rater") for record in scored]):
+        if None in raters:
+            raise InputError(
+                "no_rater",
+                f"records[{row[raters.index(None)]}] has no `rater`, though others have. Give "
+                "every score its rater.",
+            )
+        cells["rater"] = pl.Series(raters, dtype=pl.String)
+    attempts = Attempts(_with_rows(cells, row), passed_over=passed_over)
+    if any(skills := [record.get("skill") or "" for record in scored]):
+        attempts.skill = code_all(pl.Series(skills))
+    kind = None
+    if any(times := [record.get("time") for record in scored]):
+        ticks = [None if time is None else (time - EPOCH) // MICROSECOND for time in times]
+        attempts.order = np.array([NO_TIME if tick is None else tick for tick in ticks])
+        attempts.cells = attempts.cells.with_columns(time=pl.Series(ticks, dtype=TIME))
+        kind = "order" if max(filter(None, times)) < FIRST_CLOCK_TIME else "clock"
+    return assemble(persons, items, attempts, repeats, [], layout="long", times=kind)
 
 
 def from_matrix(
     rows: Sequence[Sequence[float | None]],
     item_ids: Sequence[str] | None = None,
     person_ids: Sequence[str] | None = None,
-    repeats: Repeats = "first",
+    repeats: Repeats | None = None,
     missing: Sequence[float] = (),
+    traits: Traits | None = None,
 ) -> Dataset:
     if item_ids is None:
         item_ids = [f"item{n + 1}" for n in range(len(rows[0]) if rows else 0)]
@@ -136,11 +183,30 @@ def from_matrix(
     persons, person = _number(person_ids)
     items, _ = _number(item_ids)
     values = np.array(rows, dtype=np.float64).reshape(len(rows), len(items))
-    observed = _is_observed(values, missing)
+    observed, passed_over = _observed(values, missing)
     row, item = (index.astype(np.uint32) for index in np.nonzero(observed))
     cells = {"person": person[row], "item": item, "value": narrow(values[observed])}
-    repeat = find_repeats(person[row], item, None, repeats) if len(persons) < len(rows) else None
-    return assemble(persons, items, _with_rows(cells, row), repeat, repeats, [], layout="wide")
+    attempts = Attempts(
+        _with_rows(cells, row), may_repeat=len(persons) < len(rows), passed_over=passed_over
+    )
+    persons = _described(persons, person, traits or {}, "row")
+    return assemble(persons, items, attempts, repeats, [], layout="wide")
+
+
+def _described(persons: pl.DataFrame, person: Codes, traits: Traits, entry: str) -> pl.DataFrame:
+    owner, everyone = Coded(person, persons["id"]), np.ones(len(person), dtype=np.bool_)
+    for name, values in traits.items():
+        field = name.replace(COVARIATE, "covariates.", 1)
+        if len(values) != len(person):
+            raise InputError(
+                "wrong_length",
+                f"`{field}` has {len(values):,} values for {len(person):,} {entry}s. Give one "
+                f"per {entry}.",
+            )
+        column = code_all(pl.Series(values, dtype=pl.String).fill_null(""))
+        place = partial("{}[{}]".format, field)
+        persons = persons.with_columns(trait_of_persons(name, column, owner, everyone, place, "."))
+    return persons
 
 
 def _check_shape(
@@ -165,15 +231,17 @@ def _check_shape(
             )
 
 
-def _is_observed(values: Floats, missing: Sequence[float]) -> Mask:
-    return ~(np.isnan(values) | np.isin(values, missing) if missing else np.isnan(values))
+def _observed(values: Floats, missing: Sequence[float]) -> tuple[Mask, dict[str, int]]:
+    """With the number of the other values, by kind."""
+    blank, coded = np.isnan(values), np.isin(values, missing)
+    return ~(blank | coded), {"blank": int(blank.sum()), "missing_code": int(coded.sum())}
 
 
-def _with_rows(cells: dict[str, Any], row: Ints) -> dict[str, Any]:
-    return cells if is_binary(cells["value"]) else cells | {"row": row}
+def _with_rows(cells: dict[str, Any], row: Ints) -> pl.DataFrame:
+    return pl.DataFrame(cells if is_binary(cells["value"]) else cells | {"row": row})
 
 
-def _number(ids: Iterable[str]) -> tuple[pl.DataFrame, Ints]:
+def _number(ids: Iterable[str]) -> tuple[pl.DataFrame, Codes]:
     """The distinct ids in order of first appearance, and each entry's place among them."""
     places: dict[str, int] = {}
     index = np.array([places.setdefault(name, len(places)) for name in ids], dtype=np.uint32)

@@ -7,7 +7,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from ogive_engine.arrays import Mask
-from ogive_engine.errors import InputError, name_some
+from ogive_engine.errors import name_some
 from ogive_engine.limits import MAX_ID_LENGTH
 from ogive_engine.read.answers import Scored, as_choices, meanings_of, score_answers
 from ogive_engine.read.codebook import Coded, Codes
@@ -15,6 +15,7 @@ from ogive_engine.read.extra_columns import find_extra_columns
 from ogive_engine.read.names import USUAL_NAMES, plain
 from ogive_engine.read.options import ReadOptions
 from ogive_engine.read.plan import ROLES, Plan
+from ogive_engine.read.refusal import ReadError
 from ogive_engine.read.rows import (
     drop_computed_rows,
     drop_summary_rows,
@@ -43,7 +44,7 @@ def read_long(scan: Scan, plan: Plan, table: Table, options: ReadOptions) -> Ans
     person, item, answers = (scan.columns[role] for role in ("person", "item", "score"))
     has_person, has_item, has_score = map(is_filled, (person, item, answers))
     kept = (has_person & has_item) | has_score
-    warnings = drop_summary_rows(kept, [person, item], [], table)
+    drop_summary_rows(kept, [person, item], [], table)
     for role, has_id in zip(ROLES, (has_person, has_item), strict=False):
         if (lacking := kept & ~has_id).any():
             raise no_id(role, table.place(plan.roles[role], lacking.argmax()))
@@ -51,7 +52,7 @@ def read_long(scan: Scan, plan: Plan, table: Table, options: ReadOptions) -> Ans
     item = number_ids(item, kept, plan.roles["item"], table)
     key = {tidy(name): answer for name, answer in options.key.items()}
     if unknown := sorted(set(key) - set(item.texts)):
-        raise InputError(
+        raise ReadError(
             "unknown_item",
             f"`key` names {name_some(unknown)}, which the column "
             f"{table.names[plan.roles['item']]!r} does not hold. Spell the ids as the file does.",
@@ -64,10 +65,12 @@ def read_long(scan: Scan, plan: Plan, table: Table, options: ReadOptions) -> Ans
         return table.place(plan.roles["score"], cell if row is None else row[cell])
 
     meanings = meanings_of(answers, options)
-    scored = score_answers(answers, meanings, item_codes, items, options, place)
+    scored = score_answers(
+        answers, meanings, item_codes, items, at(person.codes, row), options, place
+    )
     if not scored.observed.all():
         row = _rows(scored.observed) if row is None else row[scored.observed]
-    return Answers(kept, person, items, row, at(item.codes, row), scored, warnings)
+    return Answers(kept, person, items, row, at(item.codes, row), scored, [])
 
 
 def read_wide(scan: Scan, plan: Plan, table: Table, options: ReadOptions) -> Answers:
@@ -78,9 +81,10 @@ def read_wide(scan: Scan, plan: Plan, table: Table, options: ReadOptions) -> Ans
     n_cells = np.diff(np.searchsorted(row, np.arange(scan.n_rows + 1, dtype=np.uint32)))
     has_cells = n_cells > np.bincount(row[~is_filled(answers)], minlength=scan.n_rows)
     kept = np.logical_or.reduce([has_cells, *map(is_filled, ids + first)])
-    warnings = drop_summary_rows(kept, ids, labels, table)
+    warnings: list[Notice] = []
+    drop_summary_rows(kept, ids, labels, table)
     numbers = meanings_of(answers, options).number
-    warnings += drop_computed_rows(kept, ids, (row, column, answers.codes), numbers, table)
+    drop_computed_rows(kept, ids, (row, column, answers.codes), numbers, table)
     person = _persons_of_wide(scan, plan, table, kept, has_cells, warnings)
     if not kept.all():
         cells = kept[row]
@@ -97,14 +101,30 @@ def read_wide(scan: Scan, plan: Plan, table: Table, options: ReadOptions) -> Ans
         item = (np.cumsum(is_item) - 1).astype(np.uint32)[column[cells]]
     _check_is_wide(plan, table, options, len(person.texts), int(kept.sum()))
     items = _items_of_wide(plan, table, options)
+    if options.blanks in ("wrong", "not-reached"):
+        answers, row, item = _with_empty_cells(answers, row, item, kept, len(items))
+        meanings = meanings_of(answers, options)
 
     def place(cell: int) -> str:
         return table.place(plan.items[item[cell]], row[cell])
 
-    scored = score_answers(answers, meanings, item, items, options, place)
+    scored = score_answers(answers, meanings, item, items, row, options, place)
+    scored.passed_over["blank"] += int(kept.sum()) * len(items) - len(row)
     if not scored.observed.all():
         row, item = row[scored.observed], item[scored.observed]
     return Answers(kept, person, items, row, item, scored, warnings)
+
+
+def _with_empty_cells(
+    answers: Coded, row: Codes, item: Codes, kept: Mask, n_items: int
+) -> tuple[Coded, Codes, Codes]:
+    """Puts back what the scan passed over."""
+    rows = _rows(kept)
+    codes = np.full((len(rows), n_items), len(answers.texts), dtype=np.uint32)
+    codes[np.searchsorted(rows, row), item] = answers.codes
+    texts = pl.concat([answers.texts, pl.Series([""])])
+    every_item = np.tile(np.arange(n_items, dtype=np.uint32), len(rows))
+    return Coded(codes.ravel(), texts), rows.repeat(n_items), every_item
 
 
 def at(values: NDArray[Number], rows: Codes | None) -> NDArray[Number]:
@@ -154,7 +174,7 @@ def _items_of_wide(plan: Plan, table: Table, options: ReadOptions) -> pl.DataFra
     if (too_long := ids.str.len_chars() > MAX_ID_LENGTH).any():
         raise id_too_long(f"the name of column {plan.items[too_long.arg_true()[0]] + 1}")
     if twice := ids.filter(ids.is_duplicated()).unique(maintain_order=True).to_list():
-        raise InputError(
+        raise ReadError(
             "duplicate_columns",
             f"Several columns are called {name_some([name[:40] for name in twice])}. Give each "
             "item its own name; if these are not the names, give their row's number as `header`.",
@@ -170,7 +190,7 @@ def _check_is_wide(
     mostly_text = len(texts) >= 2 * len(plan.items) and not (plan.certain or options.layout)
     if not plan.items or (mostly_text and (len(texts) > 4 or "person" not in plan.roles)):
         check = "`sheet`" if table.sheet else "`separator`"
-        raise InputError(
+        raise ReadError(
             "no_items",
             f"Too few columns hold scores; the columns are {table.listed()}. If they hold the "
             "chosen answers, give the right ones as `key`. If each row is one response, name the "
@@ -178,8 +198,13 @@ def _check_is_wide(
             "name the items under `include`.",
         )
     has_score = any(plain(table.names[column]) in USUAL_NAMES["score"] for column in plan.items)
-    if options.layout is None and (len(plan.items) <= 3 or has_score) and n_rows > 2 * n_persons:
-        raise InputError(
+    if (
+        options.layout is None
+        and not options.rater
+        and (len(plan.items) <= 3 or has_score)
+        and n_rows > 2 * n_persons
+    ):
+        raise ReadError(
             "unknown_layout",
             f"Most persons have several rows, and the columns are {table.listed()}. If each row "
             "is one response, name the `item` and `score` columns; if not, set `layout=wide`.",

@@ -25,6 +25,9 @@ USUAL_NAMES: dict[Role, list[str]] = {
         "startedon answertime eventtime attemptedat completedat time date"
     ),
     "event_id": ["eventid"],
+    "skill": _words(
+        "skill skillid skillname skills kc kcid kcdefault knowledgecomponent concept conceptid"
+    ),
 }
 CHOICE_NAMES = _words("choice answer answervalue useranswer selected option response resp")
 _ROLE_NAMES = {name for names in USUAL_NAMES.values() for name in names}

@@ -12,7 +12,7 @@ from ogive_engine.schema.base import Options
 Name = Annotated[str, Field(max_length=MAX_ID_LENGTH)]
 Layout = Literal["wide", "long"]
 Repeats = Literal["first", "last"]
-Blanks = Literal["missing", "wrong"]
+Blanks = Literal["missing", "wrong", "not-reached"]
 
 
 class ReadOptions(Options):
@@ -26,17 +26,29 @@ class ReadOptions(Options):
     group: Name | None = Field(None, description="The column of each person's group.")
     weight: Name | None = Field(None, description="The column of sampling weights.")
     count: Name | None = Field(None, description="The column of how many persons a row stands for.")
+    cluster: Name | None = Field(None, description="The column of each person's class or school.")
+    covariates: list[Name] = Field(
+        [], max_length=1_000, description="Columns that describe the person, by number or text."
+    )
+    rater: Name | None = Field(None, description="The column of who gave the row's scores.")
+    skill: Name | None = Field(None, description="In a long table, the column of items' skills.")
     ignore: list[Name] = Field([], max_length=MAX_ITEMS, description="Columns to leave out.")
     include: list[Name] = Field(
         [], max_length=MAX_ITEMS, description="Columns that are items, whatever they look like."
     )
     missing: list[Name] = Field([], max_length=100, description="Codes for 'not observed'.")
-    blanks: Blanks = Field("missing", description="`wrong` scores blank and `NA` cells as 0.")
+    blanks: Blanks | None = Field(
+        None,
+        description="`missing`: blank and `NA` cells are not observed. `wrong`: they score 0. "
+        "`not-reached`: so they do, but those at the end do not count against the items.",
+    )
     key: dict[Name, Name] = Field(
         {}, max_length=MAX_ITEMS, description="Each item's right answer, as a JSON object."
     )
-    repeats: Repeats = Field(
-        "first", description="Which of a person's answers to one item counts: by time, else by row."
+    repeats: Repeats | None = Field(
+        None,
+        description="Which of a person's answers to one item counts, by time and else by row. "
+        "Left out: the first.",
     )
     layout: Layout | None = Field(
         None, description="`wide`: a column per item. `long`: a row per response."
@@ -52,7 +64,7 @@ class ReadOptions(Options):
     )
     encoding: Name = Field("utf-8", description="Of a text file, such as `cp1252` or `utf-16`.")
 
-    @field_validator("ignore", "include", "missing", mode="before")
+    @field_validator("covariates", "ignore", "include", "missing", mode="before")
     @classmethod
     def _one_or_several(cls, value: Any) -> Any:
         return [value] if isinstance(value, str | int | float) else value

@@ -3,9 +3,8 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, get_args
 
-from ogive_engine.errors import InputError
 from ogive_engine.read.dataset import Role
 from ogive_engine.read.names import (
     CHOICE_NAMES,
@@ -15,12 +14,13 @@ from ogive_engine.read.names import (
     plain,
 )
 from ogive_engine.read.options import Layout, ReadOptions
+from ogive_engine.read.refusal import ReadError
 from ogive_engine.read.rivals import check_namesakes, check_row_ids, check_score
 from ogive_engine.read.table import Table, brief, tidy
 from ogive_engine.read.times import holds_dates
 from ogive_engine.read.values import is_blank, looks_like_score
 
-ROLES: tuple[Role, ...] = "person", "item", "score", "time", "event_id", "group", "weight", "count"
+ROLES: tuple[Role, ...] = get_args(Role)
 
 
 @dataclass
@@ -36,6 +36,7 @@ class Plan:
     key: dict[int, str] = field(default_factory=dict)  # of a wide table
     attempt: int | None = None  # orders the repeats in place of the time
     platform: Literal["moodle", "canvas"] | None = None
+    covariates: list[int] = field(default_factory=list)
 
 
 class Columns:
@@ -56,11 +57,16 @@ class Columns:
         for role in ROLES:
             if (name := getattr(options, role)) is not None:
                 self._assign(role, self.named(name, role))
+        self.covariates = list(dict.fromkeys(self.all_named(options.covariates, "covariates")))
+        describing = {self.roles.get("group"), self.roles.get("cluster")}
+        for column in set(self.covariates) - describing:
+            if self._is_taken(column):
+                raise _two_roles(table.names[column], "covariates")
 
     def named(self, name: str, option: str) -> list[int]:
         if found := self.matching(name):
             return found
-        raise InputError(
+        raise ReadError(
             "unknown_column",
             f"`{option}` names the column {brief(name)}, which the table does not have. "
             f"Its columns are {self.table.listed()}.",
@@ -73,8 +79,10 @@ class Columns:
         return [position for name in names for position in self.named(name, option)]
 
     def is_free(self, column: int) -> bool:
-        taken = column in self.left_out or column in self.included
-        return not taken and column not in self.roles.values()
+        return not self._is_taken(column) and column not in self.covariates
+
+    def _is_taken(self, column: int) -> bool:
+        return column in self.left_out or column in self.included or column in self.roles.values()
 
     def free(self) -> list[int]:
         return [column for column in range(len(self.table.names)) if self.is_free(column)]
@@ -91,45 +99,53 @@ class Columns:
     def _assign(self, role: Role, found: list[int]) -> None:
         name = brief(self.table.names[found[0]])
         if len(found) > 1:
-            raise InputError(
+            raise ReadError(
                 "duplicate_columns",
                 f"{len(found)} columns are called {name}, so the {role} could be either. "
                 "Rename or remove one.",
             )
-        if not self.is_free(found[0]):
-            raise InputError(
-                "conflicting_options",
-                f"The column {name} is named by `{role}` and by another option. Give it one role.",
-            )
+        # Classes may be both the groups and the clusters.
+        if self._is_taken(found[0]) and (role, found[0]) != ("cluster", self.roles.get("group")):
+            raise _two_roles(self.table.names[found[0]], role)
         self.roles[role] = found[0]
+
+
+def _two_roles(name: str, option: str) -> ReadError:
+    return ReadError(
+        "conflicting_options",
+        f"The column {brief(name)} is named by `{option}` and by another option. Give it one role.",
+        [name],
+    )
 
 
 def make_plan(table: Table, options: ReadOptions) -> Plan:
     columns = Columns(table, options)
     if options.layout != "wide":
         columns.recognise("item")
-    if "item" in columns.roles or "score" in columns.roles or options.layout == "long":
-        return _plan_long(columns, options)
-    return _plan_wide(columns, options)
+    is_long = columns.roles.keys() & {"item", "score", "skill"} or options.layout == "long"
+    plan = (_plan_long if is_long else _plan_wide)(columns, options)
+    plan.covariates = columns.covariates
+    return plan
 
 
 def _plan_long(columns: Columns, options: ReadOptions) -> Plan:
     if options.layout == "wide":
-        raise InputError(
-            "conflicting_options", "`item` and `score` are for long tables, but `layout` is wide."
+        raise ReadError(
+            "conflicting_options",
+            "`item`, `score` and `skill` are for long tables, but `layout` is wide.",
         )
     columns.recognise("score", CHOICE_NAMES if options.key else ())
-    for role in "person", "time", "event_id":
+    for role in "person", "time", "event_id", "skill":
         columns.recognise(role)
     if lacking := [f"`{role}`" for role in ROLES[:3] if role not in columns.roles]:
-        raise InputError(
+        raise ReadError(
             "unknown_layout",
             "The table seems to have a row per response, but no column was recognised as "
             f"{' or '.join(lacking)}. Name it with that option; the columns are "
             f"{columns.table.listed()}. If the table has a column per item, set `layout=wide`.",
         )
     if options.layout is None and options.item is None and _could_be_wide(columns):
-        raise InputError(
+        raise ReadError(
             "unknown_layout",
             f"The column {brief(columns.table.names[columns.roles['item']])} could name the items "
             "or be one. Set `layout` to long (a row per response) or wide (a column per item).",

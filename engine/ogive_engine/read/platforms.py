@@ -14,11 +14,8 @@ from ogive_engine.read.options import ReadOptions
 from ogive_engine.read.plan import Columns, Plan
 from ogive_engine.read.table import Table, tidy_all
 from ogive_engine.read.times import holds_dates
-from ogive_engine.read.values import interpret, looks_like_score
+from ogive_engine.read.values import NOT_SHOWN, UNFINISHED, UNGRADED, interpret, looks_like_score
 from ogive_engine.schema.base import Notice
-
-# Stand in for cells that are never scored, not even when blanks count as wrong.
-UNOBSERVED = UNFINISHED, UNGRADED, NOT_SHOWN = "attempt not finished", "not graded", "not shown"
 
 # "Q. 1 /2.00", and in translation "F 1 /2,00" or "P. 1 /2,00"; the total is "Grade/10.00".
 _MOODLE_QUESTION = re.compile(r"(\D{1,12}\d+[a-z]?)\s*/\s*(\d+(?:[.,]\d+)?)")
@@ -72,10 +69,9 @@ def _read_moodle(
     for n in questions:
         is_text = ~cells[n].str.contains(r"^(-?\d.*|-?)$")  # "Requires grading"
         cells[n] = cells[n].set(is_text, UNGRADED).set(unfinished, UNFINISHED)
-    warnings = []
-    if n_averages := (~is_attempt & (cells[grade] != "")).sum():
-        message = f"Rows of averages were left out: {n_averages}."
-        warnings.append(Notice(code="summary_rows", message=message))
+    warnings: list[Notice] = []
+    for row in (~is_attempt & (cells[grade] != "")).arg_true():
+        table.skip(row, "averages")
     cells = [column.set(~is_attempt, "") for column in cells]
 
     free = [n for n in about if columns.is_free(n)]
@@ -168,7 +164,9 @@ def _as_wide(
         warnings.append(Notice(code="partial_credit", message=message, items=list(graded)[:100]))
     table = columns.table
     table = replace(table, blocks=iter([pl.DataFrame(cells)]), warnings=table.warnings + warnings)
-    return table, Plan("wide", columns.roles, left_out, items, certain=set(items))
+    return table, Plan(
+        "wide", columns.roles, left_out, items, set(items), covariates=columns.covariates
+    )
 
 
 def _as_scores(

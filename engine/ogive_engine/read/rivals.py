@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from ogive_engine.errors import InputError
 from ogive_engine.read.names import PERSONAL_NAMES, USUAL_NAMES, plain
+from ogive_engine.read.refusal import ReadError
 from ogive_engine.read.table import Table, brief
 from ogive_engine.read.values import looks_like_score
 
@@ -17,10 +17,11 @@ def check_row_ids(table: Table, person: int, others: list[int]) -> None:
         return
     for rival in _named(table, others, [*USUAL_NAMES["person"], "email", "emailaddress", "name"]):
         if 0 < len(set(table.values(rival))) <= len(ids) / 2:
-            raise InputError(
+            raise ReadError(
                 "unclear_person",
                 f"The column {brief(table.names[person])} may number the rows, and "
                 f"{brief(table.names[rival])} name the persons. Choose one as `person`.",
+                [table.names[person], table.names[rival]],
             )
 
 
@@ -29,10 +30,11 @@ def check_score(table: Table, score: int, others: list[int], missing: Sequence[s
     rivals = _named(table, others, _CORRECT_NAMES)
     numbers = {cell for cell in table.values(score) if looks_like_score(cell)} - set(missing)
     if rivals and any(cell[0] in "23456789" or cell[1:2].isdecimal() for cell in numbers):
-        raise InputError(
+        raise ReadError(
             "unclear_score",
             f"Both {brief(table.names[score])} and {brief(table.names[rivals[0]])} could hold "
             "the scores, and they differ. Choose one as `score`.",
+            [table.names[score], table.names[rivals[0]]],
         )
 
 
@@ -47,7 +49,7 @@ def check_namesakes(table: Table, person: int, others: list[int]) -> None:
                 continue
             earlier, detail = first.setdefault(row[person], (number, row[rival].casefold()))
             if detail != row[rival].casefold():
-                raise InputError(
+                raise ReadError(
                     "unclear_person",
                     f"The id at {table.place(person, number)} is also that of row "
                     f"{earlier + table.first_row}, but their {brief(table.names[rival])} differs. "

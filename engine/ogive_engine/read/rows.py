@@ -5,20 +5,15 @@ import re
 import numpy as np
 import polars as pl
 
-from ogive_engine.arrays import Floats, Ints, Mask
-from ogive_engine.errors import InputError
+from ogive_engine.arrays import Floats, Mask
 from ogive_engine.limits import MAX_ID_LENGTH
 from ogive_engine.read.codebook import Coded, Codes, code_all
 from ogive_engine.read.dataset import Role
 from ogive_engine.read.names import SUMMARY_LABEL
-from ogive_engine.read.options import ReadOptions
 from ogive_engine.read.plan import Plan
-from ogive_engine.read.scan import Scan
-from ogive_engine.read.table import Table, brief, id_too_long
-from ogive_engine.read.values import interpret
-from ogive_engine.schema.base import Notice
+from ogive_engine.read.refusal import ReadError
+from ogive_engine.read.table import Table, id_too_long
 
-TRAITS: tuple[Role, ...] = "group", "weight", "count"
 # How far from the table's head or foot a row of totals may stand.
 EDGE = 10
 _LEAST_TO_SUM = 4  # rows; with fewer, a person may equal the others' sums by chance
@@ -30,9 +25,7 @@ def is_filled(column: Coded) -> Mask:
     return ~column.where(column.texts == "")
 
 
-def drop_summary_rows(
-    kept: Mask, ids: list[Coded], labels: list[Coded], table: Table
-) -> list[Notice]:
+def drop_summary_rows(kept: Mask, ids: list[Coded], labels: list[Coded], table: Table) -> None:
     """Clears `kept` for rows such as "Total" or "Answer key" at the table's head and foot.
 
     `labels` are other columns. They speak only for a row without an id, as Key may be a surname.
@@ -48,21 +41,20 @@ def drop_summary_rows(
             if kept[row] and row not in found:
                 break
     kept[list(found)] = False
-    listed = ", ".join(f"{row + table.first_row} ({found[row]!r})" for row in sorted(found))
-    message = f"Rows of totals or notes were left out: {listed}."
-    return [Notice(code="summary_rows", message=message)] if found else []
+    for row in found:
+        table.skip(row, "totals or notes")
 
 
 def drop_computed_rows(
     kept: Mask, ids: list[Coded], cells: tuple[Codes, Codes, Codes], numbers: Floats, table: Table
-) -> list[Notice]:
+) -> None:
     """For a wide table's outer rows that only their values give away.
 
     `cells` has each cell's row, column and code, and `numbers` each code's value.
     """
     row, column, code = cells
     if np.count_nonzero(kept) <= _LEAST_TO_SUM:
-        return []
+        return
     foot = len(kept) - 1 - int(kept[::-1].argmax())
     for edge in int(kept.argmax()), foot:
         label = "".join(own.text(edge) for own in ids).lower()
@@ -77,7 +69,7 @@ def drop_computed_rows(
         np.maximum.at(highest, column, others)
         place = f"Row {edge + table.first_row}"
         if is_max and (values >= highest[columns]).all():
-            raise InputError(
+            raise ReadError(
                 "ambiguous_row",
                 f"{place} is called 'Max' and has the top score on every item, so it may be a "
                 "person or the points possible. Call it 'Max points', or give the full name.",
@@ -85,9 +77,7 @@ def drop_computed_rows(
         is_sum = np.allclose(values, np.bincount(column, others)[columns])
         if is_bare and is_sum and (values > highest[columns]).any():
             kept[edge] = False
-            message = f"{place} holds the sums of the columns, and was left out."
-            return [Notice(code="summary_rows", message=message)]
-    return []
+            table.skip(edge, "sums")
 
 
 def number_ids(column: Coded, kept: Mask, position: int, table: Table) -> Coded:
@@ -96,7 +86,7 @@ def number_ids(column: Coded, kept: Mask, position: int, table: Table) -> Coded:
         raise id_too_long(table.place(position, column.where(too_long).argmax()))
     if (rounded := column.texts.str.contains(_ROUNDED_ID)).any():
         row = int(column.where(rounded).argmax())
-        raise InputError(
+        raise ReadError(
             "rounded_id",
             f"The id {column.text(row)!r} at {table.place(position, row)} was rounded by a "
             "spreadsheet, so different ids may now be equal. Format the column as text and save "
@@ -125,7 +115,7 @@ def _check_no_gaps(column: Coded, kept: Mask, position: int, table: Table) -> No
         return
     if (gaps := kept & column.where(is_gap)).any():
         row = int(gaps.argmax())
-        raise InputError(
+        raise ReadError(
             "no_id",
             f"The cell at {table.place(position, row)} says {column.text(row)!r} in place of an "
             "id. Fill in the id, or remove the rows that have none.",
@@ -138,56 +128,20 @@ def event_ids(ids: pl.Series, rows: Codes | None, plan: Plan, table: Table) -> p
     return ids if rows is None else ids.gather(rows)
 
 
-def no_id(role: Role, place: str) -> InputError:
-    return InputError(
+def raters(column: Coded, rows: Codes | None, plan: Plan, table: Table) -> pl.Series:
+    """Who gave the score of each response."""
+    scored = np.full(len(column.codes), rows is None)
+    if rows is not None:
+        scored[rows] = True
+    if (lacking := scored & ~is_filled(column)).any():
+        raise no_id("rater", table.place(plan.roles["rater"], lacking.argmax()))
+    rater = number_ids(column, scored, plan.roles["rater"], table)
+    return rater.texts.gather(rater.codes if rows is None else rater.codes[rows])
+
+
+def no_id(role: Role, place: str) -> ReadError:
+    return ReadError(
         f"no_{role}",
         f"The cell at {place} is empty, but the rest of its row is not. Fill in the {role}, or "
         "remove the row if it holds no responses.",
     )
-
-
-def describe_persons(
-    person: Coded, kept: Mask, scan: Scan, plan: Plan, table: Table, options: ReadOptions
-) -> pl.DataFrame:
-    """Their ids, with the group, weight and count if the options name those columns."""
-    persons = {"id": person.texts}
-    for role in TRAITS:
-        if role not in plan.roles:
-            continue
-        column, position = scan.columns[role], plan.roles[role]
-        values, valid = _trait_values(role, column.texts, options)
-        if (faulty := kept & column.where(~valid)).any():
-            row = int(faulty.argmax())
-            kind = {"group": "a label", "weight": "a number", "count": "a whole number"}[role]
-            raise InputError(
-                f"invalid_{role}",
-                f"The {role} at {table.place(position, row)} is {brief(column.text(row))}. Each "
-                f"row needs {kind}{'' if role == 'group' else ' of at least 0'} there.",
-            )
-        first = _first_rows(person.codes, kept, len(person.texts))
-        alike = code_all(values.cast(pl.String)).codes[column.codes]
-        if (differs := kept & (alike != alike[first][person.codes])).any():
-            row = int(differs.argmax())
-            raise InputError(
-                f"invalid_{role}",
-                f"The {role} at {table.place(position, row)} is not that of row "
-                f"{first[person.codes[row]] + table.first_row}, which is the same person's. "
-                f"Give each person one {role}, or each of the two persons their own id.",
-            )
-        persons[role] = values.gather(column.codes[first])
-    return pl.DataFrame(persons)
-
-
-def _trait_values(role: Role, texts: pl.Series, options: ReadOptions) -> tuple[pl.Series, Mask]:
-    if role == "group":
-        labels = texts.str.replace(r"^(\d+)\.0$", "$1")
-        return labels, labels.str.len_chars().is_between(1, MAX_ID_LENGTH).to_numpy()
-    number = interpret(texts, decimal=options.decimal).number
-    return pl.Series(number), (number >= 0) & ((number % 1 == 0) | (role == "weight"))
-
-
-def _first_rows(person: Codes, kept: Mask, n_persons: int) -> Ints:
-    rows = np.flatnonzero(kept)
-    first = np.full(n_persons, len(kept))
-    np.minimum.at(first, person[rows], rows)
-    return first

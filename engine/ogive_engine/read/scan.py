@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from ogive_engine.errors import InputError
 from ogive_engine.limits import MAX_CELLS, MAX_RESPONSES
 from ogive_engine.read.assemble import check_size
 from ogive_engine.read.codebook import Codebook, Coded, Codes
+from ogive_engine.read.dataset import COVARIATE
 from ogive_engine.read.options import ReadOptions
 from ogive_engine.read.plan import Plan
+from ogive_engine.read.refusal import ReadError
 from ogive_engine.read.table import Table, tidy_all
 from ogive_engine.read.times import Ticks, TimeColumn
 
@@ -39,6 +40,7 @@ class Scan:
 
 def scan_table(table: Table, plan: Plan, options: ReadOptions) -> Scan:
     coded: dict[str, int] = {r: c for r, c in plan.roles.items() if r not in ("time", "event_id")}
+    coded |= {COVARIATE + table.label(column): column for column in plan.covariates}
     if plan.layout == "wide":
         labels = {0, *(column for column in plan.left_out if column < LABEL_COLUMNS)}
         coded |= {f"label{column}": column for column in labels - {plan.roles.get("person")}}
@@ -60,14 +62,14 @@ def scan_table(table: Table, plan: Plan, options: ReadOptions) -> Scan:
                 tidy_all(block.to_series(plan.roles["event_id"])).replace("", None)
             )
         if plan.layout == "wide":
-            row, place, codes = _cells(block[:, plan.items], books["score"], options)
+            row, place, codes = _cells(block[:, plan.items], books["score"])
             for name, part in ("row", row + n_rows), ("column", place), ("score", codes):
                 parts[name].append(part)
         n_rows += len(block)
         n_responses += len(parts["score"][-1])
         _check_limits(books, n_rows, len(plan.items), n_responses)
     if not n_rows:
-        raise InputError("no_responses", "The table has a header but no rows beneath it.")
+        raise ReadError("no_responses", "The table has a header but no rows beneath it.")
 
     def joined(name: str) -> Codes:
         return np.concatenate(parts.pop(name, [np.zeros(0, dtype=np.uint32)]))
@@ -93,13 +95,13 @@ def _read_ahead(blocks: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
             yield block
 
 
-def _cells(block: pl.DataFrame, book: Codebook, options: ReadOptions) -> tuple[Codes, ...]:
+def _cells(block: pl.DataFrame, book: Codebook) -> tuple[Codes, ...]:
     """The row, column and code of each cell that may hold a response."""
     stacked = pl.concat([pl.Series(dtype=pl.String), *block])
     codes = book.code(stacked).reshape(block.shape[::-1]).T.ravel()
     row = np.arange(block.height, dtype=np.uint32).repeat(block.width)
     column = np.tile(np.arange(block.width, dtype=np.uint32), block.height)
-    if options.blanks == "wrong" or not stacked.has_nulls():
+    if not stacked.has_nulls():
         return row, column, codes
     kept = codes != book.code(stacked.clear(1))[0]
     return row[kept], column[kept], codes[kept]
@@ -110,7 +112,7 @@ def _check_limits(books: dict[str, Codebook], n_rows: int, width: int, n_respons
     sizes = {name: len(book) - SLACK for name, book in books.items()}
     check_size(n_rows - SLACK if width else sizes.get("person", 0), sizes.get("item", 0))
     if max(n_rows, n_responses) > MAX_RESPONSES or n_rows * width > MAX_CELLS:
-        raise InputError(
+        raise ReadError(
             "too_many_responses",
             f"The table has more than {MAX_RESPONSES:,} responses or {MAX_CELLS:,} cells, which "
             "are the limits. Split it, or send a sparse table with a row per response.",

@@ -7,9 +7,10 @@ from unicodedata import normalize
 
 import polars as pl
 
-from ogive_engine.errors import InputError, name_some
+from ogive_engine.errors import name_some
 from ogive_engine.limits import MAX_ID_LENGTH
 from ogive_engine.read.dataset import Format
+from ogive_engine.read.refusal import ReadError
 from ogive_engine.schema.base import Notice
 
 SAMPLE_ROWS = 200
@@ -28,6 +29,10 @@ class Table:
     sheet: str | None = None
     warnings: list[Notice] = field(default_factory=list)
     aliases: list[str] = field(default_factory=list)  # the names in the file, if they were changed
+    skipped: dict[int, str] = field(default_factory=dict)  # why, by a spreadsheet's row number
+
+    def skip(self, row: SupportsInt, reason: str) -> None:
+        self.skipped[int(row) + self.first_row] = reason
 
     def values(self, column: int) -> list[str]:
         """The filled cells of a column within the sample."""
@@ -62,8 +67,8 @@ def brief(text: str) -> str:
     return repr(text if len(text) <= 60 else text[:60] + "…")
 
 
-def id_too_long(place: str) -> InputError:
-    return InputError(
+def id_too_long(place: str) -> ReadError:
+    return ReadError(
         "id_too_long",
         f"The text in {place} is longer than {MAX_ID_LENGTH:,} characters, which is the limit "
         "for an id. Shorten it, or check that the right column is being read.",

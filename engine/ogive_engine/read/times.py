@@ -37,13 +37,14 @@ class TimeColumn:
     def __init__(self, sample: Sequence[str], order: str | None) -> None:
         # Other numbers (a counter, time since a start) still put attempts in order.
         self.is_counter = not holds_dates(sample) and _most(_as_number(_filled(sample)))
+        # They are kept as seconds, as a record's are, unless they are too large for that.
+        largest = np.nanmax(np.abs(_as_number(_filled(sample)).to_numpy()), initial=0)
+        self._unit = 1e6 if largest < 1e11 else 1.0
         self._blocks: dict[str, list[Ticks]] = {o: [] for o in ([order] if order else ORDERS)}
 
     def add(self, texts: pl.Series) -> None:
         if self.is_counter:
-            # The bits of floats that are not negative sort as the floats do.
-            quick = _as_number(texts).reinterpret(dtype=pl.Int64)
-            quick = quick.set(quick < 0, None)
+            quick = (_as_number(texts) * self._unit).round().cast(pl.Int64, strict=False)
         else:
             quick = _from_number(texts).fill_null(_from_iso(texts))
         ticks = quick.fill_null(NO_TIME).to_numpy()

@@ -10,6 +10,9 @@ import polars as pl
 from ogive_engine.arrays import Floats, Mask
 
 BLANKS = ["", "na", "n/a", "#n/a", "<na>", "nan", "null", "\\n", ".", "-", "–", "—"]
+# Stand in for a platform's cells that are never scored, not even when blanks count as wrong.
+UNFINISHED, UNGRADED, NOT_SHOWN = "attempt not finished", "not graded", "not shown"
+UNSCORED = {UNFINISHED: "unfinished", UNGRADED: "ungraded", NOT_SHOWN: "not_shown"}
 # With the words that spreadsheets in other languages write for TRUE and FALSE.
 _RIGHT = "true correct right wahr vrai verdadero vero verdadeiro waar"
 _WRONG = "false incorrect wrong falsch faux falso onwaar"

@@ -31,6 +31,7 @@ def how_read(summary: DatasetSummary, most: int = 40) -> dict[str, str]:
         f"to {summary.n_items:,} items",
         "Form": ", ".join(part for part in form if part),
         "Columns": ", ".join(f"{name!r} as {role}" for role, name in summary.columns.items()),
+        "Covariates": name_some(summary.covariates, most),
         "Items": items,
         "Left out": ", ".join(left_out[:most] + ["…"] * (len(left_out) > most)),
     }

@@ -90,6 +90,8 @@ def _check(dataset: Dataset, bank: Bank) -> None:
             "weighted_data",
             f"A bank counts each person once. Upload the file without `{weighted.pop()}`.",
         )
+    if "rater" in dataset.cells:
+        raise InputError("rated_data", "A bank does not tell raters apart. Leave out `rater`.")
     items.check_ids(dataset.persons["id"])
     items.check_ids(dataset.items["id"])
     model, value = bank.options.model, dataset.cells["value"].to_numpy()
@@ -108,14 +110,16 @@ def _check(dataset: Dataset, bank: Bank) -> None:
 def _attempts(dataset: Dataset, now: int) -> tuple[Ints, NDArray[Any]]:
     """Each one's person, and the attempts with the dataset's own item numbers; sorted by person."""
     cells = dataset.cells
-    # The dataset may have ordered attempts by a column that it did not keep.
-    cells = cells.sort(cells.select(pl.col("^(person|repeat)$")).columns, maintain_order=True)
+    # A mere order is no date: such attempts are dated now, and stored in that order.
+    is_dated = dataset.summary.times != "order"
+    order = "^(person|repeat)$" if is_dated else "^(person|time)$"
+    cells = cells.sort(cells.select(pl.col(order)).columns, maintain_order=True)
     attempts = np.zeros(cells.height, responses.ATTEMPT)
     attempts["item"], attempts["score"] = cells["item"].to_numpy(), cells["value"].to_numpy()
     attempts["time"], attempts["event"] = now, NO_TIME
     if "time" in cells:
         times = cells["time"].cast(pl.Int64)
-        attempts["time"] = times.fill_null(now).to_numpy()
+        attempts["time"] = times.fill_null(now).to_numpy() if is_dated else now
         attempts["event"] = times.fill_null(NO_TIME).to_numpy()
     if "event_id" in cells:
         ids = cells["event_id"]

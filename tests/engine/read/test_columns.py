@@ -21,9 +21,9 @@ def left_out(dataset):
     "header", ["user_id,problem_id,correct", "UserId,QuestionId,IsCorrect", "id,item,resp"]
 )
 def test_logs_are_recognised_among_other_columns(header, read, scores):
-    dataset = read(f"skill,{header},time\nx,007,1,1,35\ny,7,1,0,12\n")
+    dataset = read(f"device,{header},time\nx,007,1,1,35\ny,7,1,0,12\n")
     assert scores(dataset) == {("007", "1"): 1, ("7", "1"): 0}
-    assert left_out(dataset) == ["skill", "time"]
+    assert left_out(dataset) == ["device", "time"]
 
 
 def test_ids_lose_a_decimal_zero_only_if_all_have_one(read):
@@ -192,7 +192,7 @@ def test_an_unlabelled_row_of_sums_is_no_person(table, read):
     dataset = read(pl.concat([table, ITEMS.sum()], how="diagonal").write_csv())
     assert dataset.cells["value"].to_list() == ITEMS.to_numpy().ravel().tolist()
     assert len(dataset.persons) == N
-    assert "sums" in dataset.summary.warnings[0].message
+    assert "sums" in dataset.summary.skipped_rows[0].reason
 
 
 def test_a_row_called_max_is_refused_only_where_it_may_be_the_points_possible(read):

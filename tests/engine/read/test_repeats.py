@@ -72,7 +72,7 @@ def test_seconds_taken_are_no_time_but_a_counter_orders(read, scores):
     assert scores(read(log(35, 12))) == {("x", "a"): 1}
     counted = read(log(35, 12, "timestamp"))
     assert scores(counted) == {("x", "a"): 0}
-    assert "time" not in counted.cells
+    assert counted.summary.times == "order"
 
 
 def test_ambiguous_dates_are_refused_only_where_they_decide(read, refusal, scores):

@@ -10,10 +10,10 @@ from itertools import chain, islice
 
 import polars as pl
 
-from ogive_engine.errors import InputError
 from ogive_engine.read.formats.header import Row, find_heading
 from ogive_engine.read.formats.text import BLOCK_LENGTH, lines, read_block
 from ogive_engine.read.options import ReadOptions
+from ogive_engine.read.refusal import ReadError
 from ogive_engine.read.table import SAMPLE_ROWS, Table, brief, tidy
 
 # In order of preference: commas also stand inside names and numbers, the others seldom do.
@@ -77,7 +77,7 @@ def _blocks(
             continue
         rows = _parse(block, text, separator, row)
         if len(rows) * width > 2 * len(block) + 5 * CELLS_PER_BLOCK:
-            raise InputError(
+            raise ReadError(
                 "too_few_cells",
                 f"From row {row} on, most rows are far shorter than the table's {width:,} columns. "
                 "Check `separator` and `header`.",
@@ -116,7 +116,7 @@ def _parse(
             if source.tell() == len(block):
                 break
     except csv.Error:
-        raise InputError(
+        raise ReadError(
             "broken_quotes",
             f'Row {first_row + len(rows)} has a cell whose opening quote (") is not closed at the '
             f"cell's end, or that is longer than {csv.field_size_limit():,} characters. "
@@ -129,7 +129,7 @@ def _as_frame(rows: list[Row], names: list[str], first_row: int) -> pl.DataFrame
     width = len(names)
     for number, row in enumerate(rows, first_row):
         if extra := next(filter(tidy, row[width:]), None):
-            raise InputError(
+            raise ReadError(
                 "too_many_cells",
                 f"Row {number} has {len(row)} cells, but the table has {width} columns: "
                 f"{brief(extra)} belongs to none. Put quotes around a cell that holds the "

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from itertools import zip_longest
 from typing import NamedTuple
 
-from ogive_engine.errors import InputError
 from ogive_engine.limits import MAX_CATEGORIES, MAX_COLUMNS
 from ogive_engine.read.names import is_never_an_item, names_a_role
+from ogive_engine.read.refusal import ReadError
 from ogive_engine.read.table import tidy_row
 from ogive_engine.read.values import is_blank, looks_like_score
 from ogive_engine.schema.base import Notice
@@ -15,6 +15,10 @@ from ogive_engine.schema.base import Notice
 Row = list[str]
 ROWS_COMPARED = 50
 COLUMNS_COMPARED = 100
+_NO_HEADER = Notice(
+    code="no_header",
+    message="No row of column names was found. If there is one, give its row number as `header`.",
+)
 
 
 class Heading(NamedTuple):
@@ -23,31 +27,34 @@ class Heading(NamedTuple):
     first_row: int
     header_row: int | None
     warnings: list[Notice]
+    skipped: dict[int, str]
 
 
 def find_heading(first_rows: Sequence[Sequence[str]], header_row: int | None) -> Heading:
     check_width(max(map(len, first_rows), default=0))
     rows = list(map(tidy_row, first_rows))
     if not any(map(any, rows)):
-        raise InputError("empty_file", "The file is empty. Export the table again.")
+        raise ReadError("empty_file", "The file is empty. Export the table again.")
     warnings = []
     if header_row is None:
         header_row, start = _find_header(rows)
-        warnings = _notices(rows, header_row, start)
+        warnings = [] if header_row else [_NO_HEADER]
     elif (start := header_row) > len(rows):
-        raise InputError("no_header", f"`header` is {header_row}, but no such row was found.")
+        raise ReadError("no_header", f"`header` is {header_row}, but no such row was found.")
     body = rows[start:]
     if header_row:
         names = _with_row_names(rows[header_row - 1], body)
     else:
         names = _invented_names([row for row in body if any(row)])
     sample = [(row + [""] * (len(names) - len(row)))[: len(names)] for row in body]
-    return Heading(names, sample, start + 1, header_row or None, warnings)
+    above = enumerate(rows[: start - bool(header_row)], 1)
+    titles = {number: "above the table" for number, row in above if any(row)}
+    return Heading(names, sample, start + 1, header_row or None, warnings, titles)
 
 
 def check_width(n_columns: int) -> None:
     if n_columns > MAX_COLUMNS:
-        raise InputError(
+        raise ReadError(
             "too_many_columns",
             f"The table has more than {MAX_COLUMNS:,} columns, which is the limit. "
             "Send it as a long table, with a row per response.",
@@ -111,7 +118,7 @@ def _are_item_numbers(numbers: Row, beneath: Counter[str], row: int) -> bool:
     if len(numbers) >= 3 and numbers in (_run(0, len(numbers)), _run(1, len(numbers))):
         if beneath[numbers[-1]] < 2 or len(numbers) > MAX_CATEGORIES:
             return True
-        raise InputError(
+        raise ReadError(
             "unclear_header",
             f"Row {row} counts up to {numbers[-1]}, so it may hold the items' numbers or scores. "
             f"Set `header` to {row} if it names the columns, or to 0 if nothing does.",
@@ -145,16 +152,3 @@ def _with_row_names(header: Row, body: list[Row]) -> Row:
     if named and (rows[0][0] == "1" or not any(map(names_a_role, header[:1]))):
         return ["", *header]
     return header
-
-
-def _notices(rows: list[Row], header_row: int, start: int) -> list[Notice]:
-    notices = []
-    if not header_row:
-        message = (
-            "No row of column names was found. If there is one, give its row number as `header`."
-        )
-        notices.append(Notice(code="no_header", message=message))
-    if n_titles := sum(map(any, rows[: start - bool(header_row)])):
-        message = f"Rows above the table were left out: {n_titles}."
-        notices.append(Notice(code="title_rows", message=message))
-    return notices

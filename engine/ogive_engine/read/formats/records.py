@@ -9,12 +9,12 @@ from typing import IO
 
 import polars as pl
 
-from ogive_engine.errors import InputError
 from ogive_engine.limits import MAX_CELLS
 from ogive_engine.read.dataset import Format
 from ogive_engine.read.formats.header import check_width
 from ogive_engine.read.formats.size import check_unpacked
 from ogive_engine.read.formats.text import BLOCK_LENGTH, read_block
+from ogive_engine.read.refusal import ReadError
 from ogive_engine.read.table import SAMPLE_ROWS, Table, tidy_row
 
 CELLS_PER_BLOCK = 2_000_000
@@ -61,7 +61,7 @@ def read_json_lines(text: TextIOWrapper) -> Table:
         n_lines += len(block)
         check_width(len(names))
     if n_lines * len(names) > MAX_CELLS:
-        raise InputError(
+        raise ReadError(
             "too_many_cells",
             f"The lines and their keys make a table of more than {MAX_CELLS:,} cells, which is "
             "the limit. Write a line per response, with `person`, `item` and `score`.",
@@ -89,7 +89,7 @@ def _keys(block: list[str], n_before: int) -> Iterator[str]:
         try:
             yield from json.loads(line).keys()
         except (ValueError, AttributeError, RecursionError):
-            raise InputError(
+            raise ReadError(
                 "invalid_json",
                 f"Line {number} is not one JSON object. Write a line per row, such as "
                 '{"person": "a", "item": "q1", "score": 1}, with no commas, brackets, comments or '
@@ -100,6 +100,6 @@ def _keys(block: list[str], n_before: int) -> Iterator[str]:
 def _table(format: Format, names: list[str], blocks: Iterator[pl.DataFrame]) -> Table:
     first = next(blocks, None) if names else None
     if first is None:
-        raise InputError("empty_file", "The file has no rows. Export the table again.")
+        raise ReadError("empty_file", "The file has no rows. Export the table again.")
     sample = list(map(tidy_row, first.head(SAMPLE_ROWS).iter_rows()))
     return Table(format, tidy_row(names), sample, chain([first], blocks))

@@ -14,13 +14,13 @@ from zipfile import BadZipFile
 import fastexcel
 import polars as pl
 
-from ogive_engine.errors import InputError
 from ogive_engine.read.formats.delimited import read_delimited
 from ogive_engine.read.formats.records import read_json_lines, read_parquet
 from ogive_engine.read.formats.size import check_unpacked
 from ogive_engine.read.formats.text import open_text
 from ogive_engine.read.formats.workbook import read_workbook
 from ogive_engine.read.options import ReadOptions
+from ogive_engine.read.refusal import ReadError
 from ogive_engine.read.table import Table
 
 GZIP, ZIP, PARQUET = b"\x1f\x8b", b"PK\x03\x04", b"PAR1\x15"
@@ -71,14 +71,14 @@ def _faults_worded(options: ReadOptions) -> Iterator[None]:
     try:
         yield
     except UnicodeError as error:
-        raise InputError(
+        raise ReadError(
             "wrong_encoding",
             f"The file is not text in the encoding {options.encoding}. Save it as 'CSV UTF-8' or "
             "xlsx, or give its `encoding`: cp1252 for Excel's plain 'CSV' on a Western Windows, "
             "utf-16 for its 'Unicode Text'.",
         ) from error
     except DAMAGE as error:
-        raise InputError(
+        raise ReadError(
             "damaged_file", "The file is damaged or cut short. Export or copy it again."
         ) from error
 
@@ -87,7 +87,7 @@ def _read(file: IO[bytes], options: ReadOptions, max_bytes: int, stack: ExitStac
     start = _start(file)
     for signature, what in OTHER_FORMATS.items():
         if start.startswith(signature):
-            raise InputError(
+            raise ReadError(
                 "unknown_format",
                 f"The file is {what}. Save it as CSV, xlsx, Parquet or JSON Lines.",
             )

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from io import TextIOWrapper
 from typing import IO
 
-from ogive_engine.errors import InputError
 from ogive_engine.limits import MAX_LINE_LENGTH
+from ogive_engine.read.refusal import ReadError
 
 # Small enough that a block's columns stay in the processor's cache.
 BLOCK_LENGTH = 2**21
@@ -24,7 +24,7 @@ def read_block(text: TextIOWrapper, length: int) -> str:
 def lines(text: TextIOWrapper) -> Iterator[str]:
     while line := text.readline(MAX_LINE_LENGTH):
         if len(line) == MAX_LINE_LENGTH:
-            raise InputError(
+            raise ReadError(
                 "line_too_long",
                 f"A line is longer than {MAX_LINE_LENGTH:,} characters, which is the limit. "
                 "Check that the file is a table with a line per row.",

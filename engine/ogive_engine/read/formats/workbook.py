@@ -7,11 +7,12 @@ from zipfile import BadZipFile, ZipFile
 import fastexcel
 import polars as pl
 
-from ogive_engine.errors import InputError, name_some
+from ogive_engine.errors import name_some
 from ogive_engine.limits import MAX_SHEET_CELLS
 from ogive_engine.read.formats.header import find_heading
 from ogive_engine.read.formats.size import check_unpacked
 from ogive_engine.read.options import ReadOptions
+from ogive_engine.read.refusal import ReadError
 from ogive_engine.read.table import SAMPLE_ROWS, Table
 from ogive_engine.schema.base import Notice
 
@@ -45,7 +46,7 @@ def _survey(archive: ZipFile, max_bytes: int) -> bool:
     A sheet is loaded as a rectangle out to its farthest cell, however few cells it has.
     """
     if "xl/workbook.xml" not in archive.namelist():
-        raise InputError(
+        raise ReadError(
             "unknown_format",
             "The file is a zip archive but no xlsx workbook. Unpack it, or save it as xlsx or CSV.",
         )
@@ -63,7 +64,7 @@ def _survey(archive: ZipFile, max_bytes: int) -> bool:
                 has_errors |= b' t="e"' in tail + chunk
                 tail = chunk[-200:]
         if n_rows * n_columns > MAX_SHEET_CELLS:
-            raise InputError(
+            raise ReadError(
                 "too_many_cells",
                 f"A sheet reaches to row {n_rows:,} and column {n_columns:,}; the limit is "
                 f"{MAX_SHEET_CELLS:,} cells. Clear stray cells, or save the sheet as CSV.",
@@ -89,7 +90,7 @@ def _choose_sheet(
     if not names:
         raise BadZipFile
     if name is not None:
-        raise InputError(
+        raise ReadError(
             "unknown_sheet", f"The workbook has no sheet {name!r}. Its sheets: {name_some(names)}."
         )
     sheets = (sheet for sheet in map(load, names) if sheet.visible == "visible")
