@@ -5,10 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
-from ogive_engine.arrays import Floats, Ints
+from ogive_engine.arrays import Floats, Ints, Mask
 from ogive_engine.data.responses import Responses
 from ogive_engine.diagnose.findings import NotApplicable, Skipped
 from ogive_engine.diagnose.groups.division import divide
+from ogive_engine.diagnose.items.direction import directed_rest_scores
 from ogive_engine.diagnose.items.residuals import Residuals, posterior_residuals
 from ogive_engine.diagnose.items.rest_scores import RestScores
 from ogive_engine.diagnose.rasch.parts import FOR_ESTIMATES, PartFit, Pooled, fit_part
@@ -19,6 +20,7 @@ from ogive_engine.estimate.rasch.conditional import Conditional
 from ogive_engine.estimate.rasch.groups import ScoreGroups
 from ogive_engine.estimate.rasch.joint import Profile, profile
 from ogive_engine.estimate.rasch.newton import RaschFit
+from ogive_engine.items.families import SLOPE
 from ogive_engine.items.parameters import Items, Populations
 from ogive_engine.items.specification import Specification, all_held
 from ogive_engine.read.dataset import Dataset
@@ -69,6 +71,12 @@ class Case:
     def to_logit(self) -> float:
         """What turns the model's own units into logits, nearly."""
         return 1.7 if getattr(self.fitted.model, "link", None) == "probit" else 1.0
+
+    @property
+    def has_own_slope(self) -> Mask:
+        """The items whose slope is free, finite and unshrunk."""
+        estimate, own = self.fitted.estimate, self.specification.constraints.own
+        return own[:, SLOPE].any(axis=1) & ~estimate.shrunk & ~estimate.unbounded  # type: ignore[no-any-return]
 
     @cached_property
     def unanchored_model(self) -> ItemModel:
@@ -177,6 +185,11 @@ class Case:
     @cached_property
     def rest_scores(self) -> RestScores:
         return RestScores.of(self.responses)
+
+    @cached_property
+    def directed_rest_scores(self) -> RestScores:
+        """Those on which flags rest. For a fixed design."""
+        return directed_rest_scores(self.responses, self.rest_scores, self.items.slopes)
 
     @cached_property
     def posterior_residuals(self) -> Residuals:

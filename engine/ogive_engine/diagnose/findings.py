@@ -8,7 +8,11 @@ import numpy as np
 from scipy.special import chdtrc
 
 from ogive_engine.arrays import Floats, Ints, Mask
+from ogive_engine.schema.base import Notice
 from ogive_engine.schema.diagnostics import FitTest, FlagCode
+
+# The Q3 of each pair that is tied, by the positions of the two among the submitted items.
+Ties = dict[tuple[int, int], float]
 
 
 class Skipped(Exception):
@@ -37,6 +41,8 @@ class Finding:
     positions: Ints = field(default_factory=lambda: np.empty(0, np.int64))
     items: dict[str, Sequence[Any] | Floats] = field(default_factory=dict)
     suspicions: Sequence[Suspicion] = ()
+    ties: Ties = field(default_factory=dict)
+    notices: Sequence[Notice] = ()
     persons: dict[str, Floats] = field(default_factory=dict)
     result: dict[str, Any] = field(default_factory=dict)  # further fields of the calibration
 

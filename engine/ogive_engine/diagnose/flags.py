@@ -14,12 +14,14 @@ FALSE_DISCOVERY_RATE = 0.02
 _ORDER: tuple[FlagCode, ...] = get_args(FlagCode)
 # A flag that names a cause makes those of its symptoms redundant.
 _EXPLAINS: dict[FlagCode, set[FlagCode]] = {
-    "wrong_key": {"low_discrimination", "too_hard", "misfit", "local_dependence"},
-    "negative_discrimination": {"low_discrimination", "misfit", "local_dependence"},
-    "low_discrimination": {"local_dependence"},
+    "wrong_key": {"low_discrimination", "too_hard", "misfit"},
+    "negative_discrimination": {"low_discrimination", "misfit"},
     "underfit": {"misfit"},
     "overfit": {"misfit"},
 }
+
+# The message of each flag, by the item's position among the submitted ones.
+Raised = dict[int, dict[FlagCode, str]]
 
 
 def discoveries(suspicion: Suspicion) -> Ints:
@@ -34,17 +36,19 @@ def discoveries(suspicion: Suspicion) -> Ints:
     return candidates[: np.flatnonzero(suspicion.p_value[candidates] <= limits).max(initial=-1) + 1]
 
 
-def raise_flags(suspicions: Iterable[Suspicion]) -> dict[int, list[Flag]]:
-    """By position among the submitted items. Of two flags with one code, the first stands."""
-    raised: dict[int, dict[FlagCode, str]] = {}
+def raise_flags(suspicions: Iterable[Suspicion]) -> Raised:
+    """Of two flags with one code, the first stands."""
+    raised: Raised = {}
     for suspicion in suspicions:
         for check in discoveries(suspicion).tolist():
             own = raised.setdefault(int(suspicion.item[check]), {})
             if suspicion.code not in own:
                 own[suspicion.code] = suspicion.message(check)
-    flags = {}
-    for item, own in raised.items():
-        explained = {symptom for code in own for symptom in _EXPLAINS.get(code, ())}
-        shown = [code for code in _ORDER if code in own and code not in explained]
-        flags[item] = [Flag(code=code, message=own[code]) for code in shown]
-    return flags
+    return raised
+
+
+def shown_flags(raised: dict[FlagCode, str]) -> list[Flag]:
+    """One item's, the gravest first."""
+    explained = {symptom for code in raised for symptom in _EXPLAINS.get(code, ())}
+    shown = [code for code in _ORDER if code in raised and code not in explained]
+    return [Flag(code=code, message=raised[code]) for code in shown]

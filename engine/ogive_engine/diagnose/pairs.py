@@ -9,6 +9,7 @@ from ogive_engine.compiled import in_parallel, kernel, split_evenly
 from ogive_engine.data.responses import Responses
 from ogive_engine.diagnose.case import Case
 from ogive_engine.diagnose.findings import Finding, Skipped, Suspicion
+from ogive_engine.diagnose.flags import discoveries
 from ogive_engine.estimate.products import add_products, new_sums
 from ogive_engine.schema.diagnostics import ItemPair
 
@@ -42,23 +43,16 @@ def q3(case: Case) -> Finding:
     value = np.nan_to_num(covariance / np.outer(sd, sd))[first, second].clip(-1, 1)
     adjusted, size = value - value.mean(), n[first, second]
 
-    names, suspicions = responses.item_ids, []
+    names, ties = responses.item_ids, {}
     large = np.flatnonzero((adjusted > _MATERIAL_ADJUSTED) & (value > _MATERIAL_RAW))
     if len(large):
         # From the products themselves, so that one person's two slips cannot be significant.
         spread = pair_sums(responses, residual**2, place, squares)[0]
         z = (products / np.sqrt(spread))[first, second]
-        pair = np.tile(large, 2)
-        item, other = (np.append(a[large], b[large]) for a, b in ((first, second), (second, first)))
-
-        def message(at: int) -> str:
-            return (
-                f"Its answers go with those to {names[other[at]]!r} beyond what ability explains "
-                f"(Q3 {value[pair[at]]:.2f}). One may give away or repeat the other."
-            )
-
-        given = case.positions[item], ndtr(-z[pair]), np.ones(len(pair), np.bool_), message
-        suspicions.append(Suspicion("local_dependence", *given, n_checks=2 * len(value)))
+        given = large, ndtr(-z[large]), np.ones(len(large), np.bool_), str
+        tied = large[discoveries(Suspicion("local_dependence", *given, n_checks=len(value)))]
+        pairs = case.positions[np.column_stack([first[tied], second[tied]])].tolist()
+        ties = {(a, b): own for (a, b), own in zip(pairs, value[tied].tolist(), strict=True)}
     largest = [
         ItemPair(
             items=(min(pair_ids := (names[first[at]], names[second[at]])), max(pair_ids)),
@@ -68,7 +62,7 @@ def q3(case: Case) -> Finding:
         )
         for at in np.argsort(-value, kind="stable")[:_N_SHOWN].tolist()
     ]
-    return Finding(suspicions=suspicions, result={"q3": largest})
+    return Finding(ties=ties, result={"q3": largest})
 
 
 def form_contents(responses: Responses) -> csr_array:

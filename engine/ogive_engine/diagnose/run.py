@@ -2,15 +2,17 @@
 
 import logging
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from ogive_engine.diagnose.blame import blamed
 from ogive_engine.diagnose.case import Case
 from ogive_engine.diagnose.findings import Finding, NotApplicable, Skipped
-from ogive_engine.diagnose.flags import raise_flags
+from ogive_engine.diagnose.flags import shown_flags
 from ogive_engine.diagnose.groups.dif import dif
 from ogive_engine.diagnose.groups.mantel_haenszel import mantel_haenszel
 from ogive_engine.diagnose.items.classical import classical
@@ -24,8 +26,9 @@ from ogive_engine.diagnose.rasch.bootstrap import bootstrap
 from ogive_engine.diagnose.rasch.equal_slopes import equal_slopes
 from ogive_engine.diagnose.rasch.martin_loef import martin_loef
 from ogive_engine.diagnose.rasch.splits import andersen, between_groups, score_groups, wald
+from ogive_engine.diagnose.ties import tie_message, tied_sets, untied_share
 from ogive_engine.errors import InputError
-from ogive_engine.progress import Progress
+from ogive_engine.progress import Progress, silent
 from ogive_engine.schema.diagnostics import DiagnosticName
 
 _log = logging.getLogger(__name__)
@@ -69,33 +72,61 @@ def with_diagnostics(fields: dict[str, Any], case: Case, progress: Progress) -> 
             pl.Series(field, np.where(np.isfinite(values), values, np.nan), nan_to_null=True)
             for field, values in finding.persons.items()
         ]
-    suspicions = [one for finding in findings.values() for one in finding.suspicions]
-    for at, flags in raise_flags(suspicions).items():
-        items[at]["flags"] = flags
+    with _guarded("flags", case, skipped):
+        fields = fields | _flagged(fields, case, findings)
     return fields | {
+        "warnings": [*fields["warnings"], *(n for own in findings.values() for n in own.notices)],
         "tests": tests,
         "skipped": skipped,
         "persons": fields["persons"].hstack(columns),
     }
 
 
-def _examine(case: Case, progress: Progress) -> tuple[dict[str, Finding], dict[str, str]]:
-    findings: dict[str, Finding] = {}
+def _flagged(
+    fields: dict[str, Any], case: Case, findings: dict[DiagnosticName, Finding]
+) -> dict[str, Any]:
+    """Sets the items' flags, and gives the fields on tied items."""
+    items, item_ids = fields["items"], case.fitted.submitted.item_ids
+    raised, ties = blamed(case, findings, lambda sound: _examine(sound, silent)[0].values())
+    sets = tied_sets(ties, item_ids)
+    for tied in sets:
+        raised.setdefault(item_ids.index(tied.items[0]), {})["local_dependence"] = tie_message(tied)
+    for at, own in raised.items():
+        items[at]["flags"] = shown_flags(own)
+    precision = fields["precision"]
+    if sets and precision.reliability and (share := untied_share(case, sets)) is not None:
+        precision = precision.model_copy(
+            update={"reliability_by_sets": share * precision.reliability}
+        )
+    return {"tied_sets": sets, "precision": precision}
+
+
+def _examine(
+    case: Case, progress: Progress
+) -> tuple[dict[DiagnosticName, Finding], dict[str, str]]:
+    findings: dict[DiagnosticName, Finding] = {}
     skipped: dict[str, str] = {}
     chosen = [name for name in DIAGNOSTICS if case.names is None or name in case.names]
     for done, name in enumerate(chosen):
         progress("diagnostics", done / len(chosen))
-        try:
-            with np.errstate(all="ignore"):  # what does not exist comes out as NaN, and then null
-                findings[name] = DIAGNOSTICS[name](case)
-        except (Skipped, InputError) as reason:
-            if case.is_named or not isinstance(reason, NotApplicable):
-                skipped[name] = str(reason)
-        except MemoryError:
-            skipped[name] = "It needs more memory than there is."
-        except Exception as error:  # the estimates stand, whatever becomes of a check on them
-            _log.exception("The diagnostic %s failed", name)
-            # A fault of ours, so the tests turn this warning into an error.
-            warnings.warn(f"A diagnostic failed: {name}", RuntimeWarning, stacklevel=1)
-            skipped[name] = f"It failed on these data ({type(error).__name__})."
+        with _guarded(name, case, skipped):
+            findings[name] = DIAGNOSTICS[name](case)
     return findings, skipped
+
+
+@contextmanager
+def _guarded(name: str, case: Case, skipped: dict[str, str]) -> Iterator[None]:
+    """The estimates stand, whatever becomes of a check on them. `skipped` gets the reason."""
+    try:
+        with np.errstate(all="ignore"):  # what does not exist comes out as NaN, and then null
+            yield
+    except (Skipped, InputError) as reason:
+        if case.is_named or not isinstance(reason, NotApplicable):
+            skipped[name] = str(reason)
+    except MemoryError:
+        skipped[name] = "It needs more memory than there is."
+    except Exception as error:
+        _log.exception("The diagnostic %s failed", name)
+        # A fault of ours, so the tests turn this warning into an error.
+        warnings.warn(f"A diagnostic failed: {name}", RuntimeWarning, stacklevel=1)
+        skipped[name] = f"It failed on these data ({type(error).__name__})."

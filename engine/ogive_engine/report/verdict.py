@@ -67,11 +67,7 @@ def _on_items(result: Calibration) -> Verdict:
     checked = sum(item.rmsd is not None or item.infit is not None for item in result.items)
     tone: Tone
     if flagged:
-        verb = "needs" if len(flagged) == 1 else "need"
-        tone, headline = (
-            "attention",
-            f"{len(flagged):,} of {len(result.items):,} items {verb} a look",
-        )
+        tone, headline = "attention", _to_look_at(result, flagged)
     elif checked:
         tone, headline = "good", "No item shows a clear fault"
     elif isinstance(result, Recalibration) and result.link and result.link.n_tested:
@@ -80,6 +76,7 @@ def _on_items(result: Calibration) -> Verdict:
         tone, headline = "neutral", "The items were estimated, but not checked for faults"
     sentences = [
         _bank_version(result),
+        *(note.message for note in result.warnings if note.code == "direction_undecided"),
         _tally(flagged),
         _reliability(result),
         _model_fit(result),
@@ -93,10 +90,27 @@ def _on_items(result: Calibration) -> Verdict:
             *result.warnings,
         ]
         if not (warning.code in FAULTS and warning.items and told.issuperset(warning.items))
+        and warning.message not in sentences
     ]
     if tone == "good" and any(note.code in FAULTS for note in notes):
         tone = "neutral"
     return Verdict(tone, headline, [said for said in sentences if said], flagged, notes)
+
+
+def _to_look_at(result: Calibration, flagged: list[Item]) -> str:
+    """A set of tied items is one thing to look at, although one of its items carries the flag."""
+    carriers = {tied.items[0] for tied in result.tied_sets}
+    n_items, n_sets = (
+        sum(len(item.flags) > (item.id in carriers) for item in flagged),
+        len(carriers),
+    )
+    parts = [
+        f"{n_items:,} of {len(result.items):,} items" if n_items else "",
+        counted(n_sets, "set of tied items", "sets of tied items") if n_sets else "",
+    ]
+    return (
+        f"{' and '.join(filter(None, parts))} {'needs' if n_items + n_sets == 1 else 'need'} a look"
+    )
 
 
 def _gravity(item: Item) -> tuple[int, int, int]:
@@ -123,8 +137,17 @@ def _tally(flagged: list[Item]) -> str:
 def _reliability(result: Calibration) -> str:
     if not result.precision or (value := result.precision.reliability) is None:
         return ""
+    remarks = ""
+    if (by_sets := result.precision.reliability_by_sets) is not None:
+        if round(by_sets, 2) < round(value, 2):
+            remarks = f" That counts each set of tied items once; by item it would be {value:.2f}."
+        value = by_sets
+    elif result.tied_sets:
+        remarks = " The items are all tied together, so that may be too high."
+    if result.precision.alpha is not None:
+        remarks += f" Cronbach's alpha is {result.precision.alpha:.2f}."
     _, word, use = next(level for level in _RELIABILITIES if round(value, 2) >= level[0])
-    return f"The scores are {word} ({value:.2f} on a scale from 0 to 1): {use}."
+    return f"The scores are {word} ({value:.2f} on a scale from 0 to 1): {use}.{remarks}"
 
 
 def _model_fit(result: Calibration) -> str:

@@ -33,7 +33,7 @@ FAULTS = {
     "underfit": "erratic",
     "misfit": "does not follow its curve",
     "dif": "differs between groups",
-    "local_dependence": "tied to another item",
+    "local_dependence": "tied to other items",
     "overfit": "unusually predictable",
     "too_hard": "very hard",
     "too_easy": "very easy",

@@ -141,6 +141,13 @@ class ItemPair(Record):
     adjusted: float = Field(description="`q3` less the mean of all pairs.")
 
 
+class TiedSet(Record):
+    """Items whose answers go together beyond what ability explains."""
+
+    items: list[str] = Field(description="In sorted order. The first carries the set's flag.")
+    q3: float = Field(description="The largest of its pairs.")
+
+
 class ItemDiagnostics(Record):
     """What the diagnostics add to an item."""
 
@@ -173,6 +180,7 @@ class ModelDiagnostics(Record):
 
     tests: dict[str, FitTest] = Field(default_factory=dict)
     q3: list[ItemPair] = Field(default_factory=list, description="The pairs with the largest Q3.")
+    tied_sets: list[TiedSet] = Field(default_factory=list)
     skipped: dict[str, str] = Field(
         default_factory=dict, description="Each diagnostic that did not run, with the reason."
     )

@@ -85,6 +85,10 @@ class Precision(Record):
     """How well the test measures."""
 
     reliability: float | None
+    reliability_by_sets: float | None = Field(
+        None, description="With each of the `tied_sets` counted as one item."
+    )
+    alpha: float | None = Field(None, description="Cronbach's. Null in an adaptive design.")
     separation: float | None
     information: list[InformationPoint] = Field(
         description="Test information of the items that an average person answered."

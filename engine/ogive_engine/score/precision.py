@@ -3,6 +3,7 @@
 import numpy as np
 
 from ogive_engine.arrays import Floats
+from ogive_engine.data.responses import Responses
 from ogive_engine.estimate.fitting import Fitted
 from ogive_engine.schema.results import InformationPoint, Precision, Scoring
 
@@ -15,8 +16,12 @@ def precision(fitted: Fitted, ability: Floats, se: Floats, scoring: Scoring) -> 
     information = exposure @ items.information(items.curves(nodes))
     points = zip(nodes.tolist(), information.tolist(), strict=True)
     reliability = _reliability(ability, se, responses.mass, scoring)
+    alpha = _alpha(fitted.submitted, responses.mass) if fitted.model.design == "fixed" else None
+    if reliability:
+        reliability = _without_overfit(reliability, alpha, fitted)
     return Precision(
         reliability=reliability,
+        alpha=alpha,
         separation=None if reliability is None else np.sqrt(reliability / (1 - reliability)),
         information=[InformationPoint(ability=at, information=value) for at, value in points],
     )
@@ -32,3 +37,45 @@ def _reliability(ability: Floats, se: Floats, mass: Floats, scoring: Scoring) ->
     if scoring in ("eap", "map"):
         return float(observed / (observed + error))
     return float(1 - error / max(observed, error))
+
+
+def _without_overfit(reliability: float, alpha: float | None, fitted: Fitted) -> float:
+    """Slopes fitted to these same persons find a common factor even in coin flips.
+
+    With γ slopes per person and a signal-to-noise ratio s, the factor that is found has the
+    eigenvalue (1 + s)(1 + γ/s), and a squared cosine of (1 − γ/s²)/(1 + γ/s) with the true one
+    (the spiked covariance model). This solves for s. Shrunk slopes overfit less than that supposes,
+    so the result is never below what equal weights reach, which learn nothing from the persons.
+    """
+    responses, slopes = fitted.responses, fitted.estimate.items.slopes
+    is_free = ~np.isin(responses.item_ids, list(fitted.model.anchors))
+    if np.ptp(slopes) < 1e-12 or not is_free.any():
+        return reliability
+    mass = responses.mass
+    squares = mass.sum() if responses.weight is None else mass @ responses.weight
+    gamma, apparent = is_free.sum() * squares / mass.sum() ** 2, reliability / (1 - reliability)
+    half, weighted = (apparent - gamma) / 2, 0.0
+    if half > 2 * np.sqrt(gamma):  # noise reaches √γ in theory, and more where a slope runs away
+        s = half + np.sqrt(half**2 - gamma)
+        weighted = s / (1 + s) * (1 - gamma / s**2) / (1 + gamma / s)
+    if alpha is None:  # then the model must tell what equal weights would reach
+        share = responses.answered / responses.answered.sum()
+        equal = apparent * (share @ slopes) ** 2 / (share @ slopes**2)
+        alpha = equal / (1 + equal)
+    return float(min(reliability, max(weighted, alpha)))
+
+
+def _alpha(responses: Responses, mass: Floats) -> float | None:
+    """From the items' mean variance and mean covariance, so that it also exists with gaps."""
+    totals, lengths = responses.tally(mass), responses.lengths.astype(np.float64)
+    scores = np.arange(totals.shape[1])
+    mean = totals @ scores / np.maximum(totals.sum(axis=1), 1e-300)
+    squares = (totals * (scores - mean[:, None]) ** 2).sum()
+    by_form = np.diff(np.append(0, np.cumsum(mean[responses.form_items]))[responses.form_start])
+    products = mass @ (responses.raw_scores - by_form[responses.person_form]) ** 2 - squares
+    n_pairs, n_answers = mass @ (lengths * (lengths - 1)), mass @ lengths
+    if not n_pairs:
+        return None
+    covariance, length = products / n_pairs, n_answers / mass.sum()
+    spread = squares / n_answers + (length - 1) * covariance
+    return float(length * covariance / spread) if spread > 1e-12 else None

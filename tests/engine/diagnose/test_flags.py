@@ -60,7 +60,7 @@ def test_a_reversed_item_is_flagged(scenario):
     [
         ("rasch", "weak item", {FAULTY: "underfit"}),
         ("2pl", "dip", {FAULTY: "misfit"}),
-        ("2pl", "dependence", {FAULTY: "local_dependence", FAULTY + 1: "local_dependence"}),
+        ("2pl", "dependence", {FAULTY: "local_dependence"}),
     ],
 )
 def test_a_fault_raises_its_flag_and_no_other_items(model, violation, expected):

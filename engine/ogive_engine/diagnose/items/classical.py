@@ -6,14 +6,17 @@ from scipy.special import betainc, ndtr
 from ogive_engine.arrays import Floats
 from ogive_engine.diagnose.case import Case
 from ogive_engine.diagnose.findings import Finding, Suspicion
+from ogive_engine.diagnose.flags import discoveries
+from ogive_engine.diagnose.items.direction import CLEARLY
 from ogive_engine.items.families import SLOPE
+from ogive_engine.schema.base import Notice
 
 # A share of the top score that is trivial, and the one that it must significantly exceed.
 _TRIVIAL, _ORDINARY = 0.97, 0.93
 # As shares of the median item's: a slope that is low, and one that it must be significantly below.
 _LOW_SLOPE, _FAIR_SLOPE = 0.3, 0.75
 _LEAST_FOR_STEP = 20  # answers; with fewer, one surprise would decide
-_CLEARLY = 1.645  # standard errors
+_NEARLY_HALF = 0.45  # of the items; with this many reversed, neither set is the exception
 
 
 def classical(case: Case) -> Finding:
@@ -27,10 +30,12 @@ def classical(case: Case) -> Finding:
     correlation, n = np.full(len(totals), np.nan), fitted.submitted.answered.copy()
     correlation[case.positions] = rest.correlation
     n[case.positions] = np.where(rest.n > 0, rest.n, n[case.positions])
+    weak, notices = _weak_items(case)
     return Finding(
         positions=np.arange(len(totals)),
         items={"proportion_correct": proportion, "item_rest_correlation": correlation},
-        suspicions=[*_weak_items(case), *_trivial_items(np.clip(proportion, 0, 1), n)],
+        suspicions=[*weak, *_trivial_items(np.clip(proportion, 0, 1), n)],
+        notices=notices,
     )
 
 
@@ -51,18 +56,23 @@ def _trivial_items(proportion: Floats, n: Floats) -> list[Suspicion]:
     ]
 
 
-def _weak_items(case: Case) -> list[Suspicion]:
+def _weak_items(case: Case) -> tuple[list[Suspicion], list[Notice]]:
     """Slopes that are negative or small, and significantly below the median item's."""
     slope, se = _relative_slopes(case)
-    p_value, is_negative = ndtr((slope - 1) / se), slope < -_CLEARLY * se
+    p_value, is_negative = ndtr((slope - 1) / se), slope < -CLEARLY * se
     below_fair = ndtr((slope - _FAIR_SLOPE) / se)
     if case.fitted.model.design == "fixed":
         # A 3PL can explain a reversed item away as a very hard one; the correlation cannot.
-        z = case.rest_scores.correlation * np.sqrt(case.rest_scores.n)
-        is_negative |= z < -2 * _CLEARLY
-        p_value = np.where(z < -2 * _CLEARLY, np.fmin(p_value, ndtr(z)), p_value)
+        z = case.directed_rest_scores.z
+        is_negative |= z < -2 * CLEARLY
+        p_value = np.where(z < -2 * CLEARLY, np.fmin(p_value, ndtr(z)), p_value)
+    n_directed = (is_negative | (slope > CLEARLY * se)).sum()
+    is_split = is_negative.sum() >= _NEARLY_HALF * n_directed and 2 * n_directed >= len(slope)
+    is_undecided = is_split and not case.fitted.model.anchors
 
     def reversed_item(at: int) -> str:
+        if is_undecided:
+            return "It runs against the unflagged items. Either its set or theirs is reversed."
         return "Abler persons do worse on it. Its key is probably wrong, or its scale reversed."
 
     def flat_item(at: int) -> str:
@@ -71,10 +81,19 @@ def _weak_items(case: Case) -> list[Suspicion]:
             "whether it belongs in this test."
         )
 
-    return [
-        Suspicion("negative_discrimination", case.positions, p_value, is_negative, reversed_item),
-        Suspicion("low_discrimination", case.positions, below_fair, slope < _LOW_SLOPE, flat_item),
-    ]
+    negative = Suspicion(
+        "negative_discrimination", case.positions, p_value, is_negative, reversed_item
+    )
+    low = Suspicion("low_discrimination", case.positions, below_fair, slope < _LOW_SLOPE, flat_item)
+    names = [case.responses.item_ids[at] for at in np.sort(discoveries(negative))]
+    if not (is_undecided and names):
+        return [negative, low], []
+    message = (
+        "The items form two sets that run against each other, so the direction of the scale is "
+        "undecided: a high score may mean the opposite of what you intend. One set is flagged. "
+        "Reverse whichever is keyed or worded the other way."
+    )
+    return [negative, low], [Notice(code="direction_undecided", message=message, items=names)]
 
 
 def _relative_slopes(case: Case) -> tuple[Floats, Floats]:
@@ -83,15 +102,14 @@ def _relative_slopes(case: Case) -> tuple[Floats, Floats]:
     That is the estimate where the item has a free and unshrunk one. Otherwise it is the slope on
     the rest score or, in an adaptive design, one Newton step from the model's slope.
     """
-    estimate, own = case.fitted.estimate, case.specification.constraints.own
+    estimate, is_own = case.fitted.estimate, case.has_own_slope
     assert estimate.covariance is not None
-    is_own = own[:, SLOPE].any(axis=1) & ~estimate.shrunk & ~estimate.unbounded
-    blocks, factor = (part[: len(own), SLOPE] for part in estimate.covariance[:2])
+    blocks, factor = (part[: len(is_own), SLOPE] for part in estimate.covariance[:2])
     slope, se = _by_median(case.items.slopes, np.sqrt(blocks[:, SLOPE] + (factor**2).sum(axis=1)))
     if is_own.all():
         return slope, se
     if case.fitted.model.design == "fixed":
-        rest = case.rest_scores
+        rest = case.directed_rest_scores
         other = _by_median(rest.correlation / rest.sd, 1 / (rest.sd * np.sqrt(rest.n)))
     else:
         other = _by_median(*_stepped_slopes(case))

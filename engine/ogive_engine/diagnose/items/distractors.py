@@ -57,11 +57,11 @@ def _answers(case: Case, dataset: Dataset) -> pl.DataFrame:
     """Each choice made, with its person's weights and standing on the other items."""
     cells = dataset.counted("person", "item", "value", "choice").drop_nulls("choice")
     person, item, value = (cells[name].to_numpy() for name in ("person", "item", "value"))
-    responses, rest, answered = case.responses, case.rest_scores, case.fitted.submitted.answered
+    responses, answered = case.responses, case.fitted.submitted.answered
     if case.fitted.model.design == "fixed":
-        mean = np.full(len(answered), np.nan)
-        mean[case.positions] = rest.item_mean
-        standing = rest.level[person] - np.nan_to_num(rest.share[person] * (value - mean[item]))
+        rest, (mean, sign) = case.directed_rest_scores, np.zeros((2, len(answered)))
+        mean[case.positions], sign[case.positions] = rest.item_mean, rest.sign
+        standing = rest.level[person] - rest.share[person] * sign[item] * (value - mean[item])
     else:  # everybody gets about half right, so only the model can tell who is abler
         standing = case.ability[person]
     mass = responses.mass[person]

@@ -16,8 +16,9 @@ from ogive_engine.data.responses import Responses
 
 @dataclass(frozen=True, eq=False)
 class RestScores:
-    """A person's rest score for a response x is `level − share · (x − item mean)`."""
+    """A person's rest score for a response x is `level − share · sign · (x − item mean)`."""
 
+    sign: Ints  # −1 for an item that counts in reverse
     item_mean: Floats
     level: Floats  # (persons,), NaN with fewer than two responses
     share: Floats
@@ -26,20 +27,26 @@ class RestScores:
     sd: Floats  # of the item
     correlation: Floats
 
+    @property
+    def z(self) -> Floats:
+        """The correlations in standard errors; 0 where there is none."""
+        return np.nan_to_num(self.correlation * np.sqrt(self.n))
+
     @classmethod
-    def of(cls, responses: Responses) -> "RestScores":
+    def of(cls, responses: Responses, sign: Ints | None = None) -> "RestScores":
+        sign = np.ones(responses.n_items, np.int8) if sign is None else sign
         totals, mass = responses.totals, responses.mass
         categories = np.arange(totals.shape[1])
         mean = totals @ categories / totals.sum(axis=1)
         squares = mass if responses.weight is None else mass * responses.weight
         level = np.full(responses.n_persons, np.nan)
-        given = responses.layout, mass, squares, np.nan_to_num(mean), totals.shape[1], level
+        given = responses.layout, mass, squares, np.nan_to_num(mean), sign, totals.shape[1], level
         chunks = split_evenly(responses.person_start, 200_000, most=2)
         sums = sum(in_parallel(lambda chunk: _add_levels(*given, *chunk), chunks), np.zeros(1))
         size, by_level, by_share, level_level, level_share, share_share, squared, _ = sums.T
         away = categories[:, None] - mean
-        rest = by_level - away * by_share
-        rest_rest = level_level - 2 * away * level_share + away**2 * share_share
+        rest = by_level - sign * away * by_share
+        rest_rest = level_level - 2 * sign * away * level_share + away**2 * share_share
         n = size.sum(axis=0)
         x, xx, r, rr, xr = (
             terms.sum(axis=0) / n
@@ -48,7 +55,8 @@ class RestScores:
         of_item, of_rest = (np.where(v > 1e-12, v, np.nan) for v in (xx - x * x, rr - r * r))
         correlation = (xr - x * r) / np.sqrt(of_item * of_rest)
         share = 1 / np.maximum(responses.lengths - 1, 1)
-        return cls(mean, level, share, n * n / squared.sum(axis=0), np.sqrt(of_item), correlation)
+        effective = n * n / squared.sum(axis=0)
+        return cls(sign, mean, level, share, effective, np.sqrt(of_item), correlation)
 
 
 @kernel
@@ -57,6 +65,7 @@ def _add_levels(
     mass: Floats,
     squares: Floats,
     mean: Floats,
+    sign: Ints,
     n_categories: int,
     level: Floats,
     first: int,
@@ -74,9 +83,9 @@ def _add_levels(
         if person_form[person] != form:
             form, expected = person_form[person], 0.0
             for position in range(len(own)):
-                expected += mean[np.uint32(items[position])]
+                expected += sign[np.uint32(items[position])] * mean[np.uint32(items[position])]
         for position in range(len(own)):
-            points = np.int32(points + own[position])
+            points = np.int32(points + sign[np.uint32(items[position])] * own[position])
         share, weight = 1 / (len(own) - 1), mass[person]
         at = level[person] = (points - expected) * share
         if weight > 0:

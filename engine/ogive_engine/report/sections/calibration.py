@@ -148,6 +148,8 @@ def _precision(result: Calibration) -> Section | None:
         return None
     facts = {
         "Reliability": written(precision.reliability),
+        "With tied items counted once": written(precision.reliability_by_sets),
+        "Cronbach's alpha": written(precision.alpha),
         "Separation": written(precision.separation),
     }
     columns = [

@@ -39,12 +39,14 @@ def of_fit(result: Calibration) -> Section | None:
         Column("Q3", "q3", meaning="The correlation that is left once ability is accounted for."),
         Column("Adjusted", "adjusted", meaning="Less the mean of all pairs."),
     ]
+    sets = [Column("Items", "items", ""), Column("Largest Q3", "q3")]
     return section(
         "Fit",
         "A large sample rejects every model, so read each p beside its RMSEA." if rows else None,
         Table.of(rows, tests),
         {TESTS[key][0]: test.note for key, test in result.tests.items() if test.note},
         _low_against_high(result),
+        Table.of(result.tied_sets, sets, "Sets of tied items"),
         Table.of(result.q3, pairs, "The pairs of items that are most closely tied"),
     )
 
