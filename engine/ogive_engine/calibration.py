@@ -6,6 +6,7 @@ from typing import Any, Literal
 from numpy.typing import ArrayLike
 
 from ogive_engine import summary
+from ogive_engine.census import with_census
 from ogive_engine.compiled import quiet_blas
 from ogive_engine.data.responses import Responses
 from ogive_engine.diagnose.case import Case
@@ -49,18 +50,21 @@ def calibrate(
     )
     model, full = request.model, request.diagnostics != "none"
     with quiet_blas():
+        dataset = data if isinstance(data, Dataset) else None
         if isinstance(model, LogisticMixtureModel):
             table = Measurements.of(data, exclude_items, exclude_persons)
-            return fit_logistic_mixture(table, model, full, seed, progress)
+            mixture = fit_logistic_mixture(table, model, full, seed, progress)
+            return with_census(mixture, table, dataset)
         if isinstance(data, Dataset):
             responses = data.responses(exclude_items, exclude_persons)
         else:
             responses = data if isinstance(data, Responses) else Responses.from_matrix(data)
             responses = responses.without(exclude_items, exclude_persons)
         if isinstance(model, LatentClassModel):
-            return fit_latent_classes(responses, model, scoring, full, seed, progress)
-        dataset = data if isinstance(data, Dataset) else None
-        return _calibrate_items(responses, dataset, model, request, progress)
+            classes = fit_latent_classes(responses, model, scoring, full, seed, progress)
+            return with_census(classes, responses, dataset)
+        calibration = _calibrate_items(responses, dataset, model, request, progress)
+        return with_census(calibration, responses, dataset)
 
 
 def _calibrate_items(

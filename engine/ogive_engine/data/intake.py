@@ -53,6 +53,12 @@ def checked_scores(
     return scores, least == 0
 
 
+def gaps_by_kind(values: NDArray[Any]) -> dict[str, int]:
+    """How many of these scores are not observed. −1 is apart, since some mean it as a score."""
+    kinds = {"blank": values != values, "missing_code": values == NOT_OBSERVED}
+    return {kind: n for kind, found in kinds.items() if (n := int(np.count_nonzero(found)))}
+
+
 def numbered(ids: ArrayLike | pl.Series, what: str) -> tuple[Ints, pl.Series]:
     """Each id's code, and the distinct ids in order of first appearance."""
     if isinstance(ids, np.ndarray) and ids.dtype in (np.int32, np.int64) and ids.size:

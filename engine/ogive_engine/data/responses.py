@@ -1,7 +1,7 @@
 """The one container for who answered what."""
 
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -40,7 +40,8 @@ class Responses:
     count: Floats | None = None  # how many persons each row stands for
     excluded_persons: Mask | None = None
     excluded_items: Mask | None = None
-    n_repeats: int = 0  # later answers of a person to the same item, which were dropped
+    # How many of the values given do not count, by kind: `blank`, `missing_code` and `repeat`.
+    passed_over: Mapping[str, int] = field(default_factory=dict)
     locate: Locate | None = None
 
     @classmethod
@@ -75,7 +76,9 @@ class Responses:
         start, columns = np.arange(n_persons + 1) * n_items, np.arange(n_items, dtype=np.int32)
         one_form = np.zeros(n_persons, np.int32), np.array([0, n_items]), columns
         full = cls(person_ids, item_ids, scores, start, *one_form, locate=locate)
-        return (full if complete else full.with_scores(scores))._described(group, weight, count)
+        if not complete:
+            full = replace(full.with_scores(scores), passed_over=intake.gaps_by_kind(values))
+        return full._described(group, weight, count)
 
     @classmethod
     def from_records(
@@ -97,10 +100,12 @@ class Responses:
         (rows, person_ids), (items, item_ids) = in_parallel(lambda c: intake.numbered(*c), columns)
         if values.ndim != 1 or not len(rows) == len(items) == len(values) > 0:
             raise InputError("no_responses", "Give equally long persons, items and scores.")
-        scores, _ = intake.checked_scores(values, lambda at: f"record {at + 1}")
+        scores, complete = intake.checked_scores(values, lambda at: f"record {at + 1}")
         names = item_ids.cast(pl.String).to_list()
         traits = {"group": group, "weight": weight, "count": count}
-        return cls._assembled(person_ids, names, rows, items, scores)._described(
+        whole = cls._assembled(person_ids, names, rows, items, scores)
+        gaps = {} if complete else intake.gaps_by_kind(values)
+        return replace(whole, passed_over={**gaps, **whole.passed_over})._described(
             *(_per_person(values, rows, person_ids, name) for name, values in traits.items())
         )
 
@@ -146,8 +151,8 @@ class Responses:
         person_form, form_start = gather_forms(start, items, scores, len(item_ids))
         items = items[: form_start[-1]]
         layout = start, person_form, form_start, items.copy() if len(items) < 1e6 else items
-        repeats = len(scores) - int(start[-1])
-        return cls(person_ids, item_ids, scores[: start[-1]], *layout, n_repeats=repeats)
+        repeats = {"repeat": n} if (n := len(scores) - int(start[-1])) else {}
+        return cls(person_ids, item_ids, scores[: start[-1]], *layout, passed_over=repeats)
 
     def _described(self, group: Any, weight: Any, count: Any) -> "Responses":
         traits: dict[str, Any] = {}
@@ -172,6 +177,11 @@ class Responses:
     @property
     def n_forms(self) -> int:
         return len(self.form_start) - 1
+
+    @property
+    def n_repeats(self) -> int:
+        """Later answers of a person to the same item, which were dropped."""
+        return self.passed_over.get("repeat", 0)
 
     @cached_property
     def lengths(self) -> Ints:

@@ -76,7 +76,7 @@ class Case:
     def has_own_slope(self) -> Mask:
         """The items whose slope is free, finite and unshrunk."""
         estimate, own = self.fitted.estimate, self.specification.constraints.own
-        return own[:, SLOPE].any(axis=1) & ~estimate.shrunk & ~estimate.unbounded  # type: ignore[no-any-return]
+        return own[:, SLOPE].any(axis=1) & ~estimate.shrunk & ~estimate.unbounded
 
     @cached_property
     def unanchored_model(self) -> ItemModel:

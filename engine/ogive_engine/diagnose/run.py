@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 
 from ogive_engine.diagnose.blame import blamed
+from ogive_engine.diagnose.blanks import blank_notices
 from ogive_engine.diagnose.case import Case
 from ogive_engine.diagnose.findings import Finding, NotApplicable, Skipped
 from ogive_engine.diagnose.flags import shown_flags
@@ -74,8 +75,11 @@ def with_diagnostics(fields: dict[str, Any], case: Case, progress: Progress) -> 
         ]
     with _guarded("flags", case, skipped):
         fields = fields | _flagged(fields, case, findings)
+    notices = [notice for finding in findings.values() for notice in finding.notices]
+    with _guarded("blanks", case, skipped):
+        notices += blank_notices(case)
     return fields | {
-        "warnings": [*fields["warnings"], *(n for own in findings.values() for n in own.notices)],
+        "warnings": [*fields["warnings"], *notices],
         "tests": tests,
         "skipped": skipped,
         "persons": fields["persons"].hstack(columns),

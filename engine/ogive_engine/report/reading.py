@@ -26,8 +26,9 @@ def how_read(summary: DatasetSummary, most: int = 40) -> dict[str, str]:
     if summary.n_items > most:
         items += f" and {summary.n_items - most:,} more"
     left_out = [f"{left.column!r} ({left.reason})" for left in summary.left_out]
+    rows = "rows with counts" if "count" in summary.columns else "persons"
     facts = {
-        "Read": f"{summary.n_responses:,} responses of {summary.n_persons:,} persons "
+        "Read": f"{summary.n_responses:,} responses of {summary.n_persons:,} {rows} "
         f"to {summary.n_items:,} items",
         "Form": ", ".join(part for part in form if part),
         "Columns": ", ".join(f"{name!r} as {role}" for role, name in summary.columns.items()),

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Literal, get_args
 
 from ogive_engine.errors import name_some
-from ogive_engine.report.words import FAULTS, counted
+from ogive_engine.report.words import FAULTS, counted, not_counted
 from ogive_engine.schema.banks import Recalibration
 from ogive_engine.schema.base import Notice
 from ogive_engine.schema.diagnostics import FlagCode
@@ -46,11 +46,20 @@ def verdict_on(result: Result) -> Verdict:
         verdict = _on_classes(result)
     else:
         verdict = _on_components(result)
+    if choice := next((note for note in verdict.notes if note.code == "blanks_reorder"), None):
+        verdict = replace(
+            verdict,
+            tone="attention",
+            headline="First decide whether a blank counts as wrong",
+            sentences=[choice.message, f"{verdict.headline}.", *verdict.sentences],
+            notes=[note for note in verdict.notes if note is not choice],
+        )
+    gaps = [not_counted(result.passed_over)] if result.passed_over else []
     if result.converged:
-        return verdict
+        return replace(verdict, sentences=[*verdict.sentences, *gaps])
     advice = "Do not rely on what follows. Raise `max_iterations`, or choose a simpler model."
     return replace(
-        verdict, tone="bad", headline="The calculation did not settle", sentences=[advice]
+        verdict, tone="bad", headline="The calculation did not settle", sentences=[advice, *gaps]
     )
 
 

@@ -48,16 +48,30 @@ TESTS = {
     "equal_slopes": ("Equal slopes", "Do all items discriminate equally?"),
     "m2": ("M2", "Does the model reproduce each item and each pair of items?"),
 }
+_PASSED_OVER = {
+    "blank": ("blank cell", "blank cells"),
+    "missing_code": ("code for 'not observed'", "codes for 'not observed'"),
+    "ungraded": ("ungraded answer", "ungraded answers"),
+    "unfinished": ("cell of an unfinished attempt", "cells of unfinished attempts"),
+    "not_shown": ("cell marked as not shown", "cells marked as not shown"),
+    "repeat": ("repeated answer", "repeated answers"),
+}
 
 
 def counted(n: int, noun: str, plural: str = "") -> str:
     return f"{n:,} {noun if n == 1 else plural or noun + 's'}"
 
 
+def not_counted(passed_over: dict[str, int]) -> str:
+    kinds = (counted(n, *_PASSED_OVER.get(kind, (kind, kind))) for kind, n in passed_over.items())
+    return f"Not counted: {', '.join(kinds)}."
+
+
 def subtitle(result: Result) -> str:
     if isinstance(result, Calibration | LatentClassFit):
-        size = [counted(len(result.items), "item"), counted(result.n_responses, "response")]
+        n = sum(item.n for item in result.items) if result.n_counted else result.n_responses
+        size = [counted(len(result.items), "item"), counted(n, "response")]
     else:
         size = [counted(len(result.columns), "column")]
     model = f"{MODEL_NAMES[result.model.type]} model"
-    return " · ".join([counted(result.n_persons, "person"), *size, model])
+    return " · ".join([counted(result.n_counted or result.n_persons, "person"), *size, model])

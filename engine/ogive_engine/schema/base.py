@@ -34,7 +34,13 @@ class Fit(Record):
     n_parameters: int
     aic: float
     bic: float
-    n_persons: int
+    n_persons: int = Field(description="The rows of `persons`.")
+    n_counted: int | None = Field(None, description="With a `count`, whom those rows stand for.")
+    passed_over: dict[str, int] = Field(
+        default_factory=dict,
+        description="How many cells do not count, by kind, such as `blank`, `missing_code` and "
+        "`repeat`.",
+    )
     warnings: list[Notice] = Field(default_factory=list)
     # A row per submitted person: `id`, `status`, then the model's own columns. A frame, because a
     # million models would take seconds and gigabytes. None under `diagnostics="none"`.

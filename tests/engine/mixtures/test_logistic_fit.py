@@ -127,11 +127,12 @@ def test_a_ceiling_is_held_at_the_floor_and_named():
     assert result.components[1].se.scale == [None]
 
 
-def test_an_outlier_is_named_and_can_be_excluded():
+def test_an_outlier_is_marked_and_can_be_excluded():
     points = np.vstack([draw(400), [[300, -300]]])
     result = fit(points, [3, 4])
     assert len(result.components) == 3
-    assert "'401'" in next(one.message for one in result.warnings if one.code == "outliers")
+    assert "outliers" in codes(result)
+    assert result.persons.filter("outlier")["id"].to_list() == ["401"]
 
     model = {"type": "logistic-mixture", "components": 3}
     cleaned = calibrate(points, model, exclude_persons=["401"])

@@ -4,7 +4,7 @@ from math import sqrt
 
 import numpy as np
 
-from ogive_engine.arrays import Floats, Mask
+from ogive_engine.arrays import Floats, Mask, any_along
 from ogive_engine.errors import name_some
 from ogive_engine.mixtures.logistic.analysis import MAX_CONDITION, identification_warnings
 from ogive_engine.mixtures.logistic.distribution import Mixture
@@ -83,18 +83,22 @@ def floor_warnings(at_floor: Mask, table: Table, columns: list[str]) -> list[Not
     return warnings
 
 
-def outlier_warnings(mixture: Mixture, data: Measurements, memberships: Floats) -> list[Notice]:
+def outlying(mixture: Mixture, data: Measurements, memberships: Floats) -> Mask:
+    """The rows that lie farther from their component than any should."""
     # A margin lies beyond ±z scales with a probability of about 2·exp(−z).
     limit = np.log(2 * len(data.columns) * data.heads.sum() / _OUTLIER_CHANCE)
     own = memberships.argmax(axis=0)
     far = np.abs(data.values - mixture.locations.take(own, 0)) > limit * mixture.scales.take(own, 0)
-    rows = np.unique(np.flatnonzero(far) // len(data.columns))
-    rows = rows[data.heads[rows] > 0]
-    if not len(rows):
+    return any_along(far) & (data.heads > 0)
+
+
+def outlier_warnings(n_persons: float) -> list[Notice]:
+    """Without their ids, since a warning goes into reports that are handed round."""
+    if not n_persons:
         return []
     message = (
-        f"These persons lie over {limit:.0f} scales from their component, which they stretch: "
-        f"{name_some(data.person_ids[rows].cast(str).to_list())}. Correct their values, or "
-        "leave them out with `exclude_persons`."
+        f"Persons far from their component stretch it ({n_persons:,.0f} of them). The table of "
+        "persons marks them as `outlier`. Correct their values, or leave them out with "
+        "`exclude_persons`."
     )
     return [Notice(code="outliers", message=message)]

@@ -49,9 +49,10 @@ def fit_logistic_mixture(
     at_floor = standard.scales < floor * (1 + 1e-6)
     log_density, memberships = _evaluate(mixture, data.values)
     correlations, mismatches = checks.member_correlations(mixture, data, memberships)
+    is_outlier = checks.outlying(mixture, data, memberships)
     warnings = [
         *outcome.warnings,
-        *checks.outlier_warnings(mixture, data, memberships),
+        *checks.outlier_warnings(data.heads[is_outlier].sum()),
         *checks.floor_warnings(at_floor, table, data.columns),
         *mismatches,
     ]
@@ -78,7 +79,7 @@ def fit_logistic_mixture(
             "conditioning": conditioning,
             "path": [*_path(outcome.run, sample), last],
             "histograms": table.histograms(),
-            "persons": _persons(data, log_density, memberships),
+            "persons": _persons(data, log_density, memberships).with_columns(outlier=is_outlier),
         }
     return LogisticMixtureFit(
         **outcome.fields(memberships, data.mass),

@@ -58,8 +58,10 @@ def wright_map(result: Calibration, items: list[Item]) -> Picture | None:
     persons.set_title(
         "Persons: the abler, the higher" if not names else "Persons", size=9.5, loc="right"
     )
-    if len(abilities := _abilities(result)):
-        density = np.histogram(np.clip(abilities, low, high), _BINS, (low, high), density=True)
+    abilities, counts = _abilities(result)
+    if counts.any():
+        clipped = np.clip(abilities, low, high)
+        density = np.histogram(clipped, _BINS, (low, high), density=True, weights=counts)
         persons.stairs(*density, orientation="horizontal", fill=True, color=GREY, alpha=0.6)
     nodes = np.linspace(low, high, 120)
     if (fitted := _density(result, nodes)).any():
@@ -76,11 +78,13 @@ def wright_map(result: Calibration, items: list[Item]) -> Picture | None:
     return Picture(canvas.as_url(axes), "Wright map", caption)
 
 
-def _abilities(result: Calibration) -> Floats:
-    """None where a row stands for several persons, since bars of rows would then mislead."""
-    if result.persons is None or sum(p.n for p in result.populations) > len(result.persons):
-        return np.empty(0)
-    return result.persons["ability"].drop_nulls().to_numpy()
+def _abilities(result: Calibration) -> tuple[Floats, Floats]:
+    """And how many persons have each."""
+    if result.persons is None:
+        return np.empty(0), np.empty(0)
+    scored = result.persons.drop_nulls("ability")
+    counts = scored["count"].to_numpy() if "count" in scored else np.ones(len(scored))
+    return scored["ability"].to_numpy(), counts
 
 
 def _density(result: Calibration, nodes: Floats) -> Floats:

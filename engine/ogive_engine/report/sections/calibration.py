@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from functools import partial
 from operator import attrgetter
 
+import polars as pl
+
 from ogive_engine.report.blocks import (
     Column,
     Facts,
@@ -133,10 +135,13 @@ def _groups(result: Calibration) -> Table:
 def _persons(result: Calibration) -> Facts:
     if (persons := result.persons) is None:
         return {}
-    tally = persons["status"].value_counts(sort=True).rows()
+    if "count" not in persons:
+        persons = persons.with_columns(count=pl.lit(1, pl.Int64))
+    by_status = persons.group_by("status").agg(pl.sum("count"))
+    tally = by_status.sort("count", "status", descending=True).rows()
     facts = {"Scores": ", ".join(f"{n:,} {status.replace('_', ' ')}" for status, n in tally)}
-    if "lz" in persons and (n_tested := persons["lz"].count()):
-        n_erratic = (persons["lz"] < -2).sum()
+    if "lz" in persons and (n_tested := persons.drop_nulls("lz")["count"].sum()):
+        n_erratic = persons.filter(pl.col("lz") < -2)["count"].sum()
         facts["Person fit"] = (
             f"{n_erratic:,} of {n_tested:,} have an lz below −2; chance alone gives up to 2%"
         )

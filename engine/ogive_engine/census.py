@@ -1,0 +1,30 @@
+"""What any result says of its data, whatever the model: who was counted, and what was not."""
+
+import numpy as np
+import polars as pl
+
+from ogive_engine.data.responses import Responses
+from ogive_engine.mixtures.logistic.measurements import Measurements
+from ogive_engine.read.dataset import Dataset
+from ogive_engine.schema.request import Result
+
+
+def passed_over(data: Responses | Measurements, dataset: Dataset | None) -> dict[str, int]:
+    """The cells that do not count, by kind. `dataset` is what the data were taken from, if any."""
+    if dataset is not None:
+        kinds = dataset.summary.passed_over | {"repeat": dataset.summary.n_repeats}
+    elif isinstance(data, Responses):
+        kinds = dict(data.passed_over)
+    else:
+        kinds = {"blank": int(np.isnan(data.values[~data.excluded]).sum())}
+    return {kind: n for kind, n in kinds.items() if n}
+
+
+def with_census(result: Result, data: Responses | Measurements, dataset: Dataset | None) -> Result:
+    fields: dict[str, object] = {"passed_over": passed_over(data, dataset)}
+    if data.count is not None:
+        count = pl.Series("count", data.count.round().astype(np.int64))
+        fields["n_counted"] = count.sum()
+        if result.persons is not None:
+            fields["persons"] = result.persons.with_columns(count)
+    return result.model_copy(update=fields)
