@@ -12,6 +12,7 @@ from ogive_engine.data.responses import Responses
 from ogive_engine.diagnose.case import Case
 from ogive_engine.diagnose.run import with_diagnostics
 from ogive_engine.estimate.fitting import Fitted, fit_model
+from ogive_engine.items.parameters import Populations
 from ogive_engine.mixtures.classes.fit import fit_latent_classes
 from ogive_engine.mixtures.logistic.fit import fit_logistic_mixture
 from ogive_engine.mixtures.logistic.measurements import Measurements
@@ -21,9 +22,10 @@ from ogive_engine.schema.diagnostics import DiagnosticName
 from ogive_engine.schema.latent_classes import LatentClassModel
 from ogive_engine.schema.logistic_mixtures import LogisticMixtureModel
 from ogive_engine.schema.models import ItemModel
-from ogive_engine.schema.request import CalibrationRequest, Model, Result
-from ogive_engine.schema.results import Calibration, Scoring
-from ogive_engine.score.persons import abilities, persons_table, plausible_values
+from ogive_engine.schema.request import Absentees, CalibrationRequest, Model, Result
+from ogive_engine.schema.results import Calibration, Population, Scoring
+from ogive_engine.schema.suitability import require_suitable
+from ogive_engine.score.persons import abilities, persons_table, plausible_values, whole_population
 from ogive_engine.score.precision import precision
 from ogive_engine.score.table import score_table
 
@@ -35,6 +37,7 @@ def calibrate(
     scoring: Scoring | None = None,
     diagnostics: Literal["auto", "none"] | Sequence[DiagnosticName] = "auto",
     plausible_values: int = 0,
+    absentees: Absentees = "auto",
     seed: int = 0,
     exclude_items: Collection[str] = (),
     exclude_persons: Collection[str] = (),
@@ -46,8 +49,9 @@ def calibrate(
     """
     options = {"scoring": scoring, "plausible_values": plausible_values, "seed": seed}
     request = CalibrationRequest.model_validate(
-        {"model": model, "diagnostics": diagnostics} | options
+        {"model": model, "diagnostics": diagnostics, "absentees": absentees} | options
     )
+    require_suitable(request)
     model, full = request.model, request.diagnostics != "none"
     with quiet_blas():
         dataset = data if isinstance(data, Dataset) else None
@@ -74,49 +78,54 @@ def _calibrate_items(
     request: CalibrationRequest,
     progress: Progress,
 ) -> Calibration:
-    estimates_only = request.diagnostics == "none"
+    estimates_only = request.diagnostics == "none" and not request.plausible_values
     fitted = fit_model(
         responses,
         model,
         estimates_only=estimates_only,
+        without_absentees=request.absentees == "auto",
         seed=request.seed,
         progress=progress,
     )
-    estimate, coding = fitted.estimate, fitted.coding
+    estimate, absentees = fitted.estimate, fitted.absentees
     scoring = request.scoring or ("wle" if fitted.model.method in ("cml", "jml") else "eap")
-    fields = summary.fit_fields(estimate.log_likelihood, estimate.n_parameters, responses)
+    fields = summary.fit_fields(estimate.log_likelihood, estimate.n_parameters, fitted.submitted)
     fields |= {
         "model": fitted.model,
         "scoring": scoring,
         "converged": estimate.converged,
         "iterations": estimate.iterations,
         "n_responses": len(responses.scores),
-        "items": summary.described_items(responses, coding, estimate, fitted.model),
+        "n_absentees": round(absentees.n) if absentees else 0,
+        "items": summary.described_items(fitted),
         "populations": summary.described_populations(fitted),
         "standard_errors": estimate.covariance and estimate.covariance.method,
         "monte_carlo_error": estimate.monte_carlo_error,
-        "warnings": fitted.notices + summary.notices(responses, coding, estimate),
+        "warnings": fitted.notices + summary.notices(fitted),
     }
     if not estimates_only:
         progress("scoring", 0.0)
-        fields |= _scores(fitted, scoring, request)
+        fields |= _scores(fitted, fields["populations"], scoring, request)
+    if request.diagnostics != "none":
         names = request.diagnostics if isinstance(request.diagnostics, list) else None
         case = Case(fitted, fields["persons"]["ability"].to_numpy(), dataset, names, request.seed)
         fields = with_diagnostics(fields, case, progress)
     return Calibration(**fields)
 
 
-def _scores(fitted: Fitted, scoring: Scoring, request: CalibrationRequest) -> dict[str, Any]:
-    estimate = fitted.estimate
-    given = fitted.responses, estimate.items, estimate.populations, fitted.partition.population
-    ability, se = abilities(*given, scoring)
-    persons = persons_table(fitted.responses, ability, se)
+def _scores(
+    fitted: Fitted, populations: list[Population], scoring: Scoring, request: CalibrationRequest
+) -> dict[str, Any]:
+    responses, items = fitted.responses, fitted.estimate.items
+    prior = Populations.normal(*whole_population(populations))
+    ability, se = abilities(responses, items, prior, scoring)
+    persons = persons_table(fitted.submitted, responses, ability, se)
     if request.plausible_values:
-        persons = persons.with_columns(
-            plausible_values(*given, request.plausible_values, request.seed)
-        )
+        own = fitted.estimate.populations, fitted.partition.population
+        draws = plausible_values(responses, items, *own, request.plausible_values, request.seed)
+        persons = persons.with_columns(draws)
     return {
         "persons": persons,
         "precision": precision(fitted, ability, se, scoring),
-        "score_table": score_table(fitted, scoring),
+        "score_table": score_table(fitted, prior, scoring),
     }

@@ -6,15 +6,14 @@ from typing import Any
 import numpy as np
 
 from ogive_engine.arrays import Mask, any_along
-from ogive_engine.data.coding import Coding
+from ogive_engine.data.marks import unused_between
 from ogive_engine.data.responses import Responses
 from ogive_engine.errors import name_some
-from ogive_engine.estimate.estimate import Estimate
 from ogive_engine.estimate.fitting import Fitted
 from ogive_engine.items.reporting import item_fields
 from ogive_engine.items.specification import is_located
 from ogive_engine.schema.base import Notice
-from ogive_engine.schema.models import BinaryModel, ItemModel
+from ogive_engine.schema.models import BinaryModel
 from ogive_engine.schema.results import Population
 
 _NOTES = {
@@ -28,6 +27,8 @@ _NOTES = {
     "not_estimated": "These items have no estimate, and each one's `status` says why: {}.",
     "recoded": "The scores of these items were numbered 0, 1, … without gaps, as their "
     "`categories` show: {}.",
+    "unused_score": "These items have a middle score that nobody got: {}. It keeps its place and "
+    "can be scored, but the distance between the thresholds around it is assumed.",
 }
 
 
@@ -42,10 +43,10 @@ def fit_fields(log_likelihood: float, n_parameters: int, responses: Responses) -
     }
 
 
-def described_items(
-    submitted: Responses, coding: Coding, estimate: Estimate, model: ItemModel
-) -> list[dict[str, Any]]:
+def described_items(fitted: Fitted) -> list[dict[str, Any]]:
     """The fields of an `ItemEstimate` for every submitted item, fitted or not."""
+    submitted, coding = fitted.submitted, fitted.coding
+    estimate, model = fitted.estimate, fitted.model
     covariance = estimate.covariance and estimate.covariance.within_rows()[: len(estimate.items)]
     is_binary = model.type == "rasch" or isinstance(model, BinaryModel)
     fields = item_fields(estimate.items, covariance, None if is_binary else coding.scores)
@@ -58,7 +59,8 @@ def described_items(
     ]
     for at, own in zip(coding.fitted.tolist(), fields, strict=True):
         described[at] |= own
-    seen = submitted.totals[coding.fitted] > 0
+    totals = submitted.tally(np.ones(submitted.n_persons)) if fitted.absentees else submitted.totals
+    seen = totals[coding.fitted] > 0
     for row, score in np.argwhere(seen & ~coding.scores[:, : seen.shape[1]]).tolist():
         described[coding.fitted[row]].setdefault("merged_scores", []).append(score)
     for status, applies in reversed(reasons.items()):
@@ -86,24 +88,37 @@ def described_populations(fitted: Fitted) -> list[Population]:
     ]
 
 
-def notices(submitted: Responses, coding: Coding, estimate: Estimate) -> list[Notice]:
-    def fitted(chosen: Mask) -> list[str]:
+def notices(fitted: Fitted) -> list[Notice]:
+    submitted, coding, estimate = fitted.submitted, fitted.coding, fitted.estimate
+
+    def named(chosen: Mask) -> list[str]:
         return [coding.responses.item_ids[at] for at in chosen.nonzero()[0].tolist()]
 
+    has_own_steps = ~is_located(fitted.model, coding.responses.item_ids)
+    has_own_steps &= fitted.model.type != "rsm"
     lost = sorted(at for at, why in coding.left_out.items() if why != "excluded")
     concerned: dict[str, Sequence[str]] = {
-        "not_converged": fitted(estimate.moving),
-        "negative_discrimination": fitted(estimate.items.slopes < 0),
-        "unbounded": fitted(estimate.unbounded),
-        "shrunk": fitted(estimate.shrunk),
+        "not_converged": named(estimate.moving),
+        "negative_discrimination": named(estimate.items.slopes < 0),
+        "unbounded": named(estimate.unbounded),
+        "shrunk": named(estimate.shrunk),
         "not_estimated": [submitted.item_ids[at] for at in lost],
-        "recoded": fitted(any_along(coding.scores[:, 1:] > coding.scores[:, :-1])),
+        "recoded": named(any_along(coding.scores[:, 1:] > coding.scores[:, :-1])),
+        "unused_score": named(any_along(unused_between(coding.responses.totals)) & has_own_steps),
     }
     found = [
         Notice(code=code, message=_NOTES[code].format(name_some(names)), items=list(names))
         for code, names in concerned.items()
         if names
     ]
+    if fitted.absentees:
+        message = (
+            f"{fitted.absentees.n:,.0f} persons have the lowest score on every item, far more than "
+            "the other totals lead one to expect. They were taken for absentees: they have scores, "
+            "but do not shape the items or the population. To count them, set `absentees` to "
+            '"keep".'
+        )
+        found.insert(0, Notice(code="absentees", message=message))
     if submitted.n_repeats:
         message = (
             f"{submitted.n_repeats:,} later answers to an item already answered were left out."

@@ -5,6 +5,7 @@ from pydantic import Field
 from ogive_engine import limits
 from ogive_engine.read.dataset import Dataset
 from ogive_engine.schema.request import CalibrationRequest
+from ogive_engine.schema.suitability import require_suitable
 from ogive_store import datasets, jobs
 from ogive_store.database import Database, new_id
 from ogive_store.errors import TooLarge
@@ -29,6 +30,7 @@ def submit(
     once: jobs.Idempotency | None = None,
 ) -> jobs.Job:
     """`data` is a stored dataset's id, or inline data. All is stored, or nothing."""
+    require_suitable(order)
     with database.write() as connection:
         if earlier := jobs.repeated(connection, tenant, once):
             return earlier

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import ogive_engine
 from ogive_engine.progress import Progress
+from ogive_engine.schema.models import without_stored_default
 from ogive_store import calibrations, datasets, results
 from ogive_store.attempts import Attempt, Save
 from ogive_store.banks import catalog
@@ -20,7 +21,8 @@ def calibrate_dataset(database: Database, attempt: Attempt, progress: Progress) 
     order = calibrations.CalibrationOrder.model_validate_json(attempt.request)
     with database.read() as connection:
         dataset = datasets.load(connection, job.tenant, job.dataset_id)
-    result = ogive_engine.calibrate(dataset, **dict(order), progress=progress)
+    options = dict(order) | {"model": without_stored_default(order.model)}
+    result = ogive_engine.calibrate(dataset, **options, progress=progress)
     progress("storing", 0)
     return results.saver(job, result)
 

@@ -65,6 +65,7 @@ def calibrate(
     scoring: Annotated[Text, _run("NAME", "eap, wle, map or ml.")] = None,
     diagnostics: Annotated[Text, _run("NAMES", "auto, none, or names such as wald,m2.")] = None,
     plausible_values: Annotated[Whole, _run("N", "Posterior draws per person.")] = None,
+    absentees: Annotated[Text, _run("NAME", "auto, or keep all-zero rows in the fit.")] = None,
     seed: Annotated[Whole, _run("N", "Of all that is random.")] = None,
     exclude_items: Annotated[Texts, _run("ID", "An item to leave out; repeatable.")] = None,
     exclude_persons: Annotated[Texts, _run("ID", "A person to leave out; repeatable.")] = None,

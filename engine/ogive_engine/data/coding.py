@@ -6,14 +6,13 @@ from math import gcd
 import numpy as np
 
 from ogive_engine.arrays import Ints, Mask, any_along
+from ogive_engine.data.marks import LEAST_TO_JUDGE, ordered_marks
 from ogive_engine.data.responses import Responses
 from ogive_engine.errors import InputError, name_some
-from ogive_engine.limits import MAX_CATEGORIES, MAX_SCORE
 from ogive_engine.schema.models import Anchor, BinaryModel, ItemModel
 from ogive_engine.schema.results import ItemStatus
 
 _USUAL_MISSING_CODES = {7, 8, 9, 66, 77, 88, 95, 96, 97, 98, 99}
-_LEAST_TO_JUDGE = 30  # responses, before the absence of a score means anything
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +62,8 @@ def code_scores(responses: Responses, model: ItemModel) -> Coding:
         scores = np.ones_like(seen)
     else:
         _refuse_stray_scores(responses, model.max_score)
-        scores = _ordered_scores(responses, anchors, model.type == "rsm")
+        scores = ordered_marks(responses, anchors, model)
+        _refuse_unanchored_scores(responses, scores)
     excluded = responses.excluded_items
     unanswered: dict[int, ItemStatus] = {
         at: "excluded" if excluded is not None and excluded[at] else "no_responses"
@@ -130,7 +130,7 @@ def _refuse_stray_scores(responses: Responses, max_score: int | None) -> None:
             raise refuse_score(responses, responses.scores > max_score, fault)
         return
     # Within one item, beside others with longer scales, it takes a wider gap to tell.
-    suspects = np.flatnonzero(totals[:, 7:].any(axis=1) & (responses.answered >= _LEAST_TO_JUDGE))
+    suspects = np.flatnonzero(totals[:, 7:].any(axis=1) & (responses.answered >= LEAST_TO_JUDGE))
     for item in None, *suspects.tolist():
         counts = totals.sum(axis=0) if item is None else totals[item]
         values = np.flatnonzero(counts).tolist()
@@ -150,52 +150,13 @@ def _refuse_stray_scores(responses: Responses, max_score: int | None) -> None:
                 )
 
 
-def _ordered_scores(responses: Responses, anchors: dict[int, Anchor], share_scale: bool) -> Mask:
-    """Which scores stand for a category of each item."""
-    counts = np.zeros((responses.n_items, MAX_SCORE + 2))
-    counts[:, : responses.totals.shape[1]] = responses.totals
-    seen = counts > 0
-    scores, used = seen.copy(), np.flatnonzero(seen.any(axis=0))
-    longest = max((len(anchor.thresholds or ()) for anchor in anchors.values()), default=0)
-    is_own = np.zeros(len(seen), np.bool_)  # whose categories are settled
-    for at, anchor in anchors.items():
-        if anchor.categories or anchor.thresholds:
-            scores[at], is_own[at] = False, True
-            scores[at, anchor.categories or _anchor_scores(anchor, seen[at], used, longest)] = True
-            if (seen[at] & ~scores[at]).any():
-                raise refuse_score(
-                    responses,
-                    (responses.cells()[1] == at) & ~scores[at][responses.scores],
-                    "is not a category of that item's anchor. Give the anchor a threshold between "
-                    "each two neighbouring scores, and list the scores as its `categories`.",
-                )
-    if share_scale:
-        scale = scores.any(axis=0)
-        third = np.append(np.flatnonzero(scale), [MAX_SCORE + 1] * 2)
-        # An item on which many reach the second score and nobody a higher one is binary.
-        is_binary = (counts[:, third[1]] >= _LEAST_TO_JUDGE) & ~any_along(seen[:, third[2] :])
-        scores[is_binary & ~is_own, third[0]] = True
-        scores[np.where(is_own, scores.sum(axis=1) > 2, ~is_binary)] = scale
-    # A constant item gets the neighbouring score as its other category.
-    for at in np.flatnonzero(scores.sum(axis=1) == 1).tolist():
-        rank = int(np.searchsorted(used, scores[at].argmax()))
-        scores[at, used[rank - 1] if rank else np.append(used, int(used[0] == 0))[1]] = True
-    sizes = scores.sum(axis=1)
-    if sizes.max() > MAX_CATEGORIES:
-        raise InputError(
-            "too_many_categories",
-            f"Item {responses.item_ids[sizes.argmax()]!r} has {sizes.max()} different scores; the "
-            f"limit is {MAX_CATEGORIES}. Group its scores, or leave it out if it is a total.",
+def _refuse_unanchored_scores(responses: Responses, scores: Mask) -> None:
+    """Only an anchor's categories can lack a score that somebody has."""
+    is_strange = (responses.totals > 0) & ~scores[:, : responses.totals.shape[1]]
+    if is_strange.any():
+        raise refuse_score(
+            responses,
+            is_strange[responses.cells()[1], responses.scores],
+            "is not a category of that item's anchor. Give the anchor a threshold between "
+            "each two neighbouring scores, and list the scores as its `categories`.",
         )
-    width = max(responses.totals.shape[1], np.flatnonzero(scores.any(axis=0))[-1] + 1)
-    return scores[:, :width].copy()
-
-
-def _anchor_scores(anchor: Anchor, seen: Mask, used: Ints, longest: int) -> Ints:
-    """Without `categories`, scores count from 0, unless the data plainly do otherwise."""
-    size = len(anchor.thresholds or ()) + 1
-    if seen.sum() == size:
-        return np.flatnonzero(seen)
-    if used[0] > 0 and used[-1] == longest + 1:
-        return np.arange(1, size + 1)
-    return used if len(used) == size and used[-1] > longest else np.arange(size)

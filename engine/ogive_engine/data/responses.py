@@ -162,7 +162,8 @@ class Responses:
             traits["count"] = intake.person_numbers(count, "count", self.person_ids)
         if weight is not None:
             weights = intake.person_numbers(weight, "weight", self.person_ids)
-            heads = traits.get("count", 1.0) * (self.lengths > 0)
+            counts = traits.get("count", self.count)
+            heads = (1.0 if counts is None else counts) * (self.lengths > 0)
             traits["weight"] = weights * (heads.sum() / ((weights * heads).sum() or 1.0))
         return replace(self, **traits) if traits else self
 
@@ -273,7 +274,7 @@ class Responses:
         person, item = self.cells()
         scores = np.where(no_person[person] | no_item[item], np.int8(NOT_OBSERVED), self.scores)
         left = replace(self.with_scores(scores), excluded_persons=no_person, excluded_items=no_item)
-        return left._described(None, self.weight, self.count)
+        return left._described(None, self.weight, None)
 
     def of_persons(self, chosen: Mask) -> "Responses":
         """The same rows, of which only those chosen count in a fit."""

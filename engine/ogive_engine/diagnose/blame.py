@@ -14,6 +14,7 @@ from ogive_engine.diagnose.findings import Finding, Ties
 from ogive_engine.diagnose.flags import Raised, raise_flags
 from ogive_engine.errors import InputError
 from ogive_engine.estimate.fitting import fit_model
+from ogive_engine.items.parameters import Populations
 from ogive_engine.schema.diagnostics import DiagnosticName, FlagCode
 from ogive_engine.score.persons import abilities
 
@@ -67,6 +68,7 @@ def _without(case: Case, broken: set[int]) -> Case:
     submitted = case.fitted.submitted
     names = [submitted.item_ids[at] for at in broken]
     fitted = fit_model(submitted.without(names, ()), case.unanchored_model, seed=case.seed)
-    estimate, population = fitted.estimate, fitted.partition.population
-    given = fitted.responses, estimate.items, estimate.populations, population
-    return replace(case, fitted=fitted, ability=abilities(*given, "eap")[0])
+    estimate = fitted.estimate
+    prior = Populations.normal(*estimate.populations.pooled(fitted.partition.heads))
+    ability = abilities(fitted.responses, estimate.items, prior, "eap")[0]
+    return replace(case, fitted=fitted, ability=ability)

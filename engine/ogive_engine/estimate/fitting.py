@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import chdtrc
 
 from ogive_engine.arrays import Mask
+from ogive_engine.data.absentees import Absentees, find_absentees
 from ogive_engine.data.coding import Coding, code_scores
 from ogive_engine.data.design import Design, detect_design
 from ogive_engine.data.responses import Responses
@@ -50,6 +51,7 @@ class Fitted:
     # The estimator's own state, on its working scale and without JML's bias correction.
     solution: MarginalFit | RaschFit
     notices: list[Notice] = field(default_factory=list)
+    absentees: Absentees | None = None  # who have been set aside in `submitted` too
 
     @property
     def responses(self) -> Responses:
@@ -62,17 +64,40 @@ def fit_model(
     model: ItemModel,
     *,
     estimates_only: bool = False,
+    without_absentees: bool = False,
     seed: int = 0,
     progress: Progress = silent,
 ) -> Fitted:
     """Unless `estimates_only`, with the covariance, and with populations under every method."""
     progress("checking the design", 0.0)
     coding = code_scores(responses, model)
+    if absentees := find_absentees(coding) if without_absentees else None:
+        responses = absentees.set_aside(responses)
+        coding = code_scores(responses, model)
     design = detect_design(coding.responses)
-    model = _resolved(model, design, responses)
+    model = _resolved(model, design)
+    given = responses, coding, design
     if isinstance(model, RaschModel) and model.method != "mml":
-        return _fit_without_population(responses, coding, design, model, estimates_only, progress)
+        fitted = _fit_conditionally(*given, model, estimates_only, progress)
+    else:
+        fitted = _fit_marginally(*given, model, estimates_only, seed, progress)
+    model = fitted.model
+    if model.populations != "one":
+        # Only now is it known which groups have nothing but extreme scores on the fitted items.
+        reference = by_group(fitted.responses, model).labels[0]
+        model = model.model_copy(update={"reference_group": reference})
+    return replace(fitted, model=model, absentees=absentees)
 
+
+def _fit_marginally(
+    submitted: Responses,
+    coding: Coding,
+    design: Design,
+    model: ItemModel,
+    estimates_only: bool,
+    seed: int,
+    progress: Progress,
+) -> Fitted:
     constant = coding.constant_items(coding.responses.totals > 0)
     bounds_location = isinstance(model.priors, Priors) and (
         model.priors.difficulty or model.priors.intercept
@@ -92,7 +117,7 @@ def fit_model(
     notices = identification.marginal_notices(solution, partition) + identification.group_notices(
         partition
     )
-    return Fitted(model, responses, coding, design, partition, estimate, solution, notices)
+    return Fitted(model, submitted, coding, design, partition, estimate, solution, notices)
 
 
 def fit_with_population(
@@ -136,15 +161,15 @@ def is_thin(responses: Responses) -> Mask:
     return thin
 
 
-def _resolved(model: ItemModel, design: Design, responses: Responses) -> ItemModel:
+def _resolved(model: ItemModel, design: Design) -> ItemModel:
     kind = model.design or ("adaptive" if design.is_adaptive else "fixed")
     chosen: dict[str, object] = {"design": kind}
-    if model.populations != "one":
-        chosen["reference_group"] = by_group(responses, model).labels[0]
     if isinstance(model, RaschModel):
         # Priors and booklet populations exist only in the marginal likelihood.
         wants_mml = isinstance(model.priors, Priors) or model.populations == "booklets"
         chosen["method"] = model.method or ("mml" if kind == "adaptive" or wants_mml else "cml")
+        if model.method == "jml":
+            chosen["bias_correction"] = model.bias_correction is not False
         chosen["origin"] = identification.origin_of(model)
     return model.model_copy(update=chosen)
 
@@ -193,7 +218,7 @@ def _on_reported_scale(
     return estimate.rescaled(0.0, -1.0) if is_reversed else estimate
 
 
-def _fit_without_population(
+def _fit_conditionally(
     submitted: Responses,
     coding: Coding,
     design: Design,

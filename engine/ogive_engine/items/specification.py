@@ -11,6 +11,7 @@ from ogive_engine.errors import InputError
 from ogive_engine.items.constraints import Constraints
 from ogive_engine.items.families import SLOPE, Graded, family_of
 from ogive_engine.items.parameters import Items, typical_unit
+from ogive_engine.items.unused import tie_around_unused
 from ogive_engine.schema.models import Anchor, ItemModel, RaschModel
 
 _START_OF_EXTRA = {"guessing": 0.2, "upper": 0.95}
@@ -72,7 +73,7 @@ def specify(
     anchored = located.copy()
     anchored[[at for at, anchor in anchors.items() if anchor.discrimination is not None]] = True
     unit_is_fixed = isinstance(model, RaschModel) or bool(slopes) or len(set(places)) > 1
-    constraints = Constraints(own, shared)
+    constraints = Constraints(own, tie_around_unused(own, shared, totals, anchors))
     return Specification(start, constraints, located, anchored, unit_is_fixed, center, unit)
 
 

@@ -18,6 +18,7 @@ from ogive_engine.estimate.marginal.information import marginal_covariance
 from ogive_engine.estimate.marginal.maximization import Problem
 from ogive_engine.items.priors import named_priors
 from ogive_engine.items.specification import specify
+from ogive_engine.items.unused import held_gap_covariance
 from ogive_engine.link.concurrent import LEAST_PERSONS, with_copies
 from ogive_engine.link.scale import Knowledge, Scale
 from ogive_engine.link.thin import thin_prior, typical_slope, with_slopes_averaged
@@ -47,6 +48,7 @@ def first_scale(window: Window, through: int, progress: Progress) -> tuple[Scale
     assert estimate.covariance is not None
     found = Knowledge.none(len(window.items), estimate.items.values.shape[1])
     found.values[at], found.covariance[at] = estimate.items.values, estimate.covariance.blocks[:-1]
+    found.covariance[at] += held_gap_covariance(estimate.items, responses.totals)
     found.n[at], found.through[at] = responses.answered * ~estimate.unbounded, through
     found = found.resized(*window.items.values.shape)
     prior = estimate.populations.pooled(np.ones(1))

@@ -14,10 +14,10 @@ from ogive_engine.items.specification import specify
 from ogive_engine.link.description import parameter_fields
 from ogive_engine.link.log import is_binary, scale_of, ticks
 from ogive_engine.link.scale import Knowledge, Scale
-from ogive_engine.link.transformations import whole_population
 from ogive_engine.schema.banks import AbilityPrior, BankItem, GivenItem, ItemRule, Parameters
 from ogive_engine.schema.models import ItemModel, RaschModel
 from ogive_engine.schema.results import Calibration
+from ogive_engine.score.persons import whole_population
 
 
 def start_from(
@@ -74,7 +74,7 @@ def taken_from(
         for item in calibration.items
         if item.id in anchors
     }
-    mean, sd = whole_population(calibration)
+    mean, sd = whole_population(calibration.populations)
     return given, AbilityPrior(mean=mean, sd=sd)
 
 

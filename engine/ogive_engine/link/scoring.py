@@ -53,7 +53,7 @@ class BankScorer:
         if not (known and len(responses.scores)):
             nothing = np.full(responses.n_persons, np.nan)
             silent = replace(responses, person_start=np.zeros_like(responses.person_start))
-            return persons_table(silent, nothing, nothing)
+            return persons_table(silent, silent, nothing, nothing)
         if len(known) < responses.n_items:
             responses = responses.with_scores(responses.scores, np.array(known))
         return self._scorer.score(responses, scoring)

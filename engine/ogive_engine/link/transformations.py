@@ -9,11 +9,12 @@ from scipy.optimize import least_squares
 from ogive_engine.arrays import Floats, Mask
 from ogive_engine.errors import InputError
 from ogive_engine.items.families import family_of
-from ogive_engine.items.parameters import Items, Populations
+from ogive_engine.items.parameters import Items
 from ogive_engine.items.reporting import items_from_estimates
 from ogive_engine.schema.links import LinkedItem, Linking, LinkMethod, Transformation
 from ogive_engine.schema.models import RaschModel
 from ogive_engine.schema.results import Calibration, ItemEstimate
+from ogive_engine.score.persons import whole_population
 
 _JACKKNIFE_GROUPS = 20
 _NODES = np.linspace(-4, 4, 32)
@@ -35,7 +36,7 @@ def link_calibrations(
         for c, side in zip((moved, reference), pairs, strict=True)
     )
     has_unit = not (isinstance(moved.model, RaschModel) and isinstance(reference.model, RaschModel))
-    center, spread = whole_population(reference)
+    center, spread = whole_population(reference.populations)
     by_curves = partial(_by_curves, old, new, has_unit, center + spread * _NODES)
     methods: dict[LinkMethod, Method] = {
         "mean_mean": partial(_by_moments, old, new, has_unit, False),
@@ -53,13 +54,6 @@ def link_calibrations(
     places = {item.id: item.difficulty for item in pairs[1]}
     items = [_transformed(item, found[method], places.get(item.id)) for item in moved.items]
     return Linking(method=method, n_items=len(old), transformations=found, items=items)
-
-
-def whole_population(calibration: Calibration) -> tuple[float, float]:
-    """Its mean and SD."""
-    parts = [(part.mean, part.sd, part.n) for part in calibration.populations]
-    mean, sd, sizes = np.array(parts or [(0, 1, 1)]).T
-    return Populations(mean, sd).pooled(sizes)
 
 
 def _common_items(

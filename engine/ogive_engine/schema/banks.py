@@ -8,7 +8,7 @@ from pydantic import AfterValidator, Field, InstanceOf
 from pydantic.json_schema import SkipJsonSchema
 
 from ogive_engine.schema.base import Notice, Options, Record
-from ogive_engine.schema.models import Anchor, ItemModel, Location, Spread
+from ogive_engine.schema.models import Anchor, ItemModel, Location, Spread, without_stored_default
 from ogive_engine.schema.results import Calibration, Item
 
 ItemState = Literal["active", "pinned", "retired"]
@@ -22,7 +22,7 @@ def _for_a_bank(model: ItemModel) -> ItemModel:
         raise ValueError("in place of `anchors`, start the bank from given parameters and pin them")
     if model.populations == "booklets" or model.reference_group is not None:
         raise ValueError("a bank has one population; leave out `populations` and `reference_group`")
-    return model.model_copy(update={"method": "mml", "populations": "one"})
+    return without_stored_default(model).model_copy(update={"method": "mml", "populations": "one"})
 
 
 BankModel = Annotated[ItemModel, Field(discriminator="type"), AfterValidator(_for_a_bank)]

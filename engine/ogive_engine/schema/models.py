@@ -1,6 +1,6 @@
 """The one-population item response models, and their options."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BaseModel, Field, field_validator
 
@@ -11,6 +11,7 @@ Location = Annotated[float, Field(ge=-1_000, le=1_000)]
 Spread = Annotated[float, Field(ge=1e-3, le=1_000)]
 Score = Annotated[int, Field(ge=0, le=MAX_SCORE)]
 Design = Literal["fixed", "adaptive"]
+_Model = TypeVar("_Model", bound=BaseModel)
 
 
 class Anchor(Options):
@@ -67,7 +68,7 @@ class ItemModelOptions(Options):
     anchors: dict[str, Anchor] = Field(default_factory=dict)
     priors: Literal["auto", "none"] | Priors = "auto"
     max_score: Score | None = Field(
-        None, description="The highest real score, where it looks like a code for 'missing'."
+        None, description="The highest real score, where the data do not show it plainly."
     )
     max_iterations: int = Field(1_000, ge=1, le=100_000)
 
@@ -94,7 +95,9 @@ class RaschModel(ItemModelOptions):
     method: Literal["cml", "jml", "mml"] | None = Field(
         None, description="Left out: `cml` for a fixed design, `mml` for an adaptive one."
     )
-    bias_correction: bool = Field(True, description="Multiplies JML estimates by (k − 1)/k.")
+    bias_correction: bool | None = Field(
+        None, description="For `jml` only: multiplies its estimates by (k − 1)/k. Left out: true."
+    )
     origin: Literal["items", "persons", "anchors"] | None = Field(
         None, description="What sets 0 on the scale. Left out: anchors if any, else the items."
     )
@@ -116,3 +119,10 @@ class OrderedModel(ItemModelOptions):
 
 
 ItemModel = RaschModel | BinaryModel | OrderedModel
+
+
+def without_stored_default(model: _Model) -> _Model:
+    """Stored requests and banks may hold `bias_correction: true` for a method that has none."""
+    if isinstance(model, RaschModel) and model.method != "jml" and model.bias_correction:
+        return model.model_copy(update={"bias_correction": None})
+    return model

@@ -12,6 +12,7 @@ from ogive_engine.schema.models import ItemModel
 from ogive_engine.schema.results import Calibration, Scoring
 
 Model = Annotated[ItemModel | LatentClassModel | LogisticMixtureModel, Field(discriminator="type")]
+Absentees = Literal["auto", "keep"]
 Result = Calibration | LatentClassFit | LogisticMixtureFit
 
 
@@ -25,7 +26,17 @@ class CalibrationRequest(Options):
         description="`auto`: all that is cheap at this size. `none`: estimates only. "
         "A list: standard errors, person scores and these, whatever they cost.",
     )
-    plausible_values: int = Field(0, ge=0, le=50, description="Posterior draws per person.")
+    plausible_values: int = Field(
+        0,
+        ge=0,
+        le=50,
+        description="Posterior draws per person. They bring the person scores with them.",
+    )
+    absentees: Absentees = Field(
+        "auto",
+        description="`auto`: a spike of persons with the lowest score throughout, which stands "
+        "apart from the other totals, does not count in the fit. `keep`: it does.",
+    )
     seed: int = Field(0, ge=0, lt=2**32)
 
     @model_validator(mode="after")

@@ -69,7 +69,7 @@ class Population(Record):
 
 
 class ScoreRow(Record):
-    """The ability that a raw score on all the estimated items stands for."""
+    """The ability that a sum of the submitted scores on all the items stands for."""
 
     raw_score: int
     ability: float | None
@@ -99,6 +99,9 @@ class Calibration(ModelDiagnostics, Fit):
     model: ItemModel = Field(discriminator="type", description="With each default resolved.")
     scoring: Scoring
     n_responses: int
+    n_absentees: int = Field(
+        0, description="Persons with the lowest score throughout who were set aside in the fit."
+    )
     items: list[Item]
     populations: list[Population]
     standard_errors: (

@@ -21,7 +21,7 @@ _BARYCENTRIC = np.array([1.0, -7.0, 21.0, -35.0, 35.0, -21.0, 7.0, -1.0])
 
 
 def modal_abilities(
-    responses: Responses, items: Items, populations: Populations, population: Ints, scoring: Scoring
+    responses: Responses, items: Items, prior: Populations, scoring: Scoring
 ) -> tuple[Floats, Floats]:
     """Abilities and standard errors. Without a finite maximum the ability is ±infinity."""
     center, unit = items.location_and_unit()
@@ -39,19 +39,19 @@ def modal_abilities(
         near = (items.curves(nodes + way) for way in (nudge, -nudge))
         up, down = (side.p * items.ability_gradient(side) for side in near)
         by_item[:, 1] = (gradient * (up - down)).sum(axis=1) / (2 * nudge)
-    precision = (scoring == "map") / populations.sd**2
-    pull = (populations.mean[:, None] - nodes) * precision[:, None]
+    precision = (scoring == "map") / prior.sd**2
+    pull = (prior.mean - nodes) * precision
 
     packing = Packing.of(responses, items.n_categories, most_patterns=32)
     tables = packing.table(gradient), by_item, pull, np.gradient(nodes)
-    given = responses.layout, (packing.start, packing.rows), population, tables
+    given = responses.layout, (packing.start, packing.rows), tables
     found = np.empty((responses.n_persons, 2))
     order = np.argsort(responses.person_form, kind="stable")
     chunks = [order[a:b] for a, b in split_evenly(responses.person_start, 50_000)]
     list(in_parallel(lambda persons: _solve(*given, scoring == "ml", persons, found), chunks))
     place, information = found.T
     ability = center + unit * _BEND * np.sinh(u[0] + place * (u[1] - u[0]))
-    return ability, 1 / np.sqrt(np.maximum(information + precision[population], 1e-300))
+    return ability, 1 / np.sqrt(np.maximum(information + precision, 1e-300))
 
 
 @inline
@@ -83,7 +83,6 @@ def _highest_peak(slope: Floats, widths: Floats, may_be_infinite: bool) -> float
 def _solve(
     layout: tuple[Ints, ...],
     packed: tuple[Ints, Ints],
-    population: Ints,
     tables: tuple[Floats, Floats, Floats, Floats],
     may_be_infinite: bool,
     persons: Ints,
@@ -105,7 +104,7 @@ def _solve(
                 store(information, at, first_sum)
                 store(warm, at, second_sum / (first_sum * 2.0))
         for at in range(0, len(slope), WIDTH):
-            summed = load(warm, at) + load(pull, (population[person], at))
+            summed = load(warm, at) + load(pull, at)
             for row in range(np.uint64(start[person]), np.uint64(start[person + 1])):
                 summed = summed + load(gradient, (rows[row], at))
             store(slope, at, summed)

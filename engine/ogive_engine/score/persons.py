@@ -1,5 +1,6 @@
 """Each person's ability, as the table that users get."""
 
+from collections.abc import Sequence
 from typing import get_args
 
 import numpy as np
@@ -9,26 +10,35 @@ from ogive_engine.arrays import Floats, Ints
 from ogive_engine.data.responses import Responses
 from ogive_engine.estimate.marginal.expectation import Posteriors
 from ogive_engine.items.parameters import Items, Populations
-from ogive_engine.schema.results import PersonStatus, Scoring
+from ogive_engine.schema.results import PersonStatus, Population, Scoring
 from ogive_engine.score.modes import modal_abilities
 
 _STATUSES: tuple[PersonStatus, ...] = get_args(PersonStatus)
 _STATUS_NAMES = pl.Series("status", _STATUSES)
 
 
+def whole_population(populations: Sequence[Population]) -> tuple[float, float]:
+    """The mean and SD of the one prior behind every score, so that equal answers score alike."""
+    mean, sd, sizes = np.array([(p.mean, p.sd, p.n) for p in populations] or [(0, 1, 1)]).T
+    return Populations(mean, sd).pooled(sizes)
+
+
 def abilities(
-    responses: Responses, items: Items, populations: Populations, population: Ints, scoring: Scoring
+    responses: Responses, items: Items, prior: Populations, scoring: Scoring
 ) -> tuple[Floats, Floats]:
     """Abilities and standard errors: NaN without responses, ±infinity without a finite maximum."""
     if scoring == "eap":
-        posteriors = Posteriors(responses, items, populations, population, shortcut=False)
-        ability, se, _ = posteriors.abilities(items, populations)
+        posteriors = Posteriors(responses, items, prior, shortcut=False)
+        ability, se, _ = posteriors.abilities(items, prior)
     else:
-        ability, se = modal_abilities(responses, items, populations, population, scoring)
+        ability, se = modal_abilities(responses, items, prior, scoring)
     return np.where(responses.lengths > 0, ability, np.nan), se
 
 
-def persons_table(responses: Responses, ability: Floats, se: Floats) -> pl.DataFrame:
+def persons_table(
+    submitted: Responses, responses: Responses, ability: Floats, se: Floats
+) -> pl.DataFrame:
+    """`responses` are those of the `submitted` ones that the abilities rest on."""
     status = np.zeros(len(ability), np.uint32)
     status[np.isnan(ability)] = _STATUSES.index("no_responses")
     status[ability == np.inf] = _STATUSES.index("all_highest")
@@ -41,6 +51,7 @@ def persons_table(responses: Responses, ability: Floats, se: Floats) -> pl.DataF
         pl.Series("ability", np.where(status, np.nan, ability), nan_to_null=True),
         pl.Series("se", np.where(status, np.nan, se), nan_to_null=True),
         pl.Series("n", responses.lengths),
+        pl.Series("raw_score", submitted.raw_scores).set(pl.Series(submitted.lengths == 0), None),
     ]
     return pl.DataFrame(columns)
 
@@ -53,7 +64,7 @@ def plausible_values(
     n_draws: int,
     seed: int,
 ) -> pl.Series:
-    """Draws from each posterior, as a list per person; null without responses."""
+    """Draws from each posterior within the person's own population; null without responses."""
     posteriors = Posteriors(responses, items, populations, population, shortcut=False)
     # Dealt out by ability and not by row, so that the order of the rows changes nothing.
     order = np.argsort(posteriors.abilities(items, populations).mean.round(7), kind="stable")

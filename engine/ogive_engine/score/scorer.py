@@ -17,7 +17,7 @@ from ogive_engine.limits import MAX_SCORE
 from ogive_engine.read.dataset import Dataset
 from ogive_engine.schema.models import ItemModel
 from ogive_engine.schema.results import Calibration, ItemEstimate, Scoring
-from ogive_engine.score.persons import abilities, persons_table
+from ogive_engine.score.persons import abilities, persons_table, whole_population
 
 _NO_CATEGORY, _IGNORED = -2, -1
 
@@ -26,10 +26,8 @@ class Scorer:
     """Built once per set of items. Each call then costs its own responses, not the whole set."""
 
     def __init__(self, calibration: Calibration) -> None:
-        mean, sd, sizes = np.array(
-            [(p.mean, p.sd, p.n) for p in calibration.populations] or [(0, 1, 1)]
-        ).T
-        self._prepare(calibration.model, calibration.items, Populations(mean, sd).pooled(sizes))
+        prior = whole_population(calibration.populations)
+        self._prepare(calibration.model, calibration.items, prior)
         self._scoring, self._has_prior = calibration.scoring, bool(calibration.populations)
 
     @classmethod
@@ -88,11 +86,11 @@ class Scorer:
         if scores.min(initial=0) == _NO_CATEGORY:
             fault = "is not among the scores with which that item was calibrated."
             raise refuse_score(responses, scores == _NO_CATEGORY, fault)
-        usable = np.flatnonzero(rows < len(self._items))
+        submitted, usable = responses, np.flatnonzero(rows < len(self._items))
         if len(usable) < len(rows) or (scores != responses.scores).any():
             responses = responses.with_scores(scores, usable)
         ability = se = np.full(responses.n_persons, np.nan)
         if len(usable):
-            items, everyone = self._items.take(rows[usable]), np.zeros(len(se), np.int32)
-            ability, se = abilities(responses, items.trimmed(), self._prior, everyone, scoring)
-        return persons_table(responses, ability, se)
+            items = self._items.take(rows[usable]).trimmed()
+            ability, se = abilities(responses, items, self._prior, scoring)
+        return persons_table(submitted, responses, ability, se)

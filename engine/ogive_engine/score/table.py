@@ -1,4 +1,4 @@
-"""The ability that each raw score stands for."""
+"""The ability that each raw score stands for, in the marks as they were submitted."""
 
 import numpy as np
 
@@ -11,23 +11,43 @@ from ogive_engine.score.persons import abilities
 _MOST_TABLE_ROWS = 2_000
 
 
-def score_table(fitted: Fitted, scoring: Scoring) -> list[ScoreRow] | None:
-    """Where the raw score is sufficient, and somebody took all the items."""
-    items, partition = fitted.estimate.items, fitted.partition
+def score_table(fitted: Fitted, prior: Populations, scoring: Scoring) -> list[ScoreRow] | None:
+    """Where the raw score settles the ability, and somebody took all the items."""
+    items = fitted.estimate.items
     points = items.n_categories - 1
     is_sufficient = items.family.is_exponential and np.ptp(items.slopes) < 1e-12
-    is_taken = fitted.responses.lengths.max() == len(items)
-    has_one_prior = scoring in ("wle", "ml") or len(partition.labels) == 1
-    if not (is_sufficient and is_taken and has_one_prior) or points.sum() >= _MOST_TABLE_ROWS:
+    if not is_sufficient or points.sum() >= _MOST_TABLE_ROWS:
         return None
-    raw = np.arange(points.sum() + 1)
-    patterns = np.clip(raw[:, None] - (points.cumsum() - points), 0, points).astype(np.int8)
-    prior = Populations.normal(*fitted.estimate.populations.pooled(partition.sizes))
-    everyone = np.zeros(len(raw), np.int32)
-    ability, se = abilities(Responses.from_matrix(patterns), items, prior, everyone, scoring)
+    if not (totals := _category_totals(fitted)):
+        return None
+    possible = np.arange(points.sum() + 1)
+    patterns = np.clip(possible[:, None] - (points.cumsum() - points), 0, points).astype(np.int8)
+    ability, se = abilities(Responses.from_matrix(patterns), items, prior, scoring)
     return [
-        ScoreRow(raw_score=score, ability=at, se=error)
-        if np.isfinite(at)
-        else ScoreRow(raw_score=score, ability=None, se=None)
-        for score, at, error in zip(raw.tolist(), ability.tolist(), se.tolist(), strict=True)
+        ScoreRow(raw_score=raw, ability=ability[total], se=se[total])
+        if np.isfinite(ability[total])
+        else ScoreRow(raw_score=raw, ability=None, se=None)
+        for raw, total in sorted(totals.items())
     ]
+
+
+def _category_totals(fitted: Fitted) -> dict[int, int] | None:
+    """The sum of categories behind each raw score, if there is only one."""
+    submitted, coding = fitted.submitted, fitted.coding
+    item, mark = np.nonzero(coding.scores)
+    steps = np.unique(np.diff(mark)[np.diff(item) == 0])
+    is_complete = submitted.lengths >= np.count_nonzero(submitted.answered)
+    if len(steps) > 1 or not is_complete.any():
+        return None
+    raw, total = submitted.raw_scores[is_complete], coding.responses.raw_scores[is_complete]
+    # The lowest marks, and the items without an estimate, add the same to every total, but for
+    # persons at an extreme. Those who differ there get rows of their own.
+    highest = int((coding.n_categories - 1).sum())
+    middle = np.abs(2 * total - highest).argmin()
+    base = raw[middle] - steps[0] * total[middle]
+    differs = raw != base + steps[0] * total
+    totals = {int(base + steps[0] * points): points for points in range(highest + 1)}
+    for own_raw, own_total in set(zip(raw[differs].tolist(), total[differs].tolist(), strict=True)):
+        if totals.setdefault(own_raw, own_total) != own_total:
+            return None
+    return totals

@@ -7,6 +7,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from ogive_engine.link.log import scale_of
+from ogive_engine.schema.suitability import require_suitable_model
 from ogive_store import jobs, tables
 from ogive_store.banks.options import BankOptions
 from ogive_store.banks.tables import banks
@@ -95,6 +96,7 @@ def put(
     connection: sa.Connection, tenant: str, name: str, options: BankOptions, now: float
 ) -> tuple[Bank, bool]:
     """The bank, and whether it is new."""
+    require_suitable_model(options.model)
     lock(connection, f"banks {tenant}")
     values = {"format": FORMAT, "options": options.model_dump_json()}
     next_run_at = options.schedule and options.schedule.next_after(now)

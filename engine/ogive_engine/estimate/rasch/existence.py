@@ -9,6 +9,7 @@ from scipy.sparse.csgraph import connected_components
 from ogive_engine.arrays import Ints, Mask
 from ogive_engine.data.coding import Coding
 from ogive_engine.data.design import name_sets
+from ogive_engine.data.marks import unused_between
 from ogive_engine.errors import InputError
 from ogive_engine.estimate.rasch.groups import ScoreGroups
 from ogive_engine.items.specification import is_located
@@ -38,8 +39,10 @@ def estimable_part(coding: Coding, model: RaschModel) -> tuple[Coding, ScoreGrou
         )
         lost |= coding.constant_items(seen)
         exists = np.arange(seen.shape[1]) < coding.n_categories[:, None]
-        on_scale = exists & (seen.any(axis=0) | (coding.n_categories == 2)[:, None])
-        kept = np.where(is_held[:, None], exists, on_scale if model.type == "rsm" else seen)
+        used = (
+            seen.any(axis=0) | (coding.n_categories == 2)[:, None] if model.type == "rsm" else seen
+        )
+        kept = exists & (is_held[:, None] | used | unused_between(used))
         if lost := {at: why for at, why in lost.items() if not is_held[at]}:
             overall = coding.constant_items(coding.responses.totals > 0)
             coding = coding.without({at: overall.get(at, "uninformative") for at in lost})

@@ -67,7 +67,7 @@ def fit_latent_classes(
         held = np.array([profile.held for profile in profiles])
         errors = class_errors(problem, parameters, memberships, held, progress)
         rival = _slope_comparison(responses, outcome.chosen, progress) if is_rasch else None
-        persons = classified_persons(within, profiles, memberships, scoring, progress)
+        persons = classified_persons(submitted, within, profiles, memberships, scoring, progress)
     classes = [
         LatentClass(
             weight=weights[at],

@@ -21,6 +21,7 @@ from ogive_engine.score.persons import abilities, persons_table
 
 
 def classified_persons(
+    submitted: Responses,
     within: ClassModel,
     profiles: list[Profile],
     memberships: Floats,
@@ -34,8 +35,7 @@ def classified_persons(
         population = Populations.normal()
         if profile.is_rasch and scoring in ("eap", "map"):
             population = _population(responses, profile, memberships[at] * within.informative)
-        everyone = np.zeros(responses.n_persons, np.int32)
-        found = abilities(responses, profile.items, population, everyone, scoring)
+        found = abilities(responses, profile.items, population, scoring)
         np.copyto(scores, found, where=likeliest == at)
     # Extreme scores belong to no Rasch class, so there is no scale to place them on.
     outside = np.flatnonzero(~within.informative & (responses.lengths > 0))
@@ -43,7 +43,7 @@ def classified_persons(
         responses.scores[responses.person_start[outside]], np.inf, -np.inf
     )
     columns = membership_columns(np.where(within.informative, memberships, np.nan), "class")
-    return persons_table(responses, *scores).with_columns(columns)
+    return persons_table(submitted, responses, *scores).with_columns(columns)
 
 
 def _population(responses: Responses, profile: Profile, memberships: Floats) -> Populations:

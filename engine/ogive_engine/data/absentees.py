@@ -1,0 +1,63 @@
+"""Finds persons who were entered with the lowest score throughout because they were not there."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import betainc, gammaincc
+
+from ogive_engine.arrays import Floats, Mask
+from ogive_engine.data.coding import Coding
+from ogive_engine.data.responses import Responses
+
+# A spike is this many times as high as any total beside it, at this level of significance.
+_SPIKE, _SPIKE_LEVEL = 2.0, 0.01
+# It stands apart if those totals are less common than this share of a middling total. Above a
+# true floor they are the commonest; in a test of ten items the share is about a half.
+_TROUGH, _TROUGH_LEVEL = 2 / 3, 0.05
+# The counts of totals 2, 1 and 0 fall faster than geometrically: under the Rasch model the last is
+# between a half and the whole of what that would give.
+_CURVATURE = 0.7
+
+
+class Absentees(NamedTuple):
+    rows: Mask  # all with a total of 0; which of them did take the test cannot be told
+    n: float
+    n_present: float  # how many such totals the other persons' scores lead one to expect
+
+    def set_aside(self, responses: Responses) -> Responses:
+        """The same rows, in which these together count only as `n_present` persons."""
+        count = np.where(self.rows, self.n_present / self.n, 1.0)
+        left = replace(responses, count=count * (1 if responses.count is None else responses.count))
+        if left.weight is None:
+            return left
+        return replace(left, weight=left.weight * (left.heads.sum() / left.mass.sum()))
+
+
+def find_absentees(coding: Coding) -> Absentees | None:
+    """A spike at a total of 0, with a trough between it and the other totals."""
+    responses = coding.responses
+    rows = (responses.raw_scores == 0) & (responses.heads > 0)
+    counts: Floats = np.bincount(responses.raw_scores, responses.heads, 3).astype(float)
+    if not (counts[0] and counts[1:].any()):
+        return None
+    reached = counts[1:].cumsum()
+    low, median, high = 1 + np.searchsorted(reached, reached[-1] * np.array([0.25, 0.5, 0.75]))
+    middling = counts[low : high + 1].mean()
+    # The totals beside 0 are those that one item can give. A small class needs a wider look.
+    beside = max(2, int(np.median(coding.n_categories)) - 1)
+    widths = beside, max(beside, median // 3)
+    if counts[1 : beside + 1].mean() >= _TROUGH * middling:
+        return None
+    if not any(_stands_apart(counts[0], counts[1 : width + 1], middling) for width in widths):
+        return None
+    expected = _CURVATURE * counts[1] * min((counts[1] + 0.5) / (counts[2] + 0.5), 1.0)
+    return Absentees(rows, float(counts[0]), float(expected))
+
+
+def _stands_apart(spike: float, beside: Floats, middling: float) -> bool:
+    """Both tests take a level stretch of totals as the null hypothesis."""
+    spike_by_chance = betainc(spike, beside.sum() + 1, 1 / (len(beside) + 1))  # binomial tail
+    trough_by_chance = gammaincc(beside.sum() + 1, middling * len(beside))  # Poisson tail
+    is_spike = spike > _SPIKE * beside.max() and spike_by_chance < _SPIKE_LEVEL
+    return bool(is_spike and trough_by_chance < _TROUGH_LEVEL)

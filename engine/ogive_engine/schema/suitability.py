@@ -1,0 +1,56 @@
+"""Refuses the options that a model would otherwise pass over.
+
+This is no validator, since stored requests and results must open whatever they hold.
+"""
+
+import numpy as np
+
+from ogive_engine.errors import InputError
+from ogive_engine.schema.logistic_mixtures import LogisticMixtureModel
+from ogive_engine.schema.models import Anchor, BinaryModel, ItemModel, Priors, RaschModel
+from ogive_engine.schema.request import CalibrationRequest
+
+_MODELS_WITH = {"guessing": ("3pl", "4pl"), "upper": ("4pl",)}
+_ROUNDING = 0.01  # of a typed difficulty, against the mean of typed thresholds
+
+
+def require_suitable(request: CalibrationRequest) -> None:
+    model = request.model
+    if isinstance(model, LogisticMixtureModel) and request.scoring:
+        raise _unused("`scoring`", f"{model.type!r} has no abilities")
+    if isinstance(model, ItemModel):
+        require_suitable_model(model)
+
+
+def require_suitable_model(model: ItemModel) -> None:
+    if getattr(model, "bias_correction", None) is not None and model.method != "jml":
+        raise _unused("`bias_correction`", 'it applies only to `"method": "jml"`')
+    is_binary = model.type == "rasch" or isinstance(model, BinaryModel)
+    if is_binary and model.max_score not in (None, 1):
+        raise _unused("`max_score`", f"the scores of {model.type!r} are 0 and 1")
+    if isinstance(model.priors, Priors):
+        for name, models in _MODELS_WITH.items():
+            if getattr(model.priors, name) and model.type not in models:
+                raise _unused(f"the prior on `{name}`", f"{model.type!r} has no such parameter")
+        if model.priors.discrimination and isinstance(model, RaschModel):
+            raise _unused("the prior on `discrimination`", f"{model.type!r} holds it at 1")
+    for name, anchor in model.anchors.items():
+        if fault := _anchor_fault(anchor, is_binary):
+            raise InputError("invalid_anchor", f"The anchor of item {name!r} {fault}. Correct it.")
+
+
+def _anchor_fault(anchor: Anchor, is_binary: bool) -> str | None:
+    if anchor == Anchor():
+        return "holds no parameter"
+    if anchor.categories and is_binary and anchor.categories != [0, 1]:
+        return "has `categories` other than this model's 0 and 1"
+    if anchor.categories and anchor.categories != sorted(set(anchor.categories)):
+        return "has `categories` that do not ascend"
+    places = [] if anchor.difficulty is None else [anchor.difficulty]
+    if anchor.thresholds and np.ptp([*places, np.mean(anchor.thresholds)]) > _ROUNDING:
+        return "has a `difficulty` that is not the mean of its `thresholds`"
+    return None
+
+
+def _unused(option: str, reason: str) -> InputError:
+    return InputError("invalid_option", f"Leave out {option}: {reason}.")
