@@ -2,11 +2,11 @@
 
 from collections import defaultdict
 from datetime import UTC, datetime
-from typing import Annotated, get_origin
+from typing import Annotated, Any, get_origin
 
 from anyio import CapacityLimiter, Semaphore, to_thread
 from fastapi import Depends, Form, Request, Response, UploadFile
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, model_validator
 
 from ogive_engine.errors import InputError
 from ogive_engine.read.dataset import DatasetSummary
@@ -23,6 +23,16 @@ LARGE_BYTES = 16 * MIB
 
 class Upload(ReadOptions):
     file: UploadFile = Field(description="The table: CSV, xlsx, Parquet or JSON Lines, or a gzip.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _key_as_file(cls, form: Any) -> Any:
+        """As `curl -F key=@key.csv` sends it."""
+        if isinstance(form, dict) and hasattr(part := form.get("key"), "file"):
+            if part.size > MIB:
+                raise ValueError("`key` is larger than 1 MiB, which is the limit")
+            return form | {"key": part.file.read().decode()}
+        return form
 
 
 class Dataset(DatasetSummary):

@@ -119,7 +119,7 @@ def test_ids_are_neither_markup_nor_escapes(monkeypatch):
         ("absent.csv", "'absent.csv': No such file"),
         ("quiz_choices.csv", "--key"),
         ("quiz.csv --key absent.json", "'absent.json': No such file"),
-        ("quiz.csv --key quiz.csv", "--key is not valid JSON"),
+        ("quiz.csv --key quiz.csv", "needs a column 'item'"),
         ("quiz.csv --person pupil", "--person names the column 'pupil'"),
         ("quiz.csv --model 5pl", "--model: choose one of 'rasch'"),
         ("quiz.csv --method cml", "--method: Input should be 'mml' or 'mcem'"),

@@ -54,3 +54,8 @@ def test_a_refusal_lists_the_fields_that_mend_it_and_the_doubtful_columns(api):
     assert (problem["options"], problem["columns"]) == (["score"], ["resp", "correct"])
     twice = api.post("/v1/datasets", files=files, data={"score": ["resp", "correct"]})
     assert twice.json()["code"] == "repeated_field"
+
+
+def test_a_key_may_be_sent_as_a_file(api):
+    files = {"file": ("a.csv", b"id,q1,q2\nx,A,B\n"), "key": ("key.csv", b"q1,A\nq2,C\n")}
+    assert ok(api.post("/v1/datasets", files=files), 201)["n_responses"] == 2

@@ -85,7 +85,10 @@ def calibrate(
     include: Annotated[Texts, _read("COLUMN", "It is an item; repeatable.")] = None,
     missing: Annotated[Texts, _read("CODE", "Means 'not observed'; repeatable.")] = None,
     blanks: Annotated[Text, _read("NAME", "missing, wrong or not-reached.")] = None,
-    key: Annotated[Text, _read("FILE", 'Right answers: {"q1": "B"}, or a file of that.')] = None,
+    key: Annotated[Text, _read("FILE", 'Right answers: {"q1": "B"}, or a file of them.')] = None,
+    item_sheet: Annotated[
+        Path | None, _read("FILE", "Each item's key, type, maximum, reversed, dimension, testlet.")
+    ] = None,
     repeats: Annotated[Text, _read("NAME", "The answer that counts: first or last.")] = None,
     layout: Annotated[Text, _read("NAME", "wide or long.")] = None,
     header: Annotated[Whole, _read("ROW", "The row of column names; 0 for none.")] = None,

@@ -9,17 +9,32 @@ from pydantic import BaseModel
 
 from ogive_engine.errors import InputError
 from ogive_engine.export.anchors import read_anchors
+from ogive_engine.read.item_sheet import read_item_sheet
 from ogive_engine.read.options import ReadOptions
 from ogive_engine.schema.request import CalibrationRequest, Model
 
 Given = Mapping[str, Any]
 
 
+def with_item_sheet(given: Given) -> tuple[Given, list[str]]:
+    """The options that the item sheet fills, beside those given; and the columns it left unread."""
+    if "item_sheet" not in given:
+        return given, []
+    sheet = read_item_sheet(given["item_sheet"], given.get("encoding", "utf-8"))
+    filled = sheet.model_options | ({"key": sheet.key} if sheet.key else {})
+    if twice := sorted(filled.keys() & given.keys()):
+        raise InputError(
+            "conflicting_options", f"`{twice[0]}` is also in `item_sheet`. Give it only once."
+        )
+    return {**given, **filled}, sheet.unread
+
+
 def reading(given: Given) -> ReadOptions:
     options = _fields_of(given, ReadOptions)
     if key_file := _key_file(given):
-        # From bytes, `json` takes any of the encodings that an editor may have saved it in.
-        options["key"] = _parsed("key", key_file.read_bytes())
+        options["key"] = read_item_sheet(key_file, given.get("encoding", "utf-8")).key
+        if not options["key"]:
+            raise InputError("invalid_key", "The file under `key` holds no right answers.")
     return ReadOptions.model_validate(options)
 
 
@@ -40,12 +55,13 @@ def request(given: Given) -> CalibrationRequest:
 
 
 def input_files(given: Given) -> list[Path]:
-    return [Path(name) for name in (given["file"], given.get("anchors"), _key_file(given)) if name]
+    names = given["file"], given.get("anchors"), given.get("item_sheet"), _key_file(given)
+    return [Path(name) for name in names if name]
 
 
 def _key_file(given: Given) -> Path | None:
     key = given.get("key")
-    return Path(key) if key and not key.lstrip().startswith("{") else None
+    return Path(key) if isinstance(key, str) and not key.lstrip().startswith("{") else None
 
 
 def _fields_of(given: Given, *shapes: type[BaseModel]) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from pydantic import ValidationError
 import ogive_engine
 from ogive_cli.calibrate import orders, outputs
 from ogive_cli.calibrate.terminal import Terminal
-from ogive_engine.errors import InputError
+from ogive_engine.errors import InputError, name_some
 from ogive_engine.read.file import read_file
 
 
@@ -37,6 +37,9 @@ def run(options: orders.Given) -> None:
 
 def _calibrate(given: orders.Given, terminal: Terminal) -> None:
     file, paths = Path(given["file"]), outputs.planned(given)
+    given, unread = orders.with_item_sheet(given)
+    if unread:
+        terminal.remark(f"Note: Not read from `item_sheet`: {name_some(unread)}.", "yellow")
     reading, request = orders.reading(given), orders.request(given)
     with terminal.progress("reading"):
         dataset = read_file(file, reading)

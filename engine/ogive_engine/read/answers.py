@@ -11,6 +11,7 @@ from ogive_engine.arrays import Ints, Mask
 from ogive_engine.errors import name_some
 from ogive_engine.read.assemble import narrow
 from ogive_engine.read.codebook import Coded, code_all
+from ogive_engine.read.key import ANY_ANSWER, right_answers
 from ogive_engine.read.options import ReadOptions
 from ogive_engine.read.refusal import ReadError
 from ogive_engine.read.table import brief, tidy_all
@@ -56,13 +57,12 @@ def score_answers(
     columns: dict[str, Any] = {}
     if "key" in items:
         keyed = items["key"].is_not_null().to_numpy()[item]
-        choice, keys = _spelt_alike(answers.texts, items["key"])
-        right = keyed & (choice.codes[codes] == keys[item]) & ~missing
+        choice, right = _marked(answers, item, items["key"])
+        right &= ~missing
         blank &= ~right  # "NA" or "-" may be the very answer
         unreadable &= ~keyed
         value = np.where(keyed, right, value)
-        spelling = choice.texts.gather(choice.codes[codes])
-        spelling = spelling.scatter(np.flatnonzero(right), items["key"].gather(item[right]))
+        spelling = choice.scatter(np.flatnonzero(right), items["key"].gather(item[right]))
         columns["choice"] = spelling.set(pl.Series(blank | ~keyed), None)
         warnings += _check_key(items, item[keyed & ~blank & ~missing], item[right])
     if unreadable.any():
@@ -97,12 +97,20 @@ def as_choices(texts: pl.Series) -> pl.Series:
     return texts.str.to_uppercase().zip_with(texts.str.len_chars() == 1, texts)
 
 
-def _spelt_alike(texts: pl.Series, keys: pl.Series) -> tuple[Coded, Ints]:
-    """One code and one spelling for each answer, whatever its letter case; and the keys' codes."""
-    choices = pl.concat([as_choices(texts), keys.fill_null("")])
-    codes = code_all(choices.str.to_lowercase()).codes
-    spellings = choices.gather(np.unique(codes, return_index=True)[1])
-    return Coded(codes[: len(texts)], spellings), codes[len(texts) :]
+def _marked(answers: Coded, item: Ints, keys: pl.Series) -> tuple[pl.Series, Mask]:
+    """Each answer in one spelling, whatever its letter case, and whether it is right."""
+    pairs = [(n, answer) for n, key in enumerate(keys) if key for answer in right_answers(key)]
+    keyed = np.array([n for n, _ in pairs], dtype=np.int64)
+    accepted = pl.Series([answer for _, answer in pairs], dtype=pl.String)
+    choices = as_choices(pl.concat([answers.texts, accepted]))
+    alike = code_all(choices.str.to_lowercase()).codes
+    given = alike[answers.codes]
+    right = np.isin(
+        item.astype(np.int64) * len(alike) + given,
+        keyed * len(alike) + alike[len(answers.texts) :],
+    )
+    right |= (keys == ANY_ANSWER).fill_null(False).to_numpy()[item]
+    return choices.gather(np.unique(alike, return_index=True)[1]).gather(given), right
 
 
 def _check_key(items: pl.DataFrame, answered: Ints, right: Ints) -> list[Notice]:

@@ -1,12 +1,12 @@
 """How a file is to be read. Each field settles one thing that a file may leave open."""
 
 import io
-import json
 from typing import Annotated, Any, Literal
 
 from pydantic import ConfigDict, Field, field_validator
 
 from ogive_engine.limits import MAX_ID_LENGTH, MAX_ITEMS
+from ogive_engine.read.key import as_key
 from ogive_engine.schema.base import Options
 
 Name = Annotated[str, Field(max_length=MAX_ID_LENGTH)]
@@ -43,7 +43,10 @@ class ReadOptions(Options):
         "`not-reached`: so they do, but those at the end do not count against the items.",
     )
     key: dict[Name, Name] = Field(
-        {}, max_length=MAX_ITEMS, description="Each item's right answer, as a JSON object."
+        {},
+        max_length=MAX_ITEMS,
+        description="Each item's right answer, as a JSON object or as CSV. `A|C` allows either, "
+        "and `*` gives credit to all.",
     )
     repeats: Repeats | None = Field(
         None,
@@ -72,10 +75,7 @@ class ReadOptions(Options):
     @field_validator("key", mode="before")
     @classmethod
     def _from_form_field(cls, value: Any) -> Any:
-        try:
-            return json.loads(value) if isinstance(value, str) else value
-        except (ValueError, RecursionError):
-            raise ValueError('must be a JSON object such as {"q1": "B", "q2": "D"}') from None
+        return as_key(value)
 
     @field_validator("encoding")
     @classmethod
