@@ -1,12 +1,13 @@
 """The `ogive` command. Each command imports what it needs, so that `--help` answers at once."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from ogive_cli import keys
 from ogive_cli.calibrate.command import EachOptionOnce, calibrate
-from ogive_cli.storage import opened
+from ogive_cli.storage import opened, stop
 
 app = typer.Typer(
     help="Calibrates item response models. Settings are OGIVE_* environment variables.",
@@ -43,5 +44,17 @@ def worker() -> None:
 @app.command()
 def migrate() -> None:
     """Upgrades the database to this version's schema."""
-    with opened(upgrade=True):
+    with opened(schema="upgrade"):
         typer.echo("The database is up to date.")
+
+
+@app.command()
+def backup(file: Annotated[Path, typer.Argument(help="A new file.")]) -> None:
+    """Copies the embedded database, also while the service runs."""
+    with opened(schema="as it is") as (database, _):
+        from ogive_store.backup import back_up
+
+        try:
+            back_up(database, file)
+        except OSError as error:
+            stop(f"{file} cannot be written: {error.strerror}.")

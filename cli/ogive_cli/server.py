@@ -8,6 +8,7 @@ from types import FrameType
 
 import uvicorn
 
+from ogive_service import heavy
 from ogive_service.access.origins import is_loopback
 from ogive_service.app import create_app
 from ogive_service.services import Services
@@ -17,6 +18,7 @@ from ogive_store.logs import log
 from ogive_store.settings import Settings
 from ogive_store.upkeep import CHORES, Chore, QueueKeeper, Upkeep
 from ogive_worker.embedded import EmbeddedPool
+from ogive_worker.request_pool import RequestPool
 from ogive_worker.uploads import UploadReader, remove_abandoned_files
 
 # Requests get this long to end. With the hand-back it stays under Docker's ten seconds.
@@ -60,31 +62,29 @@ def _start(
     database: Database, settings: Settings, local: bool, stopping: threading.Event
 ) -> Iterator[Services]:
     with ExitStack() as stack:
-        reader = UploadReader(database, settings)
+        reader, aside = UploadReader(database, settings), RequestPool(settings, heavy.prepare)
         if settings.embedded:
             pool = stack.enter_context(closing(EmbeddedPool(database, settings)))
-            services = Services(settings, database, pool, reader, local, stopping)
+            services = Services(settings, database, pool, reader, local, stopping, aside)
             remind, compiled = pool.remind, pool.warm
         else:
             from ogive_worker.broker import Publisher
 
             publisher = Publisher(settings)
-            services = Services(settings, database, publisher, reader, local, stopping)
+            services = Services(settings, database, publisher, reader, local, stopping, aside)
             remind, compiled = publisher.remind, None
         chores: list[Chore] = [QueueKeeper(remind), remove_abandoned_files, *CHORES]
         stack.enter_context(closing(Upkeep(database, settings, chores)))
-        threading.Thread(target=_warm_up, args=[reader, compiled], daemon=True).start()
+        threading.Thread(target=_warm_up, args=[reader, aside, compiled], daemon=True).start()
         yield services
 
 
-def _warm_up(reader: UploadReader, compiled: threading.Event | None) -> None:
+def _warm_up(reader: UploadReader, aside: RequestPool, compiled: threading.Event | None) -> None:
     """Spares the first upload and the first scores their wait, without delaying the first job."""
     reader.warm_up()
     if compiled:
         compiled.wait()
-    from ogive_engine.warm_up import warm_up_scoring
-
-    warm_up_scoring()
+    aside.warm_up()
 
 
 def _announce(database: Database, url: str, local: bool) -> None:

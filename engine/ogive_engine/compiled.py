@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from functools import cache
+from math import ceil
 from typing import Any, TypeVar, cast
 
 import numba
@@ -12,6 +13,7 @@ import numpy as np
 import scipy.linalg  # noqa: F401  (loads scipy's BLAS, so that `quiet_blas` finds it)
 from threadpoolctl import ThreadpoolController
 
+from ogive_engine import cgroups
 from ogive_engine.arrays import Ints
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -39,7 +41,12 @@ def inline(function: F) -> F:
 
 def thread_count() -> int:
     """`OGIVE_THREADS`, else the cores that this process may use."""
-    return int(os.environ.get("OGIVE_THREADS") or numba.config.NUMBA_DEFAULT_NUM_THREADS)
+    return int(os.environ.get("OGIVE_THREADS") or _n_cores())
+
+
+@cache
+def _n_cores() -> int:
+    return ceil(min(cgroups.cores(), int(numba.config.NUMBA_DEFAULT_NUM_THREADS)))
 
 
 @cache

@@ -37,5 +37,5 @@ def estimated_seconds(
     is_mixture = request.model.type.endswith("mixture")
     is_sampled = getattr(request.model, "method", None) == "mcem"
     # A diagnostic asked for by name runs whatever it costs.
-    is_named = isinstance(request.diagnostics, list)
+    is_named = isinstance(request.diagnostics, list) and len(request.diagnostics) > 0
     return plain * by_model * (100 if is_mixture or is_named else 5 if is_sampled else 1)

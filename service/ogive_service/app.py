@@ -38,7 +38,9 @@ ROUTERS = [
 ]
 
 
-def create_app(start: Callable[[], AbstractContextManager[Services]] | None = None) -> FastAPI:
+def create_app(
+    start: Callable[[], AbstractContextManager[Services]] | None = None, *, is_aside: bool = False
+) -> FastAPI:
     """`start` brings up what the routes need. Without it the app can only describe itself."""
 
     @asynccontextmanager
@@ -52,7 +54,8 @@ def create_app(start: Callable[[], AbstractContextManager[Services]] | None = No
         version=version("ogive"),
         summary="Calibrates item response models, scores persons and tests the fit.",
         lifespan=lifespan,
-        middleware=[Middleware(Edge), Middleware(Gate)],
+        # A request that is answered aside has passed both already.
+        middleware=[] if is_aside else [Middleware(Edge), Middleware(Gate)],
         # All other exceptions reach `Edge`.
         exception_handlers={HTTPException: _refuse, RequestValidationError: _refuse},
         generate_unique_id_function=lambda route: route.name,

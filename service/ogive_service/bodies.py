@@ -5,11 +5,14 @@ from functools import cached_property
 from typing import Any
 
 from fastapi import Request, Response, params
+from fastapi.dependencies.utils import get_flat_params
 from fastapi.routing import APIRoute
 from pydantic import TypeAdapter, ValidationError
 from pydantic_core import SchemaValidator, from_json
 from starlette.types import Message, Receive
 
+from ogive_engine.errors import name_some
+from ogive_service.heavy import answer_aside, is_heavy
 from ogive_service.problems import HttpProblem, invalid
 from ogive_store.settings import MIB, Settings
 
@@ -27,12 +30,25 @@ class BoundedRoute(APIRoute):
                 return validated(parse_json(await self.body()))
 
         async def bounded(request: Request) -> Response:
-            # Only files go to disk. Any other body is held in memory, and parsed on the event loop.
-            is_upload = takes_form and hasattr(request.state, "tenant")
-            receive = _limited(request, request.state.services.settings, is_upload)
-            return await handle(CheckedRequest(request.scope, receive))
+            running, has_tenant = request.state.services, hasattr(request.state, "tenant")
+            if request.scope["query_string"] and request.scope["path"].startswith("/v1/"):
+                self._check_query(request)
+            # Only files go to disk. Any other body is held in memory.
+            receive = _limited(request, running.settings, is_upload=takes_form and has_tenant)
+            checked = CheckedRequest(request.scope, receive)
+            if running.aside and has_tenant and not takes_form and is_heavy(request, self.endpoint):
+                return await answer_aside(checked)
+            return await handle(checked)
 
         return bounded
+
+    def _check_query(self, request: Request) -> None:
+        """FastAPI passes over a misspelt filter, and the answer would look filtered."""
+        known = {field.alias for field in get_flat_params(self.dependant) if _is_query(field)}
+        if unknown := [name[:60] for name in request.query_params if name not in known]:
+            takes = name_some(sorted(known)) or "none"
+            detail = f"Unknown query parameter {name_some(unknown)}. This route takes {takes}."
+            raise HttpProblem(422, "invalid_request", detail)
 
     def _validated(self, body: Any) -> Any:
         """Ahead of FastAPI, which would gather every fault: gigabytes for a long list of them."""
@@ -50,6 +66,10 @@ class BoundedRoute(APIRoute):
         shape: Any = self.body_field.field_info.annotation
         schema = TypeAdapter(shape).core_schema
         return SchemaValidator(_failing_fast(schema), _use_prebuilt=False)
+
+
+def _is_query(field: Any) -> bool:
+    return isinstance(field.field_info, params.Query)
 
 
 def _failing_fast(schema: Any) -> Any:

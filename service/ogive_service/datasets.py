@@ -1,18 +1,18 @@
 """Uploads, and the datasets that they become."""
 
-from collections import defaultdict
 from datetime import UTC, datetime
 from typing import Annotated, Any, get_origin
 
-from anyio import CapacityLimiter, Semaphore, to_thread
+from anyio import CapacityLimiter, to_thread
 from fastapi import Depends, Form, Request, Response, UploadFile
 from pydantic import BaseModel, Field, model_validator
 
 from ogive_engine.errors import InputError
 from ogive_engine.read.dataset import DatasetSummary
 from ogive_engine.read.options import ReadOptions
-from ogive_service.routing import Cursor, Limit, cut_page, new_router
+from ogive_service.routing import Cursor, IdempotencyKey, Limit, cut_page, new_router
 from ogive_service.services import Running, Services, Tenant
+from ogive_service.turns import Turns
 from ogive_store import datasets
 from ogive_store.settings import MIB
 
@@ -56,21 +56,23 @@ class _Lane:
 
     def __init__(self, places: int) -> None:
         self.places = CapacityLimiter(places)
-        self.turns: dict[str, Semaphore] = defaultdict(lambda: Semaphore(places - 1))
+        self.turns = Turns(places - 1, 100, "uploads")
 
 
 _SMALL_FILES, _LARGE_FILES = _Lane(3), _Lane(2)
 
 
 async def store_upload(
-    running: Services, tenant: str, file: UploadFile, options: ReadOptions
+    running: Services, tenant: str, file: UploadFile, options: ReadOptions, key: str | None = None
 ) -> Dataset:
     def store() -> Dataset:
-        dataset_id = running.reader.read(tenant, file.file, (file.filename or "")[:255], options)
+        assert running.reader is not None
+        name = (file.filename or "")[:255]
+        dataset_id = running.reader.read(tenant, file.file, name, options, key)
         return read_dataset(dataset_id, running, tenant)
 
     lane = _LARGE_FILES if (file.size or 0) > LARGE_BYTES else _SMALL_FILES
-    async with lane.turns[tenant]:
+    async with lane.turns.of(tenant):
         return await to_thread.run_sync(store, limiter=lane.places)
 
 
@@ -90,10 +92,11 @@ async def upload_dataset(
     response: Response,
     running: Running,
     tenant: Tenant,
+    idempotency_key: IdempotencyKey = None,
 ) -> Dataset:
     """Reads a wide or long table of responses, and says what was read as what."""
     options = ReadOptions(**upload.model_dump(exclude={"file"}, exclude_unset=True))
-    dataset = await store_upload(running, tenant, upload.file, options)
+    dataset = await store_upload(running, tenant, upload.file, options, idempotency_key)
     response.headers["Location"] = f"{router.prefix}/{dataset.id}"
     return dataset
 

@@ -27,6 +27,7 @@ class DescribedApi(FastAPI):
                 responses.pop("422", None)
                 responses["4XX"] = {"description": "The request is refused.", "content": _PROBLEM}
                 responses["503"] = {"description": "The database is down.", "content": _PROBLEM}
+                responses["507"] = {"description": "A disk is full.", "content": _PROBLEM}
         _tuples_as_lists(components)
         return description
 

@@ -2,6 +2,7 @@
 
 import logging
 import time
+from http import HTTPStatus
 
 from polars.exceptions import PanicException
 from prometheus_client import Histogram
@@ -39,6 +40,8 @@ class Edge:
             nonlocal status
             if message["type"] == "http.response.start":
                 status, headers = message["status"], MutableHeaders(scope=message)
+                if status == HTTPStatus.INSUFFICIENT_STORAGE:
+                    scope["state"]["services"].database.may_be_full = True
                 for name, value in _HEADERS.items():
                     headers.setdefault(name, value)
             await send(message)

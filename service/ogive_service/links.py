@@ -6,6 +6,7 @@ from ogive_engine.read.inline import Ids
 from ogive_engine.schema.base import Options
 from ogive_engine.schema.links import Linking, LinkMethod
 from ogive_engine.schema.results import Calibration
+from ogive_service.heavy import heavy
 from ogive_service.jobs.answers import find_succeeded
 from ogive_service.jobs.outputs import RESULT
 from ogive_service.routing import new_router
@@ -35,6 +36,7 @@ class LinkRequest(Options):
 
 
 @router.post("")
+@heavy
 def link_jobs(request: LinkRequest, running: Running, tenant: Tenant) -> Linking:
     """Puts one job's items on the scale of another's, at once. Nothing is stored."""
     from ogive_engine.link.transformations import link_calibrations

@@ -1,9 +1,11 @@
 """Health and metrics. They need no key, and name no tenant."""
 
+import shutil
+import tempfile
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, product
 from typing import Literal, get_args
 
 import sqlalchemy as sa
@@ -20,11 +22,16 @@ from prometheus_client.utils import floatToGoString
 from pydantic import BaseModel
 
 from ogive_service.edge import REQUEST_SECONDS
+from ogive_service.problems import HttpProblem
 from ogive_service.routing import new_router
-from ogive_service.services import Running, promptly
-from ogive_store import totals
+from ogive_service.services import Running
+from ogive_service.turns import promptly
+from ogive_store import calibrations, totals
+from ogive_store.banks import catalog
 from ogive_store.database import Database
+from ogive_store.errors import StorageFull, temporary_folder_full
 from ogive_store.jobs import Queue
+from ogive_store.settings import MIB
 
 router = new_router(tag="probes")
 
@@ -41,22 +48,25 @@ async def live() -> Health:
 
 @router.get("/health/ready")
 async def ready(running: Running) -> Health:
-    """The database answers too. The broker need not: jobs are accepted without it."""
+    """Data can be stored too. The broker need not answer: jobs are accepted without it."""
 
     def ask() -> None:
-        with running.database.read() as connection:
-            connection.execute(sa.select(1))
+        running.database.require_ready()
+        if shutil.disk_usage(tempfile.gettempdir()).free < MIB:
+            raise temporary_folder_full()
 
-    await promptly(ask)
+    try:
+        await promptly(ready, ask)
+    except StorageFull as full:
+        raise HttpProblem(503, full.code, full.message) from None
     return Health()
 
 
 @router.get("/metrics", response_class=PlainTextResponse)
-def metrics(running: Running) -> Response:
+async def metrics(running: Running) -> Response:
     """Prometheus metrics."""
-    return Response(
-        generate_latest(_Metrics(running.database)), 200, None, CONTENT_TYPE_PLAIN_0_0_4
-    )
+    text = await promptly(metrics, lambda: generate_latest(_Metrics(running.database)))
+    return Response(text, 200, None, CONTENT_TYPE_PLAIN_0_0_4)
 
 
 @dataclass
@@ -91,6 +101,10 @@ def _queues(connection: sa.Connection) -> list[Metric]:
 def _outcomes(connection: sa.Connection) -> list[Metric]:
     counts: dict[tuple[str, str], list[int]] = defaultdict(lambda: [0] * len(totals.BUCKETS))
     seconds: dict[tuple[str, str], float] = defaultdict(float)
+    # A counter that first appears at 1 shows no increase, so no alert would see the first failure.
+    kinds, endings = (calibrations.KIND, catalog.JOB_KIND), ("succeeded", "failed", "cancelled")
+    for outcome in product(kinds, endings):
+        counts[outcome] = [0] * len(totals.BUCKETS)
     for row in totals.ended(connection):
         counts[row.kind, row.status][row.bucket] = row.jobs
         seconds[row.kind, row.status] += row.seconds

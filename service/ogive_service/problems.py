@@ -13,14 +13,22 @@ from starlette.requests import ClientDisconnect
 
 from ogive_engine.errors import InputError
 from ogive_engine.read.refusal import ReadError
-from ogive_store.database import UNAVAILABLE
-from ogive_store.errors import Conflict, NotFound, QueueFull, Refusal, TooLarge
+from ogive_store import errors
+from ogive_store.faults import UNAVAILABLE
 from ogive_store.logs import log
 
 MEDIA_TYPE = "application/problem+json"
 MOST_FAULTS = 5
 
-_STATUS: dict[type[Exception], int] = {NotFound: 404, Conflict: 409, TooLarge: 413, QueueFull: 429}
+_STATUS: dict[type[Exception], int] = {
+    errors.NotFound: 404,
+    errors.Conflict: 409,
+    errors.TooLarge: 413,
+    errors.QueueFull: 429,
+    errors.Interrupted: 503,
+    errors.StorageFault: 503,
+    errors.StorageFull: 507,
+}
 _REMEDIES = {
     404: "Nothing is at this address. /docs lists the routes.",
     405: "This route does not take that method. The Allow header lists those that it takes.",
@@ -66,7 +74,12 @@ def _as_problem(error: BaseException) -> HttpProblem:
     match error:
         case HttpProblem():
             return error
-        case InputError() | Refusal():
+        # Uploads are all that the API itself writes to disk. FastAPI blames their bodies for it.
+        case HTTPException(__cause__=OSError() as cause) if errors.is_disk_full(cause):
+            return _as_problem(errors.temporary_folder_full())
+        case InputError() | errors.Refusal():
+            if isinstance(error, errors.StorageFault):
+                log(error.code, level=logging.ERROR, detail=error.message)
             return HttpProblem(_STATUS.get(type(error), 422), error.code, error.message)
         case RequestValidationError():
             return invalid(error.errors())

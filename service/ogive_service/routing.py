@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Annotated, Any, Protocol, TypeVar
 
-from fastapi import APIRouter, Query, Response
+from fastapi import APIRouter, Header, Query, Response
 
 from ogive_service.bodies import BoundedRoute
 from ogive_store.settings import MIB
@@ -12,6 +12,14 @@ Cursor = Annotated[
     str | None, Query(pattern="^[0-9a-f]{32}$", description="The last page's `next_cursor`.")
 ]
 Limit = Annotated[int, Query(ge=1, le=1_000)]
+IdempotencyKey = Annotated[
+    str | None,
+    Header(
+        alias="Idempotency-Key",
+        max_length=255,
+        description="The same request with the same key gives the same job or dataset.",
+    ),
+]
 
 
 def new_router(prefix: str = "", tag: str | None = None, **options: Any) -> APIRouter:

@@ -3,19 +3,16 @@
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Annotated, BinaryIO, Protocol, TypeVar
+from typing import Annotated, Any, BinaryIO, Protocol, TypeVar
 
-import sqlalchemy as sa
-from anyio import move_on_after, to_thread
 from fastapi import Depends, Request
 
 from ogive_engine.read.options import ReadOptions
+from ogive_service.waiting import Watch
 from ogive_store.database import Database
 from ogive_store.settings import Settings
 
 T = TypeVar("T")
-
-DATABASE_PATIENCE_SECONDS = 10
 
 
 class Workers(Protocol):
@@ -24,8 +21,15 @@ class Workers(Protocol):
 
 
 class Reader(Protocol):
-    def read(self, tenant: str, file: BinaryIO, name: str, options: ReadOptions) -> str:
-        """Stores a file as a dataset, and returns its id."""
+    def read(
+        self, tenant: str, file: BinaryIO, name: str, options: ReadOptions, key: str | None = None
+    ) -> str:
+        """Stores a file as a dataset, once for an idempotency `key`, and returns its id."""
+
+
+class Processes(Protocol):
+    def call(self, tenant: str, function: Callable[..., T], *arguments: Any) -> T:
+        """Runs it in another process, with a database and the settings before the arguments."""
 
 
 @dataclass(frozen=True)
@@ -33,18 +37,16 @@ class Services:
     settings: Settings
     database: Database
     workers: Workers
-    reader: Reader
+    reader: Reader | None
     # True for the embedded set-up on loopback, which needs no key until one is created.
     may_run_open: bool
     # Set when shutdown begins, so that waiting requests answer at once.
     closing: threading.Event = field(default_factory=threading.Event)
-
-
-async def promptly(ask: Callable[[], T]) -> T:
-    """Runs a quick query on a thread. No socket notices a frozen database, so this gives up."""
-    with move_on_after(DATABASE_PATIENCE_SECONDS):
-        return await to_thread.run_sync(ask, abandon_on_cancel=True)
-    raise sa.exc.TimeoutError
+    # Where heavy requests are answered. Without it, in this process.
+    aside: Processes | None = None
+    # True in those processes.
+    is_aside: bool = False
+    watch: Watch = field(default_factory=Watch)
 
 
 # Both are async only to spare each request two trips to the thread pool.

@@ -9,6 +9,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from ogive_store import erased
 from ogive_store.database import Database, Now, lock
 from ogive_store.jobs import COLUMNS, Job, Queue, end, is_job
 from ogive_store.logs import log
@@ -118,17 +119,25 @@ def renew(
 
 
 def succeed(database: Database, attempt: Attempt, save: Save) -> bool:
-    with database.write() as connection:
-        # Locks the job, so that neither a cancellation nor upkeep can come between.
-        if not connection.scalar(sa.select(jobs.c.id).where(attempt.guard).with_for_update()):
+    with database.write(adds_data=True) as connection:
+        if not _hold(connection, attempt):
             return False
         save(connection)
+        erased.drop_from_scores(connection, attempt.job)
         return end(connection, attempt.guard, "succeeded") is not None
 
 
 def fail(database: Database, attempt: Attempt, code: str, detail: str) -> bool:
     with database.write() as connection:
+        if not _hold(connection, attempt):
+            return False
+        detail = erased.drop_from_message(connection, attempt.job, detail)
         return end(connection, attempt.guard, "failed", (code, detail)) is not None
+
+
+def _hold(connection: sa.Connection, attempt: Attempt) -> bool:
+    """Locks the job, so that no cancellation, erasure or upkeep can come between."""
+    return bool(connection.scalar(sa.select(jobs.c.id).where(attempt.guard).with_for_update()))
 
 
 def hand_back(database: Database, attempt: Attempt, queue: Queue) -> bool:

@@ -9,6 +9,7 @@ from ogive_engine.schema.suitability import require_suitable
 from ogive_store import datasets, jobs
 from ogive_store.database import Database, new_id
 from ogive_store.errors import TooLarge
+from ogive_store.idempotency import Idempotency
 from ogive_store.settings import MIB, Settings
 
 KIND = "calibration"
@@ -27,11 +28,11 @@ def submit(
     tenant: str,
     order: CalibrationOrder,
     data: str | Dataset,
-    once: jobs.Idempotency | None = None,
+    once: Idempotency | None = None,
 ) -> jobs.Job:
     """`data` is a stored dataset's id, or inline data. All is stored, or nothing."""
     require_suitable(order)
-    with database.write() as connection:
+    with database.write(adds_data=True) as connection:
         if earlier := jobs.repeated(connection, tenant, once):
             return earlier
         if isinstance(data, str):
@@ -59,12 +60,14 @@ def queue_for(
 ) -> jobs.Queue:
     """Refuses a job that would not fit in memory."""
     needed = limits.estimated_bytes(n_persons, n_items, n_responses) / MIB
-    if needed > settings.max_memory_mb:
+    # Celery's workers are in other containers than this process.
+    allowed = settings.memory_mb if settings.embedded else settings.max_memory_mb
+    if needed > allowed:
         raise TooLarge(
             "job_too_large",
             f"{n_responses:,} responses of {n_persons:,} persons to {n_items:,} items need about "
-            f"{needed:,.0f} MiB, and a job may use {settings.max_memory_mb:,.0f} "
-            "(OGIVE_MAX_MEMORY_MB). Submit a sample of the persons, or have the limit raised.",
+            f"{needed:,.0f} MiB, and a job may use {allowed:,.0f} (OGIVE_MAX_MEMORY_MB, or less "
+            "in a small container). Submit a sample of the persons, or have the limit raised.",
         )
     seconds = limits.estimated_seconds(n_persons, n_items, n_responses, request)
     # The estimate is rough, and a job that outstays the short queue has to start again.

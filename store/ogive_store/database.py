@@ -1,11 +1,11 @@
 """Connections, transactions and the clock, alike on SQLite and Postgres."""
 
 import secrets
-import sqlite3
 import time
 import zlib
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
 from typing import Any, TypeVar
 
 import sqlalchemy as sa
@@ -13,18 +13,25 @@ from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.functions import FunctionElement
 
+from ogive_store import faults, sqlite_file
 from ogive_store.settings import Settings
+from ogive_store.sqlite_file import BUSY_SECONDS, SqliteFile
 
 Query = TypeVar("Query", bound=sa.Select[*tuple[Any, ...]])
 
-# What SQLAlchemy raises when the database is down, restarting, full or overloaded.
-UNAVAILABLE = (sa.exc.OperationalError, sa.exc.InterfaceError, sa.exc.TimeoutError)
+# Under the four seconds that the container's health check waits.
+READY_SECONDS = 3
+# The URL's own parameters go before these.
+_POSTGRES_DEFAULTS = {"connect_timeout": "3", "tcp_user_timeout": "15000", "keepalives_idle": "10"}
+# About a mebibyte, which Postgres forgets at the commit.
+_TRIAL_WRITE = "CREATE TEMPORARY TABLE trial ON COMMIT DROP AS SELECT generate_series(1, 30000)"
 
 
 class Database:
     def __init__(self, settings: Settings) -> None:
         url = _url(settings)
         self.is_sqlite = url.get_backend_name() == "sqlite"
+        self.file = SqliteFile(Path(url.database or "")) if self.is_sqlite else None
         self.engine = sa.create_engine(
             url,
             # A read is then one round trip; `write` opens its own transaction.
@@ -33,38 +40,64 @@ class Database:
             pool_size=10,
             pool_timeout=10,
             pool_pre_ping=not self.is_sqlite,
-            connect_args={"timeout": 30} if self.is_sqlite else _POSTGRES_TIMEOUTS,
+            connect_args={"timeout": BUSY_SECONDS}
+            if self.is_sqlite
+            # Behind PgBouncer, a prepared statement stays with a connection that others get next.
+            else {"prepare_threshold": None, "client_encoding": "utf8"},
         )
         # A frozen process must not hold its locks for good.
         patience = round(1_000 * max(settings.lease_seconds, 5))
-        self._begin = (
-            "BEGIN IMMEDIATE"
-            if self.is_sqlite
-            else f"BEGIN; SET LOCAL idle_in_transaction_session_timeout = {patience}"
-        )
-        sa.event.listen(self.engine, "handle_error", _lost_connection_is_operational)
+        self._begin = f"BEGIN; SET LOCAL idle_in_transaction_session_timeout = {patience}"
+        # Postgres does not tell how much room it has, so once a write has found none, we try.
+        self.may_be_full = False
+        sa.event.listen(self.engine, "handle_error", faults.classify)
         if self.is_sqlite:
-            sa.event.listen(self.engine, "connect", _configure_sqlite)
+            sa.event.listen(self.engine, "connect", sqlite_file.configure)
 
     def read(self) -> AbstractContextManager[sa.Connection]:
         """A connection with no transaction: each statement sees the latest commit."""
         return self.engine.connect()
 
     @contextmanager
-    def write(self) -> Iterator[sa.Connection]:
-        """A transaction, committed unless the block raises. On SQLite it is the only writer."""
-        with self.engine.connect() as connection:
-            with connection.begin():
+    def snapshot(self) -> Iterator[sa.Connection]:
+        """A connection whose statements all see the same moment. No writer waits for it."""
+        with self.engine.connect() as connection, connection.begin():
+            repeatable = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
+            connection.exec_driver_sql("BEGIN" if self.is_sqlite else repeatable)
+            yield connection
+
+    @contextmanager
+    def write(
+        self, *, adds_data: bool = False, patience: float = BUSY_SECONDS
+    ) -> Iterator[sa.Connection]:
+        """A transaction, committed unless the block raises.
+
+        On SQLite it is the only writer, after waiting at most `patience` seconds to be that, and
+        one that `adds_data` may not take the room that deletions need.
+        """
+        if self.file is None:
+            with self.engine.connect() as connection, connection.begin():
                 connection.exec_driver_sql(self._begin)
                 yield connection
-            if self.is_sqlite:
-                _empty_the_log(connection)
+        else:
+            with (
+                self.file.turn(patience),
+                self.engine.connect() as connection,
+                self.file.writing(connection, adds_data),
+            ):
+                yield connection
+
+    def require_ready(self) -> None:
+        """Raises what would keep a request from storing its data."""
+        with self.write(patience=READY_SECONDS) as connection:
+            if self.file is not None:
+                self.file.require_room(connection)
+            elif self.may_be_full:
+                connection.exec_driver_sql(_TRIAL_WRITE)
+        self.may_be_full = False
 
     def close(self) -> None:
         self.engine.dispose()
-
-
-_POSTGRES_TIMEOUTS = {"connect_timeout": 3, "tcp_user_timeout": 15_000, "keepalives_idle": 10}
 
 
 def _url(settings: Settings) -> sa.URL:
@@ -72,35 +105,9 @@ def _url(settings: Settings) -> sa.URL:
         settings.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
         return sa.URL.create("sqlite", database=str(settings.data_dir.resolve() / "ogive.db"))
     url = sa.make_url(settings.database_url)
-    if url.drivername in ("postgres", "postgresql"):
-        return url.set(drivername="postgresql+psycopg")
+    if url.get_backend_name() in ("postgres", "postgresql"):
+        return url.set(drivername="postgresql+psycopg", query={**_POSTGRES_DEFAULTS, **url.query})
     return url
-
-
-def _configure_sqlite(connection: sqlite3.Connection, _: object) -> None:
-    # With a write-ahead log, no status poll waits for a writer.
-    connection.executescript(
-        "PRAGMA journal_mode = WAL; PRAGMA wal_autocheckpoint = 0; PRAGMA synchronous = FULL;"
-        "PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON"
-    )
-
-
-def _empty_the_log(connection: sa.Connection) -> None:
-    """Leaves no deleted data in SQLite's log.
-
-    It also replaces the automatic checkpoints, which before SQLite 3.51.3 can corrupt the file by
-    racing a writer. This kind takes the write lock first.
-    """
-    # The transaction is committed, whatever happens here; the next one will try again.
-    with suppress(*UNAVAILABLE):
-        connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").all()
-
-
-def _lost_connection_is_operational(context: sa.engine.ExceptionContext) -> Exception | None:
-    # Postgres files a transaction that it ended for idling under internal errors.
-    if context.is_disconnect and not context.is_pre_ping:
-        return sa.exc.OperationalError(None, None, context.original_exception)
-    return None
 
 
 class Now(FunctionElement[float]):

@@ -7,10 +7,12 @@ from typing import Any
 import sqlalchemy as sa
 
 from ogive_engine.read.dataset import Dataset, DatasetSummary
+from ogive_store import idempotency
 from ogive_store.database import Database, Now, newest_first
-from ogive_store.errors import Conflict, erased_meanwhile, not_found
+from ogive_store.errors import Conflict, not_found
 from ogive_store.formats import FORMAT, check_format
 from ogive_store.frames import StoredFrame
+from ogive_store.idempotency import Idempotency
 from ogive_store.tables import dataset_chunks, datasets, jobs
 
 PARTS = ("persons", "items", "cells")
@@ -34,18 +36,39 @@ def add(
     connection.execute(dataset_chunks.insert(), list(_chunks(tenant, dataset_id, dataset)))
 
 
-def save(database: Database, tenant: str, dataset_id: str, dataset: Dataset, name: str) -> None:
-    """Stores a dataset of any size, in transactions so short that other requests never wait."""
+def save(
+    database: Database,
+    tenant: str,
+    dataset_id: str,
+    dataset: Dataset,
+    name: str,
+    once: Idempotency | None = None,
+) -> str:
+    """Stores a dataset of any size, in transactions so short that other requests never wait.
+
+    Gives its id, or that of a twin with the same idempotency key that was quicker.
+    """
     pending: list[sa.Executable] = [_new_row(tenant, dataset_id, dataset, name).values(ready=False)]
     n_bytes = 0
     for chunk in _chunks(tenant, dataset_id, dataset):
         pending.append(dataset_chunks.insert().values(chunk))
         n_bytes += len(chunk["data"])
         if n_bytes >= BYTES_PER_COMMIT:
-            _commit(database, pending)
+            with database.write(adds_data=True) as connection:
+                _execute(connection, pending)
             pending, n_bytes = [], 0
     mark_ready = datasets.update().where(_is(tenant, dataset_id)).values(ready=True)
-    _commit(database, [*pending, mark_ready])
+    with database.write(adds_data=True) as connection:
+        if not (twin := repeated(connection, tenant, once)):
+            _execute(connection, [*pending, mark_ready.values(idempotency.columns(once))])
+            return dataset_id
+    purge(database, tenant, dataset_id)
+    return twin
+
+
+def repeated(connection: sa.Connection, tenant: str, once: Idempotency | None) -> str | None:
+    """The id of the dataset that this key uploaded, if any."""
+    return idempotency.earlier(connection, datasets, tenant, once)
 
 
 def get(
@@ -70,18 +93,14 @@ def stored_frame(tenant: str, dataset_id: str, part: str) -> StoredFrame:
     return StoredFrame(dataset_chunks, tenant, dataset_id, part)
 
 
-def load(connection: sa.Connection, tenant: str, dataset_id: str) -> Dataset:
-    before = get(connection, tenant, dataset_id).summary
+def load(snapshot: sa.Connection, tenant: str, dataset_id: str) -> Dataset:
+    """From `Database.snapshot`: an erasure renumbers the persons, so chunks must not be mixed."""
+    summary = get(snapshot, tenant, dataset_id).summary
     persons, items, cells = (
-        stored_frame(tenant, dataset_id, part).read(connection) for part in PARTS
+        stored_frame(tenant, dataset_id, part).read(snapshot) for part in PARTS
     )
-    # Asked last: a dataset that is still ready cannot have lost a chunk meanwhile.
-    summary = get(connection, tenant, dataset_id).summary
     if persons is None or items is None or cells is None:
         raise not_found("dataset", dataset_id)
-    # An erasure renumbers the persons, so old and new chunks would mix up their answers.
-    if summary.n_persons != before.n_persons:
-        raise erased_meanwhile()
     return Dataset(summary, persons, items, cells)
 
 
@@ -89,7 +108,7 @@ def delete(database: Database, tenant: str, dataset_id: str) -> None:
     with database.write() as connection:
         # Hidden first, which waits for any job that is just being submitted on it.
         hide = datasets.update().where(_is(tenant, dataset_id), datasets.c.ready)
-        if not connection.execute(hide.values(ready=False)).rowcount:
+        if not connection.execute(hide.values(ready=False, idempotency_key=None)).rowcount:
             raise not_found("dataset", dataset_id)
         unfinished = _jobs_on(tenant, dataset_id).where(jobs.c.finished_at.is_(None))
         if job_id := connection.scalar(unfinished.limit(1)):
@@ -171,10 +190,9 @@ def _chunks(tenant: str, dataset_id: str, dataset: Dataset) -> Iterator[dict[str
         yield from stored_frame(tenant, dataset_id, part).rows_for(getattr(dataset, part))
 
 
-def _commit(database: Database, statements: list[sa.Executable]) -> None:
-    with database.write() as connection:
-        for statement in statements:
-            connection.execute(statement)
+def _execute(connection: sa.Connection, statements: list[sa.Executable]) -> None:
+    for statement in statements:
+        connection.execute(statement)
 
 
 def _info(row: sa.Row[Any]) -> DatasetInfo:

@@ -67,6 +67,15 @@ class StoredFrame:
         frame = pl.concat([self._chunk(connection, first) for first in wanted], rechunk=False)
         return frame.slice(offset - wanted[0], limit)
 
+    def n_rows(self, connection: sa.Connection) -> int:
+        total = sa.select(sa.func.sum(self.table.c.n_rows)).where(self.mine)
+        return int(connection.scalar(total) or 0)
+
+    def replace(self, connection: sa.Connection, chunks: list[dict[str, Any]]) -> None:
+        """With what `rows_for` gave."""
+        connection.execute(self.table.delete().where(self.mine))
+        connection.execute(self.table.insert(), chunks)
+
     @property
     def mine(self) -> sa.ColumnElement[bool]:
         chunks = self.table.c

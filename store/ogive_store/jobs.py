@@ -6,13 +6,13 @@ from typing import Any, Literal
 import sqlalchemy as sa
 from pydantic import BaseModel
 
-from ogive_engine.errors import InputError
-from ogive_store import datasets, totals
+from ogive_store import datasets, idempotency, totals
 from ogive_store.database import Now, lock, new_id, newest_first
 from ogive_store.errors import Conflict, QueueFull, not_found
 from ogive_store.formats import FORMAT
+from ogive_store.idempotency import Idempotency
 from ogive_store.settings import Settings
-from ogive_store.tables import jobs
+from ogive_store.tables import erased_persons, jobs
 from ogive_store.webhooks.outbox import announce
 
 Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
@@ -42,31 +42,10 @@ class Job:
 COLUMNS: list[sa.Column[Any]] = [jobs.c[field.name] for field in fields(Job)]
 
 
-@dataclass(frozen=True)
-class Idempotency:
-    """A client's key for a request, and a digest of that request."""
-
-    key: str
-    fingerprint: str
-
-
 def repeated(connection: sa.Connection, tenant: str, once: Idempotency | None) -> Job | None:
-    """The job that this key started, if any. Twin requests wait here for this transaction."""
-    if once is None:
-        return None
-    lock(connection, f"submit {tenant}")
-    row = connection.execute(
-        sa.select(jobs.c.fingerprint, *COLUMNS).where(
-            jobs.c.tenant == tenant, jobs.c.idempotency_key == once.key
-        )
-    ).first()
-    if row is not None and row.fingerprint != once.fingerprint:
-        raise InputError(
-            "idempotency_key_reused",
-            f"This Idempotency-Key started job {row.id}, from a different request. "
-            "Use a new key for each new request.",
-        )
-    return None if row is None else Job(*row[1:])
+    """The job that this key started, if any."""
+    job_id = idempotency.earlier(connection, jobs, tenant, once)
+    return None if job_id is None else get(connection, tenant, job_id)
 
 
 def submit(
@@ -98,8 +77,7 @@ def submit(
         "name": name,
         "model": model,
         "dataset_id": dataset_id,
-        "idempotency_key": once and once.key,
-        "fingerprint": once and once.fingerprint,
+        **idempotency.columns(once),
         "queue": queue,
         "format": FORMAT,
         "request": request.model_dump_json(),
@@ -116,6 +94,11 @@ _INSERT = (
 _GET = sa.select(*COLUMNS).where(
     jobs.c.tenant == sa.bindparam("tenant"), jobs.c.id == sa.bindparam("id")
 )
+_UNFINISHED = sa.select(jobs.c.tenant, jobs.c.id).where(
+    jobs.c.tenant.in_(sa.bindparam("tenants")),
+    jobs.c.id.in_(sa.bindparam("ids")),
+    jobs.c.finished_at.is_(None),
+)
 
 
 def get(connection: sa.Connection, tenant: str, job_id: str) -> Job:
@@ -123,6 +106,13 @@ def get(connection: sa.Connection, tenant: str, job_id: str) -> Job:
     if row is None:
         raise not_found("job", job_id)
     return Job(*row)
+
+
+def unfinished_among(connection: sa.Connection, keys: set[tuple[str, str]]) -> set[tuple[str, str]]:
+    """Of these tenants and job ids."""
+    tenants, ids = ({key[at] for key in keys} for at in (0, 1))
+    rows = connection.execute(_UNFINISHED, {"tenants": list(tenants), "ids": list(ids)})
+    return {(tenant, job_id) for tenant, job_id in rows}
 
 
 def page(
@@ -154,6 +144,10 @@ def end(
     ).first()
     if row is None:
         return None
+    noted = erased_persons.c
+    connection.execute(
+        erased_persons.delete().where(noted.tenant == row.tenant, noted.job_id == row.id)
+    )
     seconds = 0 if row.started_at is None else row.finished_at - row.started_at
     totals.count(connection, row.kind, status, seconds)
     details = {"job_id": row.id, "kind": row.kind, "name": row.name, "error_code": code}

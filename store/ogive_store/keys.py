@@ -31,7 +31,7 @@ def create(connection: sa.Connection, tenant: str) -> str:
     key_id = secrets.token_hex(6)
     key = f"ogive_{key_id}_{secrets.token_hex(24)}"
     connection.execute(
-        keys.insert().values(id=key_id, tenant=tenant, digest=_digest(key), created_at=Now())
+        keys.insert().values(id=key_id, tenant=tenant, digest=digest(key), created_at=Now())
     )
     return key
 
@@ -58,7 +58,7 @@ _ANY = sa.select(keys.c.id).limit(1)
 
 
 def tenant_of(connection: sa.Connection, key: str) -> str | None:
-    tenant: str | None = connection.scalar(_TENANT, {"digest": _digest(key)})
+    tenant: str | None = connection.scalar(_TENANT, {"digest": digest(key)})
     return tenant
 
 
@@ -67,6 +67,6 @@ def any_created(connection: sa.Connection) -> bool:
     return connection.scalar(_ANY) is not None
 
 
-def _digest(key: str) -> str:
+def digest(key: str) -> str:
     # A key is 192 random bits, so a slow, salted hash would add nothing.
     return hashlib.sha256(key.encode()).hexdigest()

@@ -2,6 +2,7 @@
 
 from importlib.resources import files
 
+import sqlalchemy as sa
 from alembic import command
 from alembic.config import Config
 from alembic.runtime.migration import MigrationContext
@@ -22,11 +23,12 @@ def upgrade(database: Database, revision: str = "head") -> None:
     _current(database)
     config = _config()
     with database.engine.begin() as connection:
-        # SQLite alters a table by copying and dropping it, which must not cascade.
-        connection.exec_driver_sql(
-            "PRAGMA foreign_keys = OFF" if database.is_sqlite else "SET statement_timeout = 0"
-        )
-        connection.exec_driver_sql("BEGIN IMMEDIATE" if database.is_sqlite else "BEGIN")
+        if database.is_sqlite:
+            # SQLite alters a table by copying and dropping it, which must not cascade.
+            connection.exec_driver_sql("PRAGMA foreign_keys = OFF")
+            connection.exec_driver_sql("BEGIN IMMEDIATE")
+        else:
+            connection.exec_driver_sql("BEGIN; SET LOCAL statement_timeout = 0")
         lock(connection, "migrate")
         config.attributes["connection"] = connection
         connection.detach()
@@ -44,6 +46,8 @@ def prepare(database: Database) -> None:
 
 def _current(database: Database) -> str | None:
     with database.read() as connection:
+        if not database.is_sqlite:
+            _require_utf8(connection)
         current = MigrationContext.configure(connection).get_current_revision()
     if current is not None and current not in revisions():
         raise Conflict(
@@ -52,6 +56,15 @@ def _current(database: Database) -> str | None:
             "Run that version, or restore a backup.",
         )
     return current
+
+
+def _require_utf8(connection: sa.Connection) -> None:
+    if (encoding := connection.exec_driver_sql("SHOW server_encoding").scalar()) != "UTF8":
+        raise Conflict(
+            "not_utf8",
+            f"The database's encoding is {encoding}, and ids may be in any script. Make one with "
+            "`createdb --encoding UTF8 --template template0`, and restore any dump into that.",
+        )
 
 
 def _config() -> Config:

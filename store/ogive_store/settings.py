@@ -1,12 +1,17 @@
 """The `OGIVE_*` variables. docs/operation.md explains each."""
 
+from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
 from pydantic import Field
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
+from ogive_engine import cgroups
+
 MIB = 2**20
+# The rest is for the container's other processes, and for growth between two checks.
+_SHARE_OF_CONTAINER = 0.75
 
 
 class Settings(BaseSettings):
@@ -33,6 +38,22 @@ class Settings(BaseSettings):
     @property
     def embedded(self) -> bool:
         return self.broker_url is None
+
+    @property
+    def memory_mb(self) -> float:
+        """What a job, an upload or the heavy requests may use here."""
+        return min(self.max_memory_mb, self._container_mb)
+
+    @property
+    def memory_allowance(self) -> str:
+        """For messages."""
+        is_set = self.max_memory_mb <= self._container_mb
+        source = "OGIVE_MAX_MEMORY_MB" if is_set else "three quarters of the container's limit"
+        return f"it may use {self.memory_mb:,.0f} MiB ({source})"
+
+    @cached_property
+    def _container_mb(self) -> float:
+        return _SHARE_OF_CONTAINER * cgroups.memory_bytes() / MIB
 
     @property
     def beat_seconds(self) -> float:

@@ -31,6 +31,14 @@ keys = sa.Table(
     sa.Index("keys_by_digest", "digest", unique=True),
 )
 
+sign_ins = sa.Table(
+    "sign_ins",
+    metadata,
+    sa.Column("digest", Text, primary_key=True),
+    sa.Column("key_id", Text, sa.ForeignKey(keys.c.id, ondelete="CASCADE"), nullable=False),
+    sa.Column("ends_at", sa.Double, nullable=False),
+)
+
 datasets = sa.Table(
     "datasets",
     metadata,
@@ -44,7 +52,11 @@ datasets = sa.Table(
     sa.Column("format", sa.Integer, nullable=False),
     sa.Column("summary", Text, nullable=False),
     sa.Column("created_at", sa.Double, nullable=False),
+    # Only while it is ready.
+    sa.Column("idempotency_key", Text),
+    sa.Column("fingerprint", Text),
     sa.Index("datasets_by_age", "ready", "created_at"),
+    sa.Index("datasets_by_idempotency_key", "tenant", "idempotency_key", unique=True),
 )
 
 jobs = sa.Table(
@@ -87,6 +99,16 @@ results = sa.Table(
     sa.Column("job_id", Text, primary_key=True),
     sa.Column("format", sa.Integer, nullable=False),
     sa.Column("document", sa.LargeBinary, nullable=False),
+    sa.ForeignKeyConstraint(["tenant", "job_id"], [jobs.c.tenant, jobs.c.id], ondelete="CASCADE"),
+)
+
+# Whom a running job must leave out of what it stores. See erased.py.
+erased_persons = sa.Table(
+    "erased_persons",
+    metadata,
+    sa.Column("tenant", Text, primary_key=True),
+    sa.Column("job_id", Text, primary_key=True),
+    sa.Column("digest", Text, primary_key=True),
     sa.ForeignKeyConstraint(["tenant", "job_id"], [jobs.c.tenant, jobs.c.id], ondelete="CASCADE"),
 )
 

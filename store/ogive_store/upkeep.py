@@ -8,8 +8,9 @@ from time import monotonic
 
 from ogive_store import attempts, datasets, jobs, totals
 from ogive_store.banks.recalibrations import start_due_runs
-from ogive_store.database import UNAVAILABLE, Database
-from ogive_store.errors import Refusal
+from ogive_store.database import Database
+from ogive_store.errors import Conflict, NotFound, StorageFull
+from ogive_store.faults import UNAVAILABLE
 from ogive_store.logs import log
 from ogive_store.settings import Settings
 from ogive_store.webhooks.delivery import Courier
@@ -36,18 +37,33 @@ def apply_retention(database: Database, settings: Settings) -> None:
         old_datasets = datasets.older_than(connection, age, ready=True)
     # A refusal means that another process was quicker, or that a new job needs the dataset.
     for job in old_jobs:
-        with suppress(Refusal):
+        with suppress(NotFound):
             with database.write() as connection:
                 jobs.delete(connection, job.tenant, job.id)
             log("job_expired", job=job.id, tenant=job.tenant)
     for tenant, dataset_id in old_datasets:
-        with suppress(Refusal):
+        with suppress(Conflict, NotFound):
             datasets.delete(database, tenant, dataset_id)
             log("dataset_expired", dataset=dataset_id, tenant=tenant)
 
 
+def tend_the_file(database: Database, settings: Settings) -> None:
+    """Keeps SQLite's reserve, and empties a log that a reader needed at the last write."""
+    if database.file is not None:
+        database.file.keep_reserve()
+        if database.file.has_log:
+            with database.write():
+                pass
+
+
 # Each runs about once a second on a thread of its own, so a slow one delays no other.
-CHORES: list[Chore] = [remove_abandoned_uploads, apply_retention, start_due_runs, Courier()]
+CHORES: list[Chore] = [
+    remove_abandoned_uploads,
+    apply_retention,
+    start_due_runs,
+    tend_the_file,
+    Courier(),
+]
 
 
 class QueueKeeper:
@@ -89,8 +105,8 @@ class Upkeep:
     def _repeat(self, chore: Chore) -> None:
         while not self._closed.is_set():
             try:
-                # Requests report an outage; here it would fill the log.
-                with suppress(*UNAVAILABLE):
+                # Requests report an outage or a full disk; here they would fill the log.
+                with suppress(*UNAVAILABLE, StorageFull):
                     chore(self._database, self._settings)
             except Exception as error:
                 log("upkeep_failed", level=logging.ERROR, error=error)

@@ -7,8 +7,8 @@ import polars as pl
 import pytest
 
 from ogive_engine.read.inline import from_matrix, from_records
-from ogive_store import datasets
-from ogive_store.banks import appending, erasure, responses
+from ogive_store import attempts, datasets
+from ogive_store.banks import appending, erasure, items, responses
 from tests.support.banks import BANK, sitting
 from tests.support.deployments import ok, refused
 from tests.support.samples import matrix
@@ -50,6 +50,40 @@ def test_a_faulty_batch_is_refused_whole(local):
     assert ok(local.get(BANK))["n_responses"] == 0
 
 
+@pytest.mark.parametrize("code", ["too_many_items", "too_many_responses"])
+def test_a_batch_whose_last_part_is_past_a_limit_stores_nothing(local, monkeypatch, code):
+    monkeypatch.setattr(appending, "_RESPONSES_AT_ONCE", 75)
+    monkeypatch.setattr(appending, "MAX_PER_PERSON", 6 + 10)
+    monkeypatch.setattr(items, "MAX_ITEMS", 12)
+    known = [ONE | {"event_id": f"e{at}"} for at in range(16)]
+    local.append(known)
+    last = {
+        "too_many_items": [ONE | {"person": "bo", "item": f"new{at}"} for at in range(3)],
+        "too_many_responses": [ONE],
+    }
+    with local.database.write() as connection:
+        source = from_records(sitting("a", 40) + last[code])
+        datasets.add(connection, local.tenant, "source", source, "log.csv")
+    before = local.rows()
+    response = local.post(f"{BANK}/responses", json={"dataset_id": "source"})
+    assert refused(response, 413)["code"] == code
+    assert local.rows() == before
+    # Duplicates take no room.
+    assert local.append(sitting("a", 40) + known) == {"n_added": 400, "n_duplicates": 16}
+
+
+def test_long_histories_are_scored_in_parts_as_they_are_at_once(local, monkeypatch):
+    local.append(sitting("a", 100))
+    local.recalibrate()
+    local.append([ONE | {"person": "a7", "item": "new"}])
+    persons = ["nobody", *(f"a{at}" for at in range(20, 0, -1)), "a20", "unknown"]
+    at_once = local.scores(persons=persons)
+    monkeypatch.setattr(responses, "_RESPONSES_PER_PART", 10)
+    in_parts = local.scores(persons=persons)
+    assert in_parts["ignored_items"] == at_once["ignored_items"] == ["new"]
+    assert in_parts["persons"] == [pytest.approx(one, abs=1e-6) for one in at_once["persons"]]
+
+
 def everything_stored(local):
     """As text, with the frames unpacked."""
     rows = local.rows()
@@ -80,9 +114,10 @@ def test_an_erased_person_is_nowhere_and_a_running_job_cannot_write_them_back(lo
 
     for _ in range(2):
         ok(local.delete(f"{BANK}/persons/class/lovelace"), 204)
-    assert [store() for store in running] == [False, False]
+    assert "lovelace" not in everything_stored(local)
     assert local.scores(persons=["a11"]) == others
-    local.work()
+    # Only the job whose own request named the person starts again.
+    assert [store() for store in running] == [False, True]
     local.work()
 
     assert "lovelace" not in everything_stored(local)
@@ -101,7 +136,43 @@ def test_an_erased_person_is_nowhere_and_a_running_job_cannot_write_them_back(lo
         )
 
 
-@pytest.mark.parametrize("settings", ["postgres"], indirect=True)
+def test_no_erasure_restarts_a_recalibration(local):
+    local.append(sitting("a", 120))
+    job = ok(local.post(f"{BANK}/recalibrations"), 202)
+    store = local.begin_work()
+    for person in ("never", "a3", "existed", "a119"):
+        ok(local.delete(f"{BANK}/persons/{person}"), 204)
+    assert store()
+    scored = ok(local.get(f"/v1/jobs/{job['id']}/persons"))["persons"]
+    assert {one["id"] for one in scored} == {f"a{at}" for at in range(119)} - {"a3"}
+    assert not local.rows()["erased_persons"]
+
+
+def test_a_job_that_fails_after_an_erasure_does_not_name_the_person(local):
+    local.append(sitting("a", 5))
+    ok(local.post(f"{BANK}/recalibrations"), 202)
+    attempt = attempts.claim(local.database, local.settings, "pool")
+    ok(local.delete(f"{BANK}/persons/a3"), 204)
+    attempts.fail(local.database, attempt, "code", "A person's score: 'a3' and 'a4'.")
+    assert local.jobs()[0]["error"]["detail"] == "A person's score: (erased) and 'a4'."
+
+
+def test_an_append_goes_on_through_erasures_and_brings_nobody_back(local, monkeypatch):
+    with local.database.write() as connection:
+        datasets.add(connection, local.tenant, "source", from_records(sitting("a", 9)), "log.csv")
+
+    def erasing_between_parts(person):
+        yield slice(0, 30)
+        for name in ("never", "a1", "a5"):
+            erasure.erase(local.database, local.tenant, "algebra", name)
+        yield slice(30, len(person))
+
+    monkeypatch.setattr(appending, "_whole_persons", erasing_between_parts)
+    ok(local.post(f"{BANK}/responses", json={"dataset_id": "source"}))
+    assert {row.id for row in local.rows()["bank_persons"]} == {f"a{at}" for at in "0234678"}
+    assert ok(local.get(BANK))["n_responses"] == 70
+
+
 def test_deleting_a_bank_leaves_nothing_of_it(local):
     local.append(sitting("a", 100))
     local.recalibrate()
@@ -137,8 +208,7 @@ def test_a_row_without_an_id_is_erased_under_its_name_in_the_bank_and_no_other(l
     assert ok(local.get(BANK))["n_persons"] == 29
 
 
-@pytest.mark.parametrize("settings", ["postgres"], indirect=True)
-def test_a_dataset_that_loses_a_person_while_another_bank_reads_it_is_refused(local, monkeypatch):
+def test_a_dataset_that_loses_a_person_while_another_bank_reads_it_stays_whole(local, monkeypatch):
     with local.database.write() as connection:
         datasets.add(connection, local.tenant, "source", from_records(sitting("a", 5)), "log.csv")
     ok(local.post(f"{BANK}/responses", json={"dataset_id": "source"}))
@@ -152,4 +222,6 @@ def test_a_dataset_that_loses_a_person_while_another_bank_reads_it_is_refused(lo
         return find(tenant, dataset_id, part)
 
     monkeypatch.setattr(datasets, "stored_frame", erasing_before_the_cells)
-    refused(local.post("/v1/banks/other/responses", json={"dataset_id": "source"}), 409)
+    ok(local.post("/v1/banks/other/responses", json={"dataset_id": "source"}))
+    ids = [row.id for row in local.rows()["bank_persons"] if row.n_responses == 10]
+    assert sorted(ids) == ["a0", *sorted(["a1", "a2", "a3", "a4"] * 2)]

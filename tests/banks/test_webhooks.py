@@ -3,7 +3,7 @@ import secrets
 
 import pytest
 
-from ogive_store.webhooks import delivery
+from ogive_store.webhooks import delivery, registry
 from ogive_store.webhooks.tables import webhook_messages
 from tests.support.banks import sitting
 from tests.support.deployments import ok, refused
@@ -95,3 +95,25 @@ def test_only_listed_destinations_are_called(local, webhook, path):
     assert not receiver().received[path]
     ok(local.delete(f"/v1/webhooks/{webhook['id']}"), 204)
     assert not local.rows()["webhook_messages"]
+
+
+def test_a_destination_that_is_gone_is_not_called_again(local, webhook, path):
+    receiver().statuses[path] = [410]
+    for _ in range(2):
+        cancel_a_job(local)
+        deliver(local, later=True)
+    assert len(receiver().received[path]) == 1
+    assert not local.rows()["webhook_messages"]
+    assert "410" in ok(local.get("/v1/webhooks"))["webhooks"][0]["last_failure"]
+
+
+def test_a_user_and_password_in_the_address_are_sent_as_basic_authentication(local, path):
+    """The pair and its header are the example in RFC 7617."""
+    url = local.settings.webhook_urls.replace("//", "//Aladdin:open%20sesame@")
+    settings = local.settings.model_copy(update={"webhook_urls": url})
+    with local.database.write() as connection:
+        registry.create(connection, settings, local.tenant, url, ["job.cancelled"])
+    cancel_a_job(local)
+    deliver(local, settings)
+    [(headers, _)] = receiver().received[path]
+    assert headers["authorization"] == "Basic QWxhZGRpbjpvcGVuIHNlc2FtZQ=="

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 from tests.support.deployments import ok, refused
 from tests.support.samples import matrix, wide_csv
@@ -59,3 +60,19 @@ def test_a_refusal_lists_the_fields_that_mend_it_and_the_doubtful_columns(api):
 def test_a_key_may_be_sent_as_a_file(api):
     files = {"file": ("a.csv", b"id,q1,q2\nx,A,B\n"), "key": ("key.csv", b"q1,A\nq2,C\n")}
     assert ok(api.post("/v1/datasets", files=files), 201)["n_responses"] == 2
+
+
+def test_retries_with_one_idempotency_key_store_one_dataset(each_api):
+    content = wide_csv(matrix())
+
+    def send(content=content, **fields):
+        once = {"Idempotency-Key": "night-1"}
+        return each_api.post("/v1/datasets", files={"file": content}, data=fields, headers=once)
+
+    with ThreadPoolExecutor(3) as pool:
+        ids = {ok(response, 201)["id"] for response in pool.map(send, [content] * 3)}
+    assert [found["id"] for found in ok(each_api.get("/v1/datasets"))["datasets"]] == list(ids)
+    for other in (send(wide_csv(matrix(seed=1))), send(ignore="q0")):
+        assert refused(other, 422)["code"] == "idempotency_key_reused"
+    ok(each_api.delete(f"/v1/datasets/{min(ids)}"), 204)
+    assert ok(send(), 201)["id"] not in ids

@@ -34,6 +34,23 @@ def test_a_job_is_accepted_at_once_or_awaited(each_api):
     assert ok(each_api.post("/v1/jobs", json=SMALL, headers=WAIT))["result"] == job["result"]
 
 
+def test_a_wait_is_found_in_any_prefer_line(api):
+    lines = [("Prefer", "respond-async"), ("Prefer", "wait=60")]
+    assert ok(api.post("/v1/jobs", json=SMALL, headers=lines))["status"] == "succeeded"
+
+
+@pytest.mark.parametrize(("query", "named"), [("flag=typo", "underfit"), ("flags=any", "'flag'")])
+def test_a_misspelt_filter_is_refused(api, query, named):
+    route = f"/v1/jobs/{api.run(**SMALL)['id']}/items?{query}"
+    assert named in refused(api.get(route), 422)["detail"]
+
+
+def test_an_empty_list_of_diagnostics_does_not_make_a_job_long(api):
+    large = SMALL | {"responses": matrix(5_000, 40)}
+    queues = [api.submit(**large | {"diagnostics": named})["queue"] for named in ([], ["wald"])]
+    assert queues == ["short", "long"]
+
+
 def test_retries_with_one_idempotency_key_start_one_job(each_api):
     def send(body=SMALL):
         return each_api.post("/v1/jobs", json=body, headers={"Idempotency-Key": "night-1"})

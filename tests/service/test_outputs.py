@@ -44,7 +44,7 @@ def test_items_come_in_pages_with_filters_and_curves(fitted):
     assert ids(status="all_highest") == ["q6"]
     assert ids(flag="any") == [item["id"] for item in result["items"] if item["flags"]]
     assert "q5" in ids(flag=result["items"][5]["flags"][0]["code"])
-    assert ids(flag="no_such_flag") == []
+    assert ids(flag="drift") == []
     curve = ok(api.get(f"{route}/items?curves=true&limit=1"))["items"][0]["curve"]
     assert curve[0]["ability"] < curve[-1]["ability"]
     assert curve[0]["expected"] < curve[-1]["expected"]

@@ -1,11 +1,14 @@
 """Health, metrics and logs."""
 
 import signal
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from tests.support.deployments import ok, refused, without_workers
+from ogive_store import keys
+from tests.support.deployments import WAIT, ok, refused, without_workers
 from tests.support.processes import eventually
 from tests.support.samples import matrix, wide_csv
 
@@ -17,18 +20,33 @@ def test_probes_need_no_key(deployment):
 
 @pytest.mark.parametrize("settings", ["postgres"], indirect=True)
 def test_a_frozen_database_gets_503_until_it_thaws(database, settings, postgres, monkeypatch):
-    with without_workers(database, settings, "unknown") as api:
-        ok(api.get("/health/ready"))
-        monkeypatch.setattr("ogive_service.services.DATABASE_PATIENCE_SECONDS", 0.2)
+    with database.write() as connection:
+        key = keys.create(connection, "school")
+    with without_workers(database, settings, key) as api, ThreadPoolExecutor() as clients:
+        order = {"model": {"type": "rasch"}, "responses": matrix()}
+        submitting = clients.submit(api.post, "/v1/jobs", json=order, headers=WAIT)
+        [job] = eventually(lambda: ok(api.get("/v1/jobs"))["jobs"])
+        waiting = clients.submit(api.get, f"/v1/jobs/{job['id']}", headers=WAIT)
+        time.sleep(0.3)
+        monkeypatch.setattr("ogive_service.turns.DATABASE_PATIENCE_SECONDS", 0.2)
         postgres.signal_all(signal.SIGSTOP)
         try:
-            refused(api.get("/v1/jobs"), 503)
-            refused(api.get("/health/ready"), 503)
+            assert ok(submitting.result(30), 202)["id"] == job["id"]
+            refused(waiting.result(30), 503)
+            for route in ("/v1/jobs", "/health/ready", "/metrics"):
+                refused(clients.submit(api.get, route).result(30), 503)
             ok(api.get("/health/live"))
         finally:
             postgres.signal_all(signal.SIGCONT)
         monkeypatch.undo()
-        refused(api.get("/v1/jobs"), 401)
+        ok(api.get("/v1/jobs"))
+
+
+def test_failures_are_counted_from_zero(database, settings):
+    with without_workers(database, settings, "unknown") as api:
+        text = api.get("/metrics").text
+    for kind in ("calibration", "recalibration"):
+        assert f'ogive_jobs_finished_total{{kind="{kind}",status="failed"}} 0.0' in text
 
 
 def test_outcomes_are_counted_and_outlive_their_jobs(deployment):

@@ -2,6 +2,8 @@
 
 import pytest
 
+from ogive_store import keys
+from ogive_store.tables import sign_ins
 from tests.support.deployments import ok, refused
 from tests.support.samples import matrix
 
@@ -31,6 +33,25 @@ def test_a_browser_is_sent_to_sign_in_and_back(api, browser):
     assert ok(browser.get(route))["status"] == "succeeded"
     browser.post("/sign-out", headers=OURS)
     refused(browser.get(route), 401)
+
+
+@pytest.mark.parametrize("ending", ["signing out", "time", "revoking"])
+def test_the_cookie_is_no_key_and_a_copy_ends_with_the_sign_in(api, browser, embedded, ending):
+    [(name, token)] = sign_in(browser, api.key).cookies.items()
+    copy = {"Cookie": f"{name}={token}"}
+    ok(embedded.client().get("/v1/jobs", headers=copy))
+    refused(embedded.client(token).get("/v1/jobs"), 401)
+    refused(embedded.client().get("/v1/jobs", headers={"Cookie": f"{name}={api.key}"}), 401)
+
+    if ending == "signing out":
+        browser.post("/sign-out", headers=OURS)
+    with embedded.database.write() as connection:
+        assert token not in str(connection.execute(sign_ins.select()).all())
+        if ending == "time":
+            connection.execute(sign_ins.update().values(ends_at=sign_ins.c.ends_at - 12 * 3_600))
+        if ending == "revoking":
+            keys.revoke(connection, api.key.split("_")[1])
+    refused(embedded.client().get("/v1/jobs", headers=copy), 401)
 
 
 def test_only_our_own_pages_can_post_with_the_cookie(api, browser, embedded):

@@ -1,7 +1,7 @@
 """Freezes a database as this version writes it, with the answers that the API gives from it.
 
-After adding a migration, run `python -m tests.store.snapshot` and commit the new file. A released
-revision's snapshot must never change: it stands for the databases that users have.
+When releasing a new migration, run `python -m tests.store.snapshot` and commit the new file. It
+must never change: it stands for the databases that users have.
 """
 
 import base64

@@ -10,7 +10,7 @@ from alembic.runtime.migration import MigrationContext
 
 from ogive_store import migrate, tables
 from ogive_store.database import Database
-from ogive_store.errors import Conflict
+from ogive_store.errors import Conflict, StorageFault
 from ogive_worker.run import run_next
 from tests.store import snapshot
 from tests.support.belongings import ROWS
@@ -36,8 +36,8 @@ def contains(new, old):
     return new == old
 
 
-@pytest.mark.parametrize("revision", migrate.revisions())
-def test_a_database_of_each_revision_upgrades_and_reads_back(settings, revision):
+@pytest.mark.parametrize("revision", sorted(path.stem for path in snapshot.FOLDER.glob("*.json")))
+def test_a_database_of_each_released_revision_upgrades_and_reads_back(settings, revision):
     frozen = json.loads((snapshot.FOLDER / f"{revision}.json").read_text())
     with closing(Database(settings)) as database:
         migrate.upgrade(database, revision)
@@ -81,6 +81,6 @@ def test_a_failed_migration_changes_nothing(settings):
     with closing(Database(settings)) as database:
         with database.write() as connection:
             connection.exec_driver_sql("CREATE TABLE results (in_the_way INTEGER)")
-        with pytest.raises(sa.exc.DBAPIError):
+        with pytest.raises((sa.exc.DBAPIError, StorageFault)):
             migrate.upgrade(database)
         assert sa.inspect(database.engine).get_table_names() == ["results"]

@@ -1,10 +1,12 @@
 """Celery on Redis. A message only says "claim the next job", so a spare or lost one is harmless."""
 
 import logging
+import os
 import queue
 import threading
 from contextlib import suppress
 from typing import Any
+from urllib.parse import parse_qsl, urlencode, urlsplit
 
 from celery import Celery
 from kombu import Connection
@@ -18,14 +20,26 @@ MOST_REMINDERS = 200
 
 
 def celery_app(settings: Settings, **configuration: Any) -> Celery:
+    # Celery lets these override its configuration; here they were meant for another program.
+    for name in [name for name in os.environ if name.startswith("CELERY_")]:
+        del os.environ[name]
     app = Celery("ogive", set_as_current=False)
     app.conf.update(
-        broker_url=settings.broker_url,
+        broker_url=_verifying(settings.broker_url or ""),
         task_default_queue=QUEUE,
         task_ignore_result=True,
         **configuration,
     )
     return app
+
+
+def _verifying(url: str) -> str:
+    """Unless its URL says otherwise, kombu gives the password to a server with any certificate."""
+    parts = urlsplit(url)
+    if parts.scheme != "rediss":
+        return url
+    query = {"ssl_cert_reqs": "required"} | dict(parse_qsl(parts.query))
+    return parts._replace(query=urlencode(query)).geturl()
 
 
 class Publisher:

@@ -10,7 +10,8 @@ import psutil
 from celery import shared_task, signals
 
 from ogive_store import attempts
-from ogive_store.database import UNAVAILABLE, Database, new_id
+from ogive_store.database import Database, new_id
+from ogive_store.faults import DATABASE_FAILURES
 from ogive_store.logs import configure_logs, log
 from ogive_store.settings import Settings
 from ogive_worker.broker import TASK, celery_app
@@ -42,7 +43,7 @@ def work(database: Database, settings: Settings) -> None:
             with suppress(psutil.NoSuchProcess):
                 child.kill()
         psutil.wait_procs(children, timeout=5)
-        with suppress(*UNAVAILABLE):
+        with suppress(*DATABASE_FAILURES):
             attempts.hand_back_all(database, pool)
         log("worker_stopped")
         os._exit(0)

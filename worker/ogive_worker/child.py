@@ -5,7 +5,9 @@ import multiprocessing
 import os
 import signal
 import threading
+import time
 from collections.abc import Callable
+from contextlib import suppress
 from multiprocessing.connection import Connection
 from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 
@@ -13,8 +15,9 @@ import psutil
 from polars.exceptions import PanicException
 
 from ogive_engine.errors import InputError
-from ogive_store.database import UNAVAILABLE, Database
-from ogive_store.errors import Refusal
+from ogive_store.database import Database
+from ogive_store.errors import Interrupted, Refusal
+from ogive_store.faults import UNAVAILABLE
 from ogive_store.logs import configure_logs, log
 from ogive_store.settings import MIB, Settings
 
@@ -23,6 +26,10 @@ T = TypeVar("T")
 
 # Processes that compute give way to an API that shares their cores.
 NICENESS = 5
+# A process keeps much of the memory that it once used, so one that has grown is not used again.
+REUSABLE_BYTES = 512 * MIB
+# Unless the lease is shorter. On SQLite, all writers may be waiting for a process that is frozen.
+FROZEN_SECONDS = 6
 
 
 def let_children_reuse_memory() -> None:
@@ -35,6 +42,16 @@ class ChildDied(Exception):
     pass
 
 
+class ChildFroze(ChildDied):
+    pass
+
+
+def interrupted() -> Interrupted:
+    return Interrupted(
+        "request_interrupted", "The process that had this request died or froze. Send it again."
+    )
+
+
 class CallFailed(Exception):
     """The call raised something unexpected, which the child has logged."""
 
@@ -45,10 +62,16 @@ class Child:
         # Spawned: neither polars nor numba's threads survive a fork.
         context = multiprocessing.get_context("spawn")
         self._pipe, theirs = context.Pipe()
-        self._process = context.Process(target=_serve, args=(theirs, settings), daemon=True)
+        pulse, their_pulse = context.Pipe(duplex=False)
+        arguments = theirs, their_pulse, settings
+        self._process = context.Process(target=_serve, args=arguments, daemon=True)
         self._process.start()
         theirs.close()
-        # Called ten times a second while a call runs. It may raise to give the call up.
+        their_pulse.close()
+        self._has_frozen = False
+        patience = min(settings.lease_seconds, FROZEN_SECONDS)
+        threading.Thread(target=self._kill_if_frozen, args=[pulse, patience], daemon=True).start()
+        # Called fifty times a second while a call runs. It may raise to give the call up.
         self.watch: Callable[[], None] = lambda: None
 
     def call(
@@ -59,11 +82,11 @@ class Child:
     ) -> T:
         try:
             self._pipe.send((function, args, kwargs))
-            while not self._pipe.poll(0.1):
+            while not self._pipe.poll(0.02):
                 self.watch()
             answer = self._pipe.recv()
-        except (EOFError, OSError, psutil.NoSuchProcess):
-            raise ChildDied from None
+        except (EOFError, OSError):
+            raise (ChildFroze if self._has_frozen else ChildDied) from None
         if isinstance(answer, Exception):
             raise answer
         return cast(T, answer)
@@ -75,18 +98,40 @@ class Child:
     @property
     def memory(self) -> int:
         """Resident bytes."""
-        return psutil.Process(self._process.pid).memory_info().rss
+        with suppress(psutil.NoSuchProcess):
+            return psutil.Process(self._process.pid).memory_info().rss
+        return 0
+
+    @property
+    def is_reusable(self) -> bool:
+        return self.is_alive and self.memory < REUSABLE_BYTES
 
     def kill(self) -> None:
         self._process.kill()
         self._process.join()
 
+    def _kill_if_frozen(self, pulse: Connection, seconds: float) -> None:
+        """Frozen: it has no pulse, and is not computing with the GIL held either."""
+        with pulse, suppress(EOFError, OSError, psutil.NoSuchProcess):
+            process, used = psutil.Process(self._process.pid), None
+            while True:
+                if pulse.poll(seconds / 2):
+                    pulse.recv_bytes()
+                    used = None
+                    continue
+                before, used = used, process.cpu_times()
+                if used == before and process.status() != psutil.STATUS_RUNNING:
+                    self._has_frozen = True
+                    log("process_frozen", level=logging.WARNING, process=process.pid)
+                    return process.kill()
 
-def _serve(pipe: Connection, settings: Settings) -> None:
+
+def _serve(pipe: Connection, pulse: Connection, settings: Settings) -> None:
     os.nice(NICENESS)
     # Ctrl-C reaches the whole process group; the parent decides what ends when.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_end_with_parent, daemon=True).start()
+    threading.Thread(target=_pulsate, args=[pulse, settings.beat_seconds], daemon=True).start()
     configure_logs(settings)
     database = Database(settings)
     while True:
@@ -103,6 +148,14 @@ def _serve(pipe: Connection, settings: Settings) -> None:
             log("call_failed", level=logging.ERROR, error=error)
             answer = CallFailed()
         pipe.send(answer)
+        del function, args, kwargs, answer
+
+
+def _pulsate(pulse: Connection, seconds: float) -> None:
+    with suppress(OSError):
+        while True:
+            pulse.send_bytes(b"")
+            time.sleep(seconds)
 
 
 def _end_with_parent() -> None:

@@ -6,7 +6,8 @@ import threading
 from contextlib import suppress
 
 from ogive_store import attempts
-from ogive_store.database import UNAVAILABLE, Database, new_id
+from ogive_store.database import Database, new_id
+from ogive_store.faults import DATABASE_FAILURES
 from ogive_store.logs import log
 from ogive_store.settings import Settings
 from ogive_worker.child import CallFailed, Child, ChildDied
@@ -42,7 +43,7 @@ class EmbeddedPool:
             self._closed.set()
         for child in self._children.values():
             child.kill()
-        with suppress(*UNAVAILABLE):
+        with suppress(*DATABASE_FAILURES):
             attempts.hand_back_all(self._database, self._id)
 
     def _supervise(self, place: int) -> None:

@@ -7,7 +7,7 @@ import threading
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import partial
 from typing import Any, Self
 
@@ -15,7 +15,9 @@ import psutil
 
 from ogive_store import attempts
 from ogive_store.attempts import Attempt
-from ogive_store.database import UNAVAILABLE, Database
+from ogive_store.database import Database
+from ogive_store.errors import StorageFault
+from ogive_store.faults import DATABASE_FAILURES, UNAVAILABLE
 from ogive_store.jobs import Queue
 from ogive_store.logs import log
 from ogive_store.settings import MIB, Settings
@@ -30,8 +32,8 @@ class Stopped(BaseException):
 def out_of_memory(settings: Settings) -> tuple[str, str]:
     return (
         "memory_limit",
-        f"The job ran out of memory; it may use {settings.max_memory_mb:,.0f} MiB "
-        "(OGIVE_MAX_MEMORY_MB). Submit less data, or ask for fewer diagnostics.",
+        f"The job ran out of memory; {settings.memory_allowance}. "
+        "Submit less data, or ask for fewer diagnostics.",
     )
 
 
@@ -43,6 +45,7 @@ class Heartbeat:
         self._progress = ("loading", 0.0)
         self._spent: defaultdict[str, float] = defaultdict(float)
         self._counted_until = time.monotonic()
+        self._time_limit = self._counted_until + settings.max_job_seconds
         self._stop = threading.Event()
         self._done = threading.Event()
         self._deadline: float | None = None
@@ -83,20 +86,41 @@ class Heartbeat:
             self._deadline = None
 
     def insist(self, write: Callable[[], bool]) -> bool:
-        """Repeats a guarded write until the database answers: an outage must cost no result."""
+        """Repeats a guarded write until the database answers: an outage must cost no result.
+
+        If the answer is a refusal, it is raised once it has lasted a lease, or at the time limit.
+        """
+        give_up_at, reported = self._time_limit, None
         while not self._stop.is_set():
-            with suppress(*UNAVAILABLE):
+            try:
                 return write()
+            except UNAVAILABLE:
+                cause = "database_unavailable"
+            except StorageFault as fault:
+                cause, now = fault.code, time.monotonic()
+                give_up_at = min(give_up_at, now + self._settings.lease_seconds)
+                if now >= give_up_at:
+                    raise
+            if cause != reported:
+                self.log("job_write_delayed", level=logging.WARNING, code=(reported := cause))
             time.sleep(self._settings.beat_seconds)
         return False
 
     def fail(self, code: str, detail: str) -> None:
-        if self.insist(partial(attempts.fail, self._database, self._attempt, code, detail)):
+        if self._let_go(partial(attempts.fail, self._database, self._attempt, code, detail)):
             self.log("job_failed", code=code)
 
     def hand_back(self, queue: Queue) -> None:
-        if self.insist(partial(attempts.hand_back, self._database, self._attempt, queue)):
+        if self._let_go(partial(attempts.hand_back, self._database, self._attempt, queue)):
             self.log("job_handed_back", queue=queue)
+
+    def _let_go(self, write: Callable[[], bool]) -> bool:
+        try:
+            return self.insist(write)
+        except StorageFault as fault:
+            # The lease runs out, and upkeep takes over.
+            self.log("job_abandoned", level=logging.ERROR, code=fault.code)
+            return False
 
     def log(self, event: str, **fields: Any) -> None:
         job = self._attempt.job
@@ -123,14 +147,14 @@ class Heartbeat:
         try:
             lease = self._settings.lease_seconds
             return attempts.renew(self._database, self._attempt, lease, *self._progress)
-        except UNAVAILABLE:
+        except DATABASE_FAILURES:
             return True
 
     def _past_a_limit(self) -> bool:
         """If so, the job has been dealt with, and the computation must stop."""
         if (deadline := self._deadline) is None:
             return False
-        if psutil.Process().memory_info().rss > self._settings.max_memory_mb * MIB:
+        if psutil.Process().memory_info().rss > self._settings.memory_mb * MIB:
             self.fail(*out_of_memory(self._settings))
             self._end_process()
         if time.monotonic() < deadline:

@@ -19,7 +19,7 @@ def calibrate_dataset(database: Database, attempt: Attempt, progress: Progress) 
     job = attempt.job
     assert job.dataset_id is not None
     order = calibrations.CalibrationOrder.model_validate_json(attempt.request)
-    with database.read() as connection:
+    with database.snapshot() as connection:
         dataset = datasets.load(connection, job.tenant, job.dataset_id)
     options = dict(order) | {"model": without_stored_default(order.model)}
     result = ogive_engine.calibrate(dataset, **options, progress=progress)

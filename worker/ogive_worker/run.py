@@ -9,8 +9,9 @@ from polars.exceptions import PanicException
 from ogive_engine.errors import InputError
 from ogive_store import attempts
 from ogive_store.attempts import Attempt
-from ogive_store.database import UNAVAILABLE, Database
-from ogive_store.errors import Refusal
+from ogive_store.database import Database
+from ogive_store.errors import Refusal, StorageFault
+from ogive_store.faults import UNAVAILABLE
 from ogive_store.formats import check_format
 from ogive_store.logs import log
 from ogive_store.settings import Settings
@@ -36,6 +37,9 @@ def run_next(database: Database, settings: Settings, pool: str) -> bool:
     try:
         attempt = attempts.claim(database, settings, pool)
     except UNAVAILABLE:
+        return False
+    except StorageFault as fault:
+        log(fault.code, level=logging.ERROR, detail=fault.message)
         return False
     if attempt is not None:
         run_job(database, settings, attempt)

@@ -1,27 +1,29 @@
 """Reads uploads in processes of their own, so that no file can slow or kill the API."""
 
+import hashlib
 import os
 import shutil
 import tempfile
 import threading
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from ogive_engine.errors import InputError
 from ogive_engine.read.file import read_file
 from ogive_engine.read.options import ReadOptions
 from ogive_store import datasets
-from ogive_store.database import UNAVAILABLE, Database, new_id
-from ogive_store.errors import TooLarge
+from ogive_store.database import Database, new_id
+from ogive_store.errors import StorageFault, TooLarge, is_disk_full, temporary_folder_full
+from ogive_store.faults import DATABASE_FAILURES
+from ogive_store.idempotency import Idempotency
 from ogive_store.settings import MIB, Settings
-from ogive_worker.child import Child, ChildDied
+from ogive_worker.child import Child, ChildDied, ChildFroze, interrupted
 
 FOLDER_PREFIX = "ogive-upload-"
-# A process keeps much of the memory that it once used, so one that has grown is not used again.
-REUSABLE_BYTES = 512 * MIB
 
 
 class UploadReader:
@@ -37,37 +39,43 @@ class UploadReader:
             child.call(_import_reader)
             self._idle.append(child)
 
-    def read(self, tenant: str, file: BinaryIO, name: str, options: ReadOptions) -> str:
+    def read(
+        self, tenant: str, file: BinaryIO, name: str, options: ReadOptions, key: str | None = None
+    ) -> str:
         """Stores the file as a dataset and returns its id, or raises and leaves nothing."""
+        once = Idempotency(key, _fingerprint(file, options)) if key else None
+        with self._database.read() as connection:
+            if earlier := datasets.repeated(connection, tenant, once):
+                return earlier
         dataset_id = new_id()
-        with tempfile.TemporaryDirectory(prefix=FOLDER_PREFIX) as folder:
+        with _naming_a_full_folder(), tempfile.TemporaryDirectory(prefix=FOLDER_PREFIX) as folder:
             path = Path(folder, "upload")
             with path.open("wb") as copy:
                 shutil.copyfileobj(file, copy, MIB)
             try:
-                self._call(tenant, dataset_id, path, name, options)
+                return self._call(tenant, dataset_id, path, name, options, once)
             except Exception:
-                with suppress(*UNAVAILABLE):
+                with suppress(*DATABASE_FAILURES):
                     datasets.purge(self._database, tenant, dataset_id)
                 raise
-        return dataset_id
 
-    def _call(
-        self, tenant: str, dataset_id: str, path: Path, name: str, options: ReadOptions
-    ) -> None:
+    def _call(self, *arguments: Any) -> str:
         child = self._take()
         child.watch = partial(self._check, child, time.monotonic())
         reusable = False
         try:
-            child.call(_store_file, tenant, dataset_id, path, name, options)
+            dataset_id = child.call(_store_file, *arguments)
             reusable = True
-        except InputError:
+            return dataset_id
+        except (InputError, StorageFault):
             reusable = True
             raise
+        except ChildFroze:
+            raise interrupted() from None
         except (ChildDied, MemoryError):
             raise self._too_large() from None
         finally:
-            if reusable and child.is_alive and child.memory < REUSABLE_BYTES:
+            if reusable and child.is_reusable:
                 self._idle.append(child)
             else:
                 child.kill()
@@ -82,7 +90,7 @@ class UploadReader:
 
     def _check(self, child: Child, started: float) -> None:
         settings = self._settings
-        if child.memory > settings.max_memory_mb * MIB:
+        if child.memory > settings.memory_mb * MIB:
             raise self._too_large()
         if time.monotonic() - started > settings.max_read_seconds:
             raise TooLarge(
@@ -94,8 +102,7 @@ class UploadReader:
     def _too_large(self) -> TooLarge:
         return TooLarge(
             "read_memory_limit",
-            "Reading the file ran out of memory; it may use "
-            f"{self._settings.max_memory_mb:,.0f} MiB (OGIVE_MAX_MEMORY_MB). "
+            f"Reading the file ran out of memory; {self._settings.memory_allowance}. "
             "Upload fewer rows, or only the columns needed.",
         )
 
@@ -106,6 +113,25 @@ def remove_abandoned_files(database: Database, settings: Settings) -> None:
         with suppress(OSError):
             if time.time() - folder.stat().st_mtime > 2 * settings.max_read_seconds:
                 shutil.rmtree(folder)
+
+
+def _fingerprint(file: BinaryIO, options: ReadOptions) -> str:
+    """Without the file's name, which for a temporary file differs at each try."""
+    digest = hashlib.sha256(options.model_dump_json(exclude_defaults=True).encode())
+    while block := file.read(MIB):
+        digest.update(block)
+    file.seek(0)
+    return digest.hexdigest()
+
+
+@contextmanager
+def _naming_a_full_folder() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if is_disk_full(error):
+            raise temporary_folder_full() from None
+        raise
 
 
 def _import_reader(database: Database, settings: Settings) -> None:
@@ -120,8 +146,10 @@ def _store_file(
     path: Path,
     name: str,
     options: ReadOptions,
-) -> None:
+    once: Idempotency | None,
+) -> str:
     # Whatever the reader unpacks goes where the parent will remove it.
     tempfile.tempdir = os.fspath(path.parent)
-    dataset = read_file(path, options, max_bytes=int(settings.max_unpacked_mb * MIB))
-    datasets.save(database, tenant, dataset_id, dataset, name)
+    with _naming_a_full_folder():
+        dataset = read_file(path, options, max_bytes=int(settings.max_unpacked_mb * MIB))
+    return datasets.save(database, tenant, dataset_id, dataset, name, once)

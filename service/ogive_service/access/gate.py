@@ -8,10 +8,11 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from ogive_service.access.origins import require_local, require_same_origin
 from ogive_service.problems import HttpProblem
-from ogive_service.services import Services, promptly
-from ogive_store import keys
+from ogive_service.services import Services
+from ogive_service.turns import promptly
+from ogive_store import keys, sign_ins
 
-COOKIE = "ogive_key"
+COOKIE = "ogive_sign_in"
 OPEN_TENANT = "default"
 # None of these shows a tenant's data.
 PUBLIC_PATHS = {"/docs", "/metrics", "/openapi.json", "/sign-in", "/sign-out"}
@@ -31,7 +32,8 @@ class Gate:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "http" and not is_public(scope["path"]):
             request = Request(scope)
-            tenant = await promptly(lambda: _tenant_of(request, request.state.services))
+            client = request.headers.get("authorization"), request.headers.get("cookie")
+            tenant = await promptly(client, lambda: _tenant_of(request, request.state.services))
             if tenant is None:
                 return await _turn_away(request)(scope, receive, send)
             request.state.tenant = tenant
@@ -46,11 +48,11 @@ def _tenant_of(request: Request, services: Services) -> str | None:
         if services.may_run_open and not keys.any_created(connection):
             require_local(request)
             return OPEN_TENANT
-        if key := request.cookies.get(COOKIE, ""):
+        if token := request.cookies.get(COOKIE, ""):
             # A browser adds the cookie by itself, also to a form that another site posts.
             require_same_origin(request)
             request.state.signed_in = True
-            return keys.tenant_of(connection, key)
+            return sign_ins.tenant_of(connection, token)
     return None
 
 

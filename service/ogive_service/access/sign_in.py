@@ -11,11 +11,9 @@ from ogive_service.access.origins import require_same_origin
 from ogive_service.pages.rendering import page
 from ogive_service.routing import new_router
 from ogive_service.services import Running
-from ogive_store import keys
+from ogive_store import keys, sign_ins
 
 router = new_router(include_in_schema=False)
-
-SESSION_SECONDS = 12 * 3_600
 
 
 @router.get("/sign-in")
@@ -35,11 +33,13 @@ def sign_in(
     with running.database.read() as connection:
         if keys.tenant_of(connection, key.strip()) is None:
             return page(request, "sign_in.html", 401, next=next, is_refused=True)
+    with running.database.write() as connection:
+        token = sign_ins.begin(connection, key.strip())
     response = RedirectResponse(next if re.fullmatch(r"(/[\w.-]+)+", next) else "/", 303)
     response.set_cookie(
         COOKIE,
-        key.strip(),
-        max_age=SESSION_SECONDS,
+        token,
+        max_age=sign_ins.SECONDS,
         httponly=True,
         samesite="lax",
         # The browser's word, since a proxy may have ended the TLS.
@@ -49,8 +49,11 @@ def sign_in(
 
 
 @router.post("/sign-out")
-def sign_out(request: Request) -> Response:
+def sign_out(request: Request, running: Running) -> Response:
     require_same_origin(request)
+    if token := request.cookies.get(COOKIE):
+        with running.database.write() as connection:
+            sign_ins.end(connection, token)
     response = RedirectResponse("/sign-in", 303)
     response.delete_cookie(COOKIE)
     return response

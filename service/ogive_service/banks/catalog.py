@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from ogive_engine.read.inline import Id, Records, from_records
 from ogive_engine.schema.base import Options
+from ogive_service.heavy import heavy
 from ogive_service.routing import Cursor, Limit, cut_page, new_router
 from ogive_service.services import Running, Tenant
 from ogive_store.banks import appending, catalog, erasure
@@ -89,6 +90,7 @@ def delete_bank(name: str, running: Running, tenant: Tenant) -> None:
 
 
 @router.post("/{name}/responses")
+@heavy
 def append_responses(
     name: str, request: NewResponses, running: Running, tenant: Tenant
 ) -> appending.Appended:
@@ -98,6 +100,7 @@ def append_responses(
 
 
 @router.delete("/{name}/persons/{person:path}", status_code=204)
+@heavy
 def erase_person(name: str, person: Id, running: Running, tenant: Tenant) -> None:
     """Removes a person from the bank, from the datasets appended to it, and from their jobs."""
     erasure.erase(running.database, tenant, name, person)

@@ -9,6 +9,7 @@ from pydantic import BaseModel, Field
 from ogive_engine.read.inline import Id, Time
 from ogive_engine.schema.banks import Change, ItemRule, ItemState
 from ogive_engine.schema.base import Options
+from ogive_service.heavy import heavy
 from ogive_service.routing import new_router
 from ogive_service.services import Running, Tenant
 from ogive_store.banks import catalog, items, versions
@@ -43,6 +44,7 @@ class Edit(Options):
 
 
 @router.get("/{item:path}")
+@heavy
 def read_bank_item(name: str, item: Id, running: Running, tenant: Tenant) -> ItemHistory:
     with running.database.read() as connection:
         bank = catalog.get(connection, tenant, name)

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import TYPE_CHECKING, Self
 
+import polars as pl
 from fastapi import Response
 from pydantic import ConfigDict, Field, model_validator
 
@@ -12,6 +13,7 @@ from ogive_engine.schema.banks import Parameters
 from ogive_engine.schema.base import Options
 from ogive_engine.schema.results import Scoring
 from ogive_service.banks.versions import MAX_VERSION
+from ogive_service.heavy import heavy
 from ogive_service.jobs.outputs import Scores, persons_response
 from ogive_service.routing import new_router
 from ogive_service.services import Running, Tenant
@@ -55,23 +57,28 @@ class BankScores(Scores):
 
 
 @router.post("/scores", response_model=BankScores)
+@heavy
 def score_with_bank(
     name: str, request: BankScoreRequest, running: Running, tenant: Tenant
 ) -> Response:
     """A person whom the bank does not know gets the status `no_responses`."""
     with running.database.read() as connection:
         bank = catalog.get(connection, tenant, name)
-        stored = responses.packed_of(connection, bank, request.persons or [])
     version = versions.published(bank) if request.version is None else request.version
     source = _Source(running.database, bank.id, bank)
     scorer, scoring = _scorer(source, version), request.scoring or bank.options.scoring
     if request.persons is None:
-        scored = scorer.score(from_records(request.records or []), scoring)
+        parts = [scorer.score(from_records(request.records or []), scoring)]
     else:
-        packed = {person: stored.get(person, b"") for person in request.persons}
-        log = responses.as_log(packed, _item_ids(source, bank.n_items), bank.n_batches)
-        scored = scorer.score_log(log, scoring)
-    return persons_response(scored.persons, version=version, ignored_items=scored.ignored_items)
+        item_ids = _item_ids(source, bank.n_items)
+        with running.database.read() as connection:
+            parts = [
+                scorer.score_log(responses.as_log(packed, item_ids, bank.n_batches), scoring)
+                for packed in responses.packed_in_parts(connection, bank, request.persons)
+            ]
+    persons = pl.concat([part.persons for part in parts], how="diagonal_relaxed")
+    ignored = list(dict.fromkeys(item for part in parts for item in part.ignored_items))
+    return persons_response(persons, version=version, ignored_items=ignored)
 
 
 @dataclass(frozen=True)

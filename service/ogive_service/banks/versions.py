@@ -9,6 +9,7 @@ from starlette.concurrency import run_in_threadpool
 from ogive_engine.read.inline import Id
 from ogive_engine.schema.banks import AbilityPrior, GivenItem, Parameters
 from ogive_engine.schema.base import Options
+from ogive_service.heavy import heavy
 from ogive_service.jobs import answers
 from ogive_service.jobs.answers import STARTS_A_JOB, Once, Wait
 from ogive_service.links import calibration_of
@@ -75,6 +76,7 @@ async def recalibrate_bank(
 
 
 @router.post("/versions", status_code=201, response_model=Version)
+@heavy
 def start_bank(name: str, request: GivenParameters, running: Running, tenant: Tenant) -> Response:
     """Publishes parameters that you already have, as the scale of a bank that has none yet."""
     from ogive_engine.link.given import taken_from

@@ -7,7 +7,6 @@ from typing import Annotated, Any
 from urllib.parse import quote
 
 import polars as pl
-from anyio import CapacityLimiter, to_thread
 from fastapi import Query, Response
 from fastapi.responses import HTMLResponse, StreamingResponse
 from pydantic_core import from_json
@@ -15,6 +14,7 @@ from pydantic_core import from_json
 import ogive_engine
 from ogive_engine.export import tables
 from ogive_engine.export.tables import MEDIA_TYPES, TableFormat
+from ogive_service.heavy import heavy
 from ogive_service.jobs.answers import find_succeeded
 from ogive_service.jobs.outputs import shape_of, stored_persons
 from ogive_service.routing import new_router
@@ -27,8 +27,6 @@ router = new_router("/v1/jobs/{job_id}", "results")
 
 PERSONS_PER_READ = 100_000
 
-# Drawing holds the GIL, so more at once would only take threads and memory from other requests.
-_DRAWING = CapacityLimiter(2)
 _A_TABLE: dict[str, Any] = {
     "response_class": StreamingResponse,
     "responses": {
@@ -38,27 +36,25 @@ _A_TABLE: dict[str, Any] = {
 
 
 @router.get("/report", response_class=HTMLResponse)
-async def read_report(
+@heavy
+def read_report(
     job_id: str,
     running: Running,
     tenant: Tenant,
     download: Annotated[bool, Query(description="Has a browser save the file.")] = False,
 ) -> Response:
     """One HTML file that works offline: a verdict, the flagged items, tables and figures."""
-
-    def render() -> Response:
-        job, summary = find_succeeded(running, tenant, job_id), None
-        with running.database.read() as connection:
-            result = results.load(connection, job, shape_of(job))
-            with suppress(NotFound):  # a job outlives its dataset
-                summary = datasets.get(connection, tenant, job.dataset_id or "").summary
-        headers = _saved_as(job, "report.html") if download else None
-        return HTMLResponse(ogive_engine.render_report(result, job.name, summary), headers=headers)
-
-    return await to_thread.run_sync(render, limiter=_DRAWING)
+    job, summary = find_succeeded(running, tenant, job_id), None
+    with running.database.snapshot() as connection:
+        result = results.load(connection, job, shape_of(job))
+        with suppress(NotFound):  # a job outlives its dataset
+            summary = datasets.get(connection, tenant, job.dataset_id or "").summary
+    headers = _saved_as(job, "report.html") if download else None
+    return HTMLResponse(ogive_engine.render_report(result, job.name, summary), headers=headers)
 
 
 @router.get("/exports/items", **_A_TABLE)
+@heavy
 def export_items(
     job_id: str, running: Running, tenant: Tenant, format: TableFormat = "csv"
 ) -> Response:

@@ -1,7 +1,7 @@
 """Pages through a result's items and persons, and scores new persons with it."""
 
 from functools import lru_cache
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import polars as pl
 from fastapi import Query, Response
@@ -13,8 +13,10 @@ from ogive_engine.read.inline import Records, from_records
 from ogive_engine.read.options import Repeats
 from ogive_engine.schema.banks import Recalibration
 from ogive_engine.schema.base import Options
+from ogive_engine.schema.diagnostics import FlagCode
 from ogive_engine.schema.request import Result
 from ogive_engine.schema.results import Calibration, Item, ItemStatus, Scoring
+from ogive_service.heavy import heavy
 from ogive_service.jobs.answers import find_succeeded
 from ogive_service.routing import json_response, new_router
 from ogive_service.services import Running, Services, Tenant
@@ -79,12 +81,13 @@ class ScoreRequest(Options):
 
 
 @router.get("/items", response_model=ItemPage)
+@heavy
 def list_items(
     job_id: str,
     running: Running,
     tenant: Tenant,
     status: ItemStatus | None = None,
-    flag: Annotated[str | None, Query(description="A flag's code, or `any`.")] = None,
+    flag: Literal[FlagCode, "any"] | None = None,
     curves: bool = False,
     cursor: RowCursor = None,
     limit: RowLimit = 100,
@@ -105,6 +108,7 @@ def list_items(
 
 
 @router.get("/persons", response_model=PersonPage)
+@heavy
 def list_persons(
     job_id: str, running: Running, tenant: Tenant, cursor: RowCursor = None, limit: RowLimit = 1_000
 ) -> Response:
@@ -116,6 +120,7 @@ def list_persons(
 
 
 @router.post("/scores", response_model=Scores)
+@heavy
 def score_records(job_id: str, request: ScoreRequest, running: Running, tenant: Tenant) -> Response:
     """Scores new responses with the job's item parameters, at once. Nothing is stored."""
     scorer = _scorer(running.database, find_succeeded(running, tenant, job_id))
@@ -128,7 +133,7 @@ def shape_of(job: Job) -> TypeAdapter[Result]:
 
 
 def stored_persons(running: Services, job: Job, offset: int, limit: int) -> pl.DataFrame:
-    with running.database.read() as connection:
+    with running.database.snapshot() as connection:
         persons = results.stored_frame(job, "persons").read(connection, offset, limit)
     if persons is None:
         raise Conflict(

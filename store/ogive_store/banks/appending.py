@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ import sqlalchemy as sa
 from numpy.typing import NDArray
 from pydantic import Field
 
-from ogive_engine.arrays import Ints
+from ogive_engine.arrays import Ints, Mask
 from ogive_engine.errors import InputError
 from ogive_engine.limits import MAX_SCORE
 from ogive_engine.link.log import highest_score
@@ -22,7 +23,7 @@ from ogive_store.banks import catalog, items, responses
 from ogive_store.banks.catalog import Bank
 from ogive_store.banks.tables import bank_persons, bank_sources
 from ogive_store.database import Database, upsert
-from ogive_store.errors import TooLarge, erased_meanwhile
+from ogive_store.errors import Conflict, NotFound, TooLarge
 from ogive_store.formats import FORMAT
 
 MAX_APPENDED = 20_000_000
@@ -37,32 +38,42 @@ class Appended(Record):
 
 
 def append(database: Database, tenant: str, name: str, data: str | Dataset) -> Appended:
-    """`data` is a stored dataset's id, or inline data. If it is cut short, send it again."""
+    """`data` is a stored dataset's id, or inline data. If it is cut short, send it again.
+
+    Whatever could refuse the batch is settled by the first of its transactions.
+    """
     with database.read() as connection:
         bank, now = catalog.get(connection, tenant, name), catalog.clock(connection)
     dataset = _load(database, tenant, data) if isinstance(data, str) else data
     _check(dataset, bank)
-    prefix = _add_source(database, bank, data, dataset) if isinstance(data, str) else ""
     person, attempts = _attempts(dataset, round(now * 1e6))
-    person_ids, n_added = prefix + dataset.persons["id"], 0
+    used = np.flatnonzero(np.bincount(attempts["item"]))
+    numbers = np.zeros(len(dataset.items), np.int32)
+    ids, n_added, n_tried = dataset.persons["id"], 0, 0
+    is_kept = np.ones(len(ids), bool)
     for part in _whole_persons(person):
-        persons, own = np.unique(person[part], return_inverse=True)
-        with database.write() as connection:
-            current = catalog.held(connection, bank)
-            if isinstance(data, str) and current.n_erasures != bank.n_erasures:
-                raise erased_meanwhile()
-            used, item = np.unique(attempts["item"][part], return_inverse=True)
-            numbers = items.register(
-                connection, current, dataset.items["id"].gather(used).to_list()
-            )
-            new = attempts[part].copy()
-            new["item"], new["batch"] = np.array(numbers)[item], current.n_batches + 1
-            n_added += _merge(connection, current, person_ids.gather(persons).to_list(), own, new)
-    return Appended(n_added=n_added, n_duplicates=len(person) - n_added)
+        with database.write(adds_data=True) as connection:
+            previous, bank = bank, catalog.held(connection, bank)
+            if part.start == 0:
+                if isinstance(data, str):
+                    ids = _add_source(connection, bank, data, dataset) + ids
+                names = dataset.items["id"].gather(used).to_list()
+                numbers[used] = items.register(connection, bank, names)
+                attempts["item"] = numbers[attempts["item"]]
+                _require_room(connection, bank, ids, person[part.stop :], attempts[part.stop :])
+            if isinstance(data, str) and bank.n_erasures != previous.n_erasures:
+                is_kept = _still_listed(connection, tenant, data, dataset)
+            kept = is_kept[person[part]]
+            persons, own = np.unique(person[part][kept], return_inverse=True)
+            new = attempts[part][kept]
+            new["batch"] = bank.n_batches + 1
+            n_added += _merge(connection, bank, ids.gather(persons).to_list(), own, new)
+            n_tried += len(new)
+    return Appended(n_added=n_added, n_duplicates=n_tried - n_added)
 
 
 def _load(database: Database, tenant: str, dataset_id: str) -> Dataset:
-    with database.read() as connection:
+    with database.snapshot() as connection:
         summary = datasets.get(connection, tenant, dataset_id).summary
         if (size := summary.n_responses + summary.n_repeats) > MAX_APPENDED:
             raise TooLarge(
@@ -73,14 +84,43 @@ def _load(database: Database, tenant: str, dataset_id: str) -> Dataset:
         return datasets.load(connection, tenant, dataset_id)
 
 
-def _add_source(database: Database, bank: Bank, dataset_id: str, dataset: Dataset) -> str:
+def _add_source(connection: sa.Connection, bank: Bank, dataset_id: str, dataset: Dataset) -> str:
     """Gives the prefix of its persons. That is kept, since an erasure changes the digest."""
     row = bank.key | {"dataset_id": dataset_id, "prefix": _prefix(dataset)}
     this = bank.owns(bank_sources), bank_sources.c.dataset_id == dataset_id
-    with database.write() as connection:
-        catalog.held(connection, bank)
-        connection.execute(upsert(connection, bank_sources).on_conflict_do_nothing(), row)
-        return str(connection.scalar(sa.select(bank_sources.c.prefix).where(*this)))
+    connection.execute(upsert(connection, bank_sources).on_conflict_do_nothing(), row)
+    return str(connection.scalar(sa.select(bank_sources.c.prefix).where(*this)))
+
+
+def _still_listed(connection: sa.Connection, tenant: str, dataset_id: str, loaded: Dataset) -> Mask:
+    """Which of the persons have not been erased since. They leave the dataset before the log."""
+    with suppress(NotFound):
+        datasets.get(connection, tenant, dataset_id, hold=True)
+        listed = datasets.stored_frame(tenant, dataset_id, "persons").read(connection)
+        assert listed is not None
+        return loaded.persons["id"].is_in(listed["id"].implode()).to_numpy()
+    raise Conflict(
+        "erased_meanwhile",
+        "While this dataset was being appended, it was deleted and a person was erased, so the "
+        "rest was not added. Upload it again without that person, and append that.",
+    )
+
+
+def _require_room(
+    connection: sa.Connection, bank: Bank, ids: pl.Series, person: Ints, attempts: NDArray[Any]
+) -> None:
+    """Refuses now what `_merge` would refuse in a later transaction."""
+    n_new = np.bincount(person, minlength=len(ids))
+    if not len(person):
+        return
+    long = bank_persons.c.n_responses > MAX_PER_PERSON - int(n_new.max())
+    known = connection.scalars(sa.select(bank_persons.c.id).where(bank.owns(bank_persons), long))
+    at_risk = (n_new > MAX_PER_PERSON) | ((n_new > 0) & ids.is_in(known.all()).to_numpy())
+    for at in np.flatnonzero(at_risk).tolist():
+        stored = responses.packed_of(connection, bank, [ids[at]]).get(ids[at], b"")
+        new = attempts[person == at]
+        is_new = _are_new([stored], np.zeros(len(new), np.int32), new)
+        _row(ids[at], stored + new[is_new].tobytes())
 
 
 def _check(dataset: Dataset, bank: Bank) -> None:
@@ -157,10 +197,7 @@ def _merge(
 ) -> int:
     """Stores the attempts that these persons lack, and counts them."""
     stored = responses.packed_of(connection, bank, ids)
-    earlier, old = responses.unpack([stored.get(name, b"") for name in ids])
-    keys = {field: np.append(old[field], new[field]) for field in ("item", "event")}
-    events = pl.DataFrame({"person": np.append(earlier, person), **keys}).to_struct()
-    is_new = events.is_first_distinct().to_numpy()[len(old) :]
+    is_new = _are_new([stored.get(name, b"") for name in ids], person, new)
     if not is_new.any():
         return 0
     changed, starts = np.unique(person[is_new], return_index=True)
@@ -182,6 +219,13 @@ def _merge(
         n_batches=bank.n_batches + 1,
     )
     return n_added
+
+
+def _are_new(packed: list[bytes], person: Ints, new: NDArray[Any]) -> Mask:
+    earlier, old = responses.unpack(packed)
+    keys = {field: np.append(old[field], new[field]) for field in ("item", "event")}
+    events = pl.DataFrame({"person": np.append(earlier, person), **keys}).to_struct()
+    return events.is_first_distinct().to_numpy()[len(old) :]
 
 
 def _row(person: str, packed: bytes) -> dict[str, Any]:

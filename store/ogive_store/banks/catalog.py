@@ -1,5 +1,6 @@
 """Creates, changes, finds and deletes banks."""
 
+from contextlib import suppress
 from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any
@@ -10,13 +11,14 @@ from ogive_engine.link.log import scale_of
 from ogive_engine.schema.suitability import require_suitable_model
 from ogive_store import jobs, tables
 from ogive_store.banks.options import BankOptions
-from ogive_store.banks.tables import banks
+from ogive_store.banks.tables import bank_persons, bank_versions, banks
 from ogive_store.database import Database, Now, lock, new_id, newest_first
-from ogive_store.errors import Conflict, TooLarge, not_found
+from ogive_store.errors import Conflict, NotFound, TooLarge, not_found
 from ogive_store.formats import FORMAT, check_format
 
 JOB_KIND = "recalibration"
 MAX_BANKS = 1_000
+_PERSONS_PER_DELETION = 2_000
 
 
 @dataclass(frozen=True)
@@ -129,20 +131,49 @@ def unfinished_job(connection: sa.Connection, bank: Bank) -> str | None:
 
 
 def delete(database: Database, tenant: str, name: str) -> None:
-    """Removes the bank with its responses, versions and jobs. Uploads stay."""
-    # Apart, because a worker that stores a version locks its job first and the bank second.
+    """Removes the bank with its responses, versions and jobs. Uploads stay.
+
+    In small steps, which keep no other writer waiting and need little room on a full disk.
+    """
+    with database.read() as connection:
+        bank = get(connection, tenant, name)
+    # Jobs apart, because a worker that stores a version locks its job first and the bank second.
+    for step in (_delete_a_job, _delete_some_persons, _delete_a_version):
+        is_left = True
+        while is_left:
+            with database.write() as connection:
+                is_left = step(connection, bank)
     with database.write() as connection:
-        _delete_jobs(connection, get(connection, tenant, name))
-    with database.write() as connection:
-        bank = get(connection, tenant, name, hold=True)
-        _delete_jobs(connection, bank)
+        held(connection, bank)
+        while _delete_a_job(connection, bank):
+            pass
         connection.execute(banks.delete().where(_is(bank)))
 
 
-def _delete_jobs(connection: sa.Connection, bank: Bank) -> None:
-    if job_id := unfinished_job(connection, bank):
-        jobs.end(connection, jobs.is_job(bank.tenant, job_id), "cancelled")
-    connection.execute(tables.jobs.delete().where(bank.its_jobs))
+def _delete_a_job(connection: sa.Connection, bank: Bank) -> bool:
+    newest = connection.scalar(sa.select(sa.func.max(tables.jobs.c.id)).where(bank.its_jobs))
+    if newest:
+        with suppress(NotFound):  # deleted meanwhile
+            jobs.delete(connection, bank.tenant, newest)
+    return bool(newest)
+
+
+def _delete_some_persons(connection: sa.Connection, bank: Bank) -> bool:
+    bank, persons = held(connection, bank), bank_persons.c
+    some = sa.select(persons.id).where(bank.owns(bank_persons)).limit(_PERSONS_PER_DELETION)
+    gone = bank_persons.delete().where(bank.owns(bank_persons), persons.id.in_(some))
+    sizes = connection.scalars(gone.returning(persons.n_responses)).all()
+    n_persons, n_responses = bank.n_persons - len(sizes), bank.n_responses - sum(sizes)
+    change(connection, bank, n_persons=n_persons, n_responses=n_responses, next_run_at=None)
+    return len(sizes) == _PERSONS_PER_DELETION
+
+
+def _delete_a_version(connection: sa.Connection, bank: Bank) -> bool:
+    """Any but the published one."""
+    number, published = bank_versions.c.version, held(connection, bank).published_version
+    oldest = sa.select(sa.func.min(number)).where(bank.owns(bank_versions), number != published)
+    gone = bank_versions.delete().where(bank.owns(bank_versions), number.in_(oldest))
+    return bool(connection.execute(gone).rowcount)
 
 
 def _is(bank: Bank) -> sa.ColumnElement[bool]:

@@ -1,56 +1,66 @@
 """Removes a person from a bank, from the datasets that were appended to it, and from their jobs.
 
 The data go first and the results last. A job that read the data earlier has by then either stored
-its result, which is rewritten, or is sent back to the queue and can store nothing. Each step may be
-repeated, so an erasure that was cut short is completed by asking again.
+its result, which is rewritten, or is told to leave the person out. Each step may be repeated, so an
+erasure that was cut short is completed by asking again.
 """
 
 from collections import defaultdict
+from collections.abc import Callable
 from contextlib import suppress
 
 import polars as pl
 import sqlalchemy as sa
 from pydantic_core import from_json, to_json
 
-from ogive_store import attempts, datasets, tables
+from ogive_store import attempts, datasets, erased, tables
 from ogive_store.banks import catalog
 from ogive_store.banks.catalog import Bank
 from ogive_store.banks.items import in_parts
 from ogive_store.banks.tables import bank_persons, bank_sources
-from ogive_store.database import Database, lock
+from ogive_store.database import Database
 from ogive_store.errors import NotFound
 from ogive_store.frames import StoredFrame
 from ogive_store.jobs import is_job
 
 _job = tables.jobs.c
 
+Write = Callable[[sa.Connection], None]
+
 
 def erase(database: Database, tenant: str, name: str, person: str) -> None:
     with database.read() as connection:
         bank = catalog.get(connection, tenant, name)
-        sources = connection.execute(bank_sources.select().where(bank.owns(bank_sources))).all()
-    # The datasets that may hold the person, by the id that the person has in them.
-    holders: dict[str, list[str]] = defaultdict(list)
-    for source in sources:
-        if person.startswith(source.prefix):
-            own_id = person.removeprefix(source.prefix)
-            holders[own_id].append(source.dataset_id)
+    # The person's id in each dataset that may hold them, and has been dealt with.
+    own_ids: dict[str, str] = {}
+    while True:
+        with database.write() as connection:
+            bank = catalog.held(connection, bank)
+            # Asked again each time: an append may have begun meanwhile.
+            sources = _sources(connection, bank, person)
+            if sources == own_ids:
+                _from_log(connection, bank, person)
+                break
+        for dataset_id in sources.keys() - own_ids.keys():
             with suppress(NotFound):  # deleted since
-                _from_dataset(database, tenant, source.dataset_id, own_id)
-    with database.write() as connection:
-        _from_log(connection, catalog.held(connection, bank), person)
+                _from_dataset(database, tenant, dataset_id, sources[dataset_id])
+        own_ids = sources
 
     _from_jobs(database, tenant, bank.its_jobs, person)
+    holders: dict[str, list[str]] = defaultdict(list)
+    for dataset_id, own_id in own_ids.items():
+        holders[own_id].append(dataset_id)
     for own_id, dataset_ids in holders.items():
         for some in in_parts(dataset_ids):
             _from_jobs(database, tenant, _job.dataset_id.in_(some), own_id)
 
 
-def _from_jobs(database: Database, tenant: str, which: sa.ColumnElement[bool], person: str) -> None:
-    with database.write() as connection:
-        job_ids = _restart(connection, sa.and_(_job.tenant == tenant, which), person)
-    for job_id in job_ids:
-        _from_scores(database, StoredFrame(tables.result_chunks, tenant, job_id, "persons"), person)
+def _sources(connection: sa.Connection, bank: Bank, person: str) -> dict[str, str]:
+    return {
+        source.dataset_id: person.removeprefix(source.prefix)
+        for source in connection.execute(bank_sources.select().where(bank.owns(bank_sources)))
+        if person.startswith(source.prefix)
+    }
 
 
 def _from_log(connection: sa.Connection, bank: Bank, person: str) -> None:
@@ -66,62 +76,88 @@ def _from_log(connection: sa.Connection, bank: Bank, person: str) -> None:
 
 
 def _from_dataset(database: Database, tenant: str, dataset_id: str, person: str) -> None:
-    with database.write() as connection:
-        lock(connection, f"erase {tenant}")
-        datasets.get(connection, tenant, dataset_id, hold=True)
-        listed = datasets.stored_frame(tenant, dataset_id, "persons").read(connection)
-        if listed is None or (at := listed["id"].index_of(person)) is None:
-            return
-        dataset = datasets.load(connection, tenant, dataset_id)
-        number = pl.col("person")
+    def without(snapshot: sa.Connection, at: int) -> Write:
+        dataset, number = datasets.load(snapshot, tenant, dataset_id), pl.col("person")
         cells = dataset.cells.filter(number != at).with_columns(
             number - (number > at).cast(pl.UInt32)
         )
-        persons = dataset.persons.filter(pl.col("id") != person)
-        _rewrite(connection, datasets.stored_frame(tenant, dataset_id, "cells"), cells)
-        _rewrite(connection, datasets.stored_frame(tenant, dataset_id, "persons"), persons)
         n_repeats = int(cells["repeat"].sum()) if "repeat" in cells else 0
         sizes = {
-            "n_persons": len(persons),
+            "n_persons": len(dataset.persons) - 1,
             "n_responses": len(cells) - n_repeats,
             "n_repeats": n_repeats,
         }
-        connection.execute(
-            tables.datasets.update()
-            .where(tables.datasets.c.tenant == tenant, tables.datasets.c.id == dataset_id)
-            .values(summary=dataset.summary.model_copy(update=sizes).model_dump_json())
-        )
-        # A job that is reading the dataset just now could get parts of both forms.
-        _restart(connection, sa.and_(_job.tenant == tenant, _job.dataset_id == dataset_id), person)
+        summary = dataset.summary.model_copy(update=sizes).model_dump_json()
+        stored = datasets.stored_frame(tenant, dataset_id, "cells")
+        chunks = list(stored.rows_for(cells))
+
+        def write(connection: sa.Connection) -> None:
+            stored.replace(connection, chunks)
+            this = tables.datasets.c.tenant == tenant, tables.datasets.c.id == dataset_id
+            connection.execute(tables.datasets.update().where(*this).values(summary=summary))
+            # A job may not exclude a person whom its dataset lacks.
+            on_it = sa.and_(_job.tenant == tenant, _job.dataset_id == dataset_id)
+            _from_texts(connection, on_it, person)
+
+        return write
+
+    persons = datasets.stored_frame(tenant, dataset_id, "persons")
+    _from_frame(database, tables.datasets, persons, person, without)
 
 
-def _restart(connection: sa.Connection, which: sa.ColumnElement[bool], person: str) -> list[str]:
-    """Queues those of the jobs that run again, takes the id out of their texts, and lists all."""
-    connection.execute(attempts.requeue(sa.and_(which, _job.status == "running")))
+def _from_jobs(database: Database, tenant: str, which: sa.ColumnElement[bool], person: str) -> None:
+    which = sa.and_(_job.tenant == tenant, which)
+    with database.write() as connection:
+        erased.note(connection, which, person)
+        job_ids = _from_texts(connection, which, person)
+    for job_id in job_ids:
+        persons = StoredFrame(tables.result_chunks, tenant, job_id, "persons")
+        _from_frame(database, tables.jobs, persons, person)
+
+
+def _from_texts(connection: sa.Connection, which: sa.ColumnElement[bool], person: str) -> list[str]:
+    """Takes the id out of the jobs' requests and errors, and lists the jobs."""
     found = connection.execute(tables.jobs.select().where(which)).all()
     for job in found:
-        changes = {}
+        this = is_job(job.tenant, job.id)
         if job.error_detail and repr(person) in job.error_detail:
-            changes["error_detail"] = job.error_detail.replace(repr(person), "(erased)")
+            detail = job.error_detail.replace(repr(person), erased.PLACEHOLDER)
+            connection.execute(tables.jobs.update().where(this).values(error_detail=detail))
         request = from_json(job.request)
         if person in request.get("exclude_persons", ()):
             request["exclude_persons"] = [i for i in request["exclude_persons"] if i != person]
-            changes["request"] = to_json(request).decode()
-        if changes:
-            connection.execute(tables.jobs.update().where(is_job(job.tenant, job.id)), changes)
+            changed = tables.jobs.update().where(this).values(request=to_json(request).decode())
+            connection.execute(changed)
+            connection.execute(attempts.requeue(sa.and_(this, _job.status == "running")))
     return [job.id for job in found]
 
 
-def _from_scores(database: Database, stored: StoredFrame, person: str) -> None:
-    with database.write() as connection:
-        lock(connection, f"erase {stored.tenant}")
-        # Held, so that the job is not deleted between the two halves of the rewriting.
-        owner = sa.select(_job.id).where(is_job(stored.tenant, stored.owner))
-        connection.execute(owner.with_for_update(read=True))
-        if (persons := stored.read(connection)) is not None and person in persons["id"]:
-            _rewrite(connection, stored, persons.filter(pl.col("id") != person))
+def _from_frame(
+    database: Database,
+    owners: sa.Table,
+    stored: StoredFrame,
+    person: str,
+    prepare_rest: Callable[[sa.Connection, int], Write] | None = None,
+) -> None:
+    """Drops the person's row, along with what `prepare_rest` writes given the row's number.
 
-
-def _rewrite(connection: sa.Connection, stored: StoredFrame, frame: pl.DataFrame) -> None:
-    connection.execute(stored.table.delete().where(stored.mine))
-    connection.execute(stored.table.insert(), list(stored.rows_for(frame)))
+    All is read and encoded before the transaction, which on SQLite keeps other writers waiting.
+    """
+    owner = sa.select(owners.c.id).where(
+        owners.c.tenant == stored.tenant, owners.c.id == stored.owner
+    )
+    while True:
+        with database.snapshot() as snapshot:
+            persons = stored.read(snapshot)
+            if persons is None or (at := persons["id"].index_of(person)) is None:
+                return
+            chunks = list(stored.rows_for(persons.filter(pl.col("id") != person)))
+            write_rest = prepare_rest(snapshot, at) if prepare_rest else None
+        with database.write() as connection:
+            connection.execute(owner.with_for_update())
+            # Or else another erasure, or a deletion, came between.
+            if stored.n_rows(connection) == len(persons):
+                stored.replace(connection, chunks)
+                if write_rest:
+                    write_rest(connection)
+                return

@@ -17,6 +17,7 @@ from ogive_store.banks import catalog, items, responses, versions
 from ogive_store.banks.catalog import Bank
 from ogive_store.database import Database
 from ogive_store.errors import Conflict, NotFound, QueueFull, TooLarge
+from ogive_store.idempotency import Idempotency
 from ogive_store.logs import log
 from ogive_store.settings import Settings
 
@@ -33,7 +34,7 @@ def submit(
     tenant: str,
     name: str,
     order: RecalibrationOrder,
-    once: jobs.Idempotency | None = None,
+    once: Idempotency | None = None,
 ) -> jobs.Job:
     with database.write() as connection:
         bank = catalog.get(connection, tenant, name, hold=True)
@@ -74,7 +75,7 @@ def start_from_parameters(
         rules = items.rules(connection, bank)
     model, version = bank.options.model, bank.n_versions + 1
     encoded = versions.encode(*start_from(model, given, prior, rules=rules, version=version))
-    with database.write() as connection:
+    with database.write(adds_data=True) as connection:
         current = catalog.held(connection, bank)
         _require_idle(connection, current)
         if current.published_version or (current.n_versions + 1, current.options.model) != (
@@ -136,7 +137,7 @@ def _queue(
     bank: Bank,
     since: datetime | None,
     lane: jobs.Queue,
-    once: jobs.Idempotency | None = None,
+    once: Idempotency | None = None,
 ) -> jobs.Job:
     return jobs.submit(
         connection,

@@ -1,6 +1,7 @@
 """Reads a bank's log. Each person's attempts are packed into one value, in order of arrival."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,8 @@ ATTEMPT = np.dtype(
     [("item", "<i4"), ("score", "i1"), ("time", "<i8"), ("batch", "<u4"), ("event", "<i8")]
 )
 _PERSONS_PER_READ = 2_000
+# Scoring takes some 80 bytes for each.
+_RESPONSES_PER_PART = 1_000_000
 _PACKED = sa.select(bank_persons.c.id, bank_persons.c.format, bank_persons.c.responses)
 
 
@@ -31,6 +34,22 @@ def packed_of(connection: sa.Connection, bank: Bank, persons: Sequence[str]) -> 
             connection, _PACKED.where(bank.owns(bank_persons), bank_persons.c.id.in_(some))
         )
     return packed
+
+
+def packed_in_parts(
+    connection: sa.Connection, bank: Bank, persons: Sequence[str]
+) -> Iterator[dict[str, bytes]]:
+    """Of each of the persons once, in order, in parts of bounded size. Unknown ones are empty."""
+    persons = list(dict.fromkeys(persons))
+    sizes: dict[str, int] = {}
+    query = sa.select(bank_persons.c.id, bank_persons.c.n_responses).where(bank.owns(bank_persons))
+    if len(persons) > 1:
+        for some in in_parts(persons):
+            sizes.update(connection.execute(query.where(bank_persons.c.id.in_(some))).all())
+    part = np.cumsum([sizes.get(person, 0) for person in persons]) // _RESPONSES_PER_PART
+    for start, stop in pairwise([0, *(np.flatnonzero(np.diff(part)) + 1), len(persons)]):
+        stored = packed_of(connection, bank, persons[start:stop])
+        yield {person: stored.get(person, b"") for person in persons[start:stop]}
 
 
 def unpack(packed: Sequence[bytes]) -> tuple[Ints, NDArray[Any]]:

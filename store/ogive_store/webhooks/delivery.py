@@ -8,11 +8,12 @@ import time
 from contextlib import closing, suppress
 from http.client import HTTPConnection, HTTPException, HTTPSConnection
 from typing import Any
-from urllib.parse import urlsplit, urlunsplit
+from urllib.parse import unquote_to_bytes, urlsplit, urlunsplit
 
 import sqlalchemy as sa
 
-from ogive_store.database import UNAVAILABLE, Database, Now
+from ogive_store.database import Database, Now
+from ogive_store.faults import DATABASE_FAILURES
 from ogive_store.logs import log
 from ogive_store.settings import Settings
 from ogive_store.webhooks.tables import webhook_messages, webhooks
@@ -22,6 +23,8 @@ PAUSES = (5, 60, 300, 1_800, 7_200, 18_000, 36_000, 50_400, 72_000, 86_400)
 TIMEOUT_SECONDS = 15
 # If the sending process dies, another tries after this long.
 _LEASE_SECONDS = 120
+
+_GONE = "The answer was 410, so nothing more is sent. Register the webhook again to resume."
 
 _message = webhook_messages.c
 Row = sa.Row[*tuple[Any, ...]]
@@ -60,7 +63,7 @@ def signature(secret: str, message_id: str, timestamp: int, body: str) -> str:
 
 
 def _drain(database: Database, settings: Settings, webhook: Row) -> None:
-    with suppress(*UNAVAILABLE):
+    with suppress(*DATABASE_FAILURES):
         while message := _claim(database, webhook):
             is_listed = webhook.url in settings.webhook_urls.split()
             failure = _send(webhook, message) if is_listed else "The address is no longer listed."
@@ -87,24 +90,33 @@ def _send(webhook: Row, message: Row) -> str | None:
         "webhook-timestamp": str(now),
         "webhook-signature": signature(webhook.secret, message.id, now, message.body),
     }
+    credentials, _, host = url.netloc.rpartition("@")
+    if credentials:
+        pair = unquote_to_bytes(f"{url.username}:{url.password or ''}")
+        headers["authorization"] = f"Basic {base64.b64encode(pair).decode()}"
     connect = HTTPConnection if url.scheme == "http" else HTTPSConnection
     try:
-        with closing(connect(url.netloc, timeout=TIMEOUT_SECONDS)) as connection:
+        with closing(connect(host, timeout=TIMEOUT_SECONDS)) as connection:
             target = urlunsplit(("", "", url.path or "/", url.query, ""))
             connection.request("POST", target, message.body.encode(), headers)
             status = connection.getresponse().status
     except (OSError, HTTPException, ValueError) as error:
         return f"No answer ({type(error).__name__})."
+    if status == 410:
+        return _GONE
     return None if 200 <= status < 300 else f"The answer was {status}."
 
 
 def _settle(database: Database, webhook: Row, message: Row, failure: str | None) -> None:
     this = _to(webhook), _message.id == message.id
-    is_last = message.tries > len(PAUSES)
+    is_last = message.tries > len(PAUSES) or failure == _GONE
     with database.write() as connection:
         its_own = webhooks.c.tenant == webhook.tenant, webhooks.c.id == webhook.id
         connection.execute(webhooks.update().where(*its_own).values(last_failure=failure))
-        if failure is None or is_last:
+        if failure == _GONE:
+            connection.execute(webhooks.update().where(*its_own).values(events=""))
+            connection.execute(webhook_messages.delete().where(_to(webhook)))
+        elif failure is None or is_last:
             connection.execute(webhook_messages.delete().where(*this))
         else:
             later = Now() + PAUSES[message.tries - 1]

@@ -1,0 +1,133 @@
+"""The processes in which an API answers heavy requests. No tenant takes the last one."""
+
+import logging
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import Any, TypeVar
+
+from ogive_store.database import Database
+from ogive_store.errors import QueueFull, TooLarge
+from ogive_store.logs import log
+from ogive_store.settings import MIB, Settings
+from ogive_worker.child import CallFailed, Child, ChildDied, interrupted
+
+T = TypeVar("T")
+
+MOST_PROCESSES = 3
+
+
+class RequestPool:
+    def __init__(self, settings: Settings, prepare: Callable[[Database, Settings], None]) -> None:
+        self._settings = settings
+        self._prepare = prepare
+        self._changed = threading.Condition()
+        self._idle: list[Child] = []
+        # With its memory when its request began.
+        self._busy: dict[Child, int] = {}
+        self._n_starting = 0
+        self._n_held: Counter[str] = Counter()
+
+    def warm_up(self) -> None:
+        with self._changed:
+            if not self._idle:
+                self._grow()
+
+    def call(self, tenant: str, function: Callable[..., T], *arguments: Any) -> T:
+        """`function` gets the database and the settings first."""
+        child, reusable = self._take(tenant), False
+        child.watch = partial(self._check, child, time.monotonic())
+        try:
+            answer = child.call(function, *arguments)
+            reusable = child.is_reusable
+            return answer
+        except ChildDied:
+            raise interrupted() from None
+        finally:
+            self._give_back(tenant, child, reusable)
+
+    def _take(self, tenant: str) -> Child:
+        with self._changed:
+            while True:
+                self._idle = [child for child in self._idle if child.is_alive]
+                if len(self._idle) > (1 if self._n_held[tenant] else 0):
+                    break
+                self._grow()
+                self._changed.wait()
+            # The last one used, whose caches are the warmest.
+            child = self._idle.pop()
+            self._busy[child] = child.memory
+            self._n_held[tenant] += 1
+            if not self._idle:
+                self._grow()
+            return child
+
+    def _give_back(self, tenant: str, child: Child, reusable: bool) -> None:
+        if not reusable:
+            child.kill()
+        with self._changed:
+            del self._busy[child]
+            if reusable:
+                self._idle.append(child)
+                self._n_held[tenant] -= 1
+                self._changed.notify_all()
+            else:
+                # It counts as the tenant's until it is replaced, so nobody else waits for that.
+                self._start(tenant)
+
+    def _grow(self) -> None:
+        if not self._n_starting and len(self._idle) + len(self._busy) < MOST_PROCESSES:
+            self._start(None)
+
+    def _start(self, tenant: str | None) -> None:
+        def start() -> None:
+            child = self._prepared()
+            with self._changed:
+                self._n_starting -= 1
+                self._idle.insert(0, child)
+                if tenant is not None:
+                    self._n_held[tenant] -= 1
+                self._changed.notify_all()
+
+        self._n_starting += 1
+        threading.Thread(target=start, daemon=True).start()
+
+    def _prepared(self) -> Child:
+        while True:
+            try:
+                child = Child(self._settings)
+                # What failed here, the requests that need it report themselves.
+                with suppress(CallFailed):
+                    child.call(self._prepare)
+            except (ChildDied, MemoryError, OSError) as error:
+                log("request_process_failed", level=logging.WARNING, error=error)
+                time.sleep(1)
+            else:
+                log("request_process_ready")
+                return child
+
+    def _check(self, child: Child, started: float) -> None:
+        """The requests under way share the memory limit, and the largest gives way."""
+        settings, busy = self._settings, self._busy.copy()
+        limit = settings.memory_mb * MIB
+        grown = {other: other.memory - before for other, before in busy.items()}
+        if busy[child] + grown[child] > limit:
+            raise TooLarge(
+                "request_memory_limit",
+                f"Answering this request ran out of memory; {settings.memory_allowance}. "
+                "Send less at a time, or upload the data as a file.",
+            )
+        if busy[child] + sum(grown.values()) > limit and grown[child] == max(grown.values()):
+            raise QueueFull(
+                "memory_in_use",
+                "Other requests are using the memory that this one needs. Send it again shortly.",
+            )
+        if time.monotonic() - started > settings.max_read_seconds:
+            raise TooLarge(
+                "request_time_limit",
+                f"The request could not be answered in {settings.max_read_seconds:,.0f} seconds "
+                "(OGIVE_MAX_READ_SECONDS). Send less at a time.",
+            )
