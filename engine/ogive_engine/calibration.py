@@ -10,6 +10,7 @@ from ogive_engine.census import with_census
 from ogive_engine.compiled import quiet_blas
 from ogive_engine.data.responses import Responses
 from ogive_engine.diagnose.case import Case
+from ogive_engine.diagnose.displacement import with_displacements
 from ogive_engine.diagnose.run import with_diagnostics
 from ogive_engine.estimate.fitting import Fitted, fit_model
 from ogive_engine.items.parameters import Populations
@@ -106,10 +107,11 @@ def _calibrate_items(
     if not estimates_only:
         progress("scoring", 0.0)
         fields |= _scores(fitted, fields["populations"], scoring, request)
-    if request.diagnostics != "none":
         names = request.diagnostics if isinstance(request.diagnostics, list) else None
         case = Case(fitted, fields["persons"]["ability"].to_numpy(), dataset, names, request.seed)
-        fields = with_diagnostics(fields, case, progress)
+        if request.diagnostics != "none":
+            fields = with_diagnostics(fields, case, progress)
+        fields = with_displacements(fields, case)
     return Calibration(**fields)
 
 

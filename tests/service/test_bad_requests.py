@@ -22,6 +22,7 @@ RASCH = '"model": {"type": "rasch"}'
         ("{" + RASCH + "}", 422, "either `dataset_id`"),
         ("{" + RASCH + ', "dataset_id": "x", "repeats": "last"}', 422, "uploaded"),
         ("{" + RASCH + ', "dataset_id": "x", "scorring": "eap"}', 422, "scorring"),
+        ('{"model": {"type": "2pl", "max_score": 4}, "responses": [[1]]}', 422, "`max_score`"),
         ('{"model": {"type": "5pl"}, "dataset_id": "x"}', 422, "'2pl'"),
         ("{" + RASCH + ', "dataset_id": "\\u0000"}', 404, "no dataset"),
         ("{" + RASCH + ', "dataset_id": "\\ud800"}', 400, "line 1 column"),

@@ -21,8 +21,8 @@ def calibrate_dataset(database: Database, attempt: Attempt, progress: Progress) 
     order = calibrations.CalibrationOrder.model_validate_json(attempt.request)
     with database.snapshot() as connection:
         dataset = datasets.load(connection, job.tenant, job.dataset_id)
-    options = dict(order) | {"model": without_stored_default(order.model)}
-    result = ogive_engine.calibrate(dataset, **options, progress=progress)
+    order = order.model_copy(update={"model": without_stored_default(order.model)})
+    result = ogive_engine.calibrate(dataset, **dict(order), progress=progress)
     progress("storing", 0)
     return results.saver(job, result)
 

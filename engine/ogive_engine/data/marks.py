@@ -53,7 +53,7 @@ def unused_between(totals: Floats | Mask) -> Mask:
 
 def _with_unused(seen: Mask, max_score: int | None) -> Mask:
     """Adds the marks between an item's used ones that other items or `max_score` show to exist."""
-    exists = seen.any(axis=0)
+    exists = any_along(seen, 0)
     if max_score:
         exists[: max_score : np.gcd.reduce(np.append(np.flatnonzero(exists), max_score))] = True
     missed = exists & unused_between(seen)
@@ -101,9 +101,9 @@ def _anchored_marks(
 def _scale_of(size: int, used: Ints, max_score: int | None) -> Ints | None:
     """The marks of items with `size` categories, which have shown the marks `used`."""
     if max_score in (size - 1, size):
-        return np.arange(size) + (max_score == size)
+        return np.arange(size) + int(max_score == size)
     if len(used) == size and not np.ptp(np.diff(used)):
         return used
     if used[0] == 0 or used[-1] >= size:
-        return np.arange(size) + (used[0] > 0)
+        return np.arange(size) + int(used[0] > 0)
     return None

@@ -86,7 +86,12 @@ def fit_model(
         # Only now is it known which groups have nothing but extreme scores on the fitted items.
         reference = by_group(fitted.responses, model).labels[0]
         model = model.model_copy(update={"reference_group": reference})
-    return replace(fitted, model=model, absentees=absentees)
+    notices = [
+        *fitted.notices,
+        *identification.group_notices(fitted.partition),
+        *identification.link_notices(fitted.partition, design, model),
+    ]
+    return replace(fitted, model=model, notices=notices, absentees=absentees)
 
 
 def _fit_marginally(
@@ -114,9 +119,7 @@ def _fit_marginally(
     estimate = _on_reported_scale(estimate, model, solution.problem.specification, partition)
     if partition.is_reference.sum() > 1:
         model = model.model_copy(update={"populations": "booklets"})
-    notices = identification.marginal_notices(solution, partition) + identification.group_notices(
-        partition
-    )
+    notices = identification.marginal_notices(solution, partition)
     return Fitted(model, submitted, coding, design, partition, estimate, solution, notices)
 
 
@@ -235,7 +238,8 @@ def _fit_conditionally(
         and coding.responses.heads.sum() < LEAST_POPULATION
     ):
         # Nothing is left to estimate, and these few may well all have extreme scores.
-        scored = fit_model(submitted, model.model_copy(update={"method": "mml"}), progress=progress)
+        marginal = model.model_copy(update={"method": "mml"})
+        scored = _fit_marginally(submitted, coding, design, marginal, False, 0, progress)
         return replace(scored, model=model)
     coding, groups = estimable_part(coding, model)
     responses = coding.responses
@@ -260,7 +264,7 @@ def _fit_conditionally(
         estimate = _with_populations(estimate, partition, model)
         if model.origin == "persons":
             estimate = _on_reported_scale(estimate, model, specification, partition)
-    notices = identification.conditional_notices(model) + identification.group_notices(partition)
+    notices = identification.conditional_notices(model)
     return Fitted(model, submitted, coding, design, partition, estimate, solution, notices)
 
 

@@ -2,8 +2,10 @@
 
 import numpy as np
 
+from ogive_engine.data.booklets import MOST_BOOKLETS
 from ogive_engine.data.coding import Coding
-from ogive_engine.data.design import linked_sets, name_sets
+from ogive_engine.data.design import Design
+from ogive_engine.data.links import linked_sets, name_sets, sole_links
 from ogive_engine.data.responses import Responses
 from ogive_engine.errors import InputError, name_some
 from ogive_engine.estimate.marginal.em import MarginalFit
@@ -102,6 +104,23 @@ def marginal_notices(fit: MarginalFit, partition: Partition) -> list[Notice]:
         message = "A population's abilities vary no more than chance would; its SD is at the floor."
         notices.append(Notice(code="no_variation", message=message))
     return notices
+
+
+def link_notices(partition: Partition, design: Design, model: ItemModel) -> list[Notice]:
+    responses = partition.responses
+    anchored = is_located(model, responses.item_ids)
+    part = partition.population if design.booklet is None else design.booklet
+    if part.max() >= MOST_BOOKLETS:  # so many groups are schools, say, which share their tests
+        part = np.zeros_like(part)
+    if not part.any() and anchored.sum() != 1:
+        return []
+    names = [responses.item_ids[at] for at in sole_links(responses, part, anchored)]
+    message = (
+        "Only one item links some persons to the others, or to the anchors' scale: "
+        f"{name_some(names)}. If it works differently for them, all their scores are off by as "
+        "much, and neither a check nor a standard error can show it. Add common items or anchors."
+    )
+    return [Notice(code="weak_link", message=message, items=names)] if names else []
 
 
 def conditional_notices(model: RaschModel) -> list[Notice]:

@@ -2,21 +2,20 @@
 
 import json
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
-from pydantic import ValidationError
 
 from ogive_engine.errors import InputError
 from ogive_engine.export.escaping import unescape
 from ogive_engine.read.formats.source import open_table
 from ogive_engine.read.options import ReadOptions
-from ogive_engine.read.table import Table, brief, tidy_all
+from ogive_engine.read.table import Table, tidy_all
 from ogive_engine.read.values import interpret
-from ogive_engine.schema.models import Anchor
+from ogive_engine.schema.models import Anchor, anchors_from_items, checked_anchor, no_parameters
 
 MAX_BYTES = 2**28
 _PARAMETER = re.compile(r"(discrimination|difficulty|guessing|upper)|(thresholds|categories)_(\d+)")
@@ -34,37 +33,6 @@ def read_anchors(path: str | Path) -> dict[str, Anchor]:
         return anchors_from_items(_items_in_table(table))
 
 
-def anchors_from_items(items: Iterable[Mapping[str, Any]]) -> dict[str, Anchor]:
-    """Items without a finite estimate are passed over."""
-    anchors: dict[str, Anchor] = {}
-    for item in items:
-        name = str(item["id"])
-        given = {field: item[field] for field in Anchor.model_fields if item.get(field) is not None}
-        if "thresholds" in given:
-            given.pop("difficulty", None)  # only their mean
-        if given.keys() <= {"categories"} or item.get("status") == "unbounded":
-            continue
-        if name in anchors:
-            raise InputError(
-                "invalid_anchors", f"The item {brief(name)} has two sets of parameters. Keep one."
-            )
-        anchors[name] = _anchor(name, given)
-    if not anchors:
-        raise _no_parameters()
-    return anchors
-
-
-def _anchor(name: str, fields: Mapping[str, Any]) -> Anchor:
-    try:
-        return Anchor.model_validate(fields)
-    except ValidationError as error:
-        fault = error.errors()[0]
-        raise InputError(
-            "invalid_anchors",
-            f"The anchor {brief(name)} is faulty. {fault['loc'][0]}: {fault['msg']}.",
-        ) from None
-
-
 def _anchors_in_json(path: Path) -> dict[str, Anchor] | None:
     """None if the file is not JSON."""
     try:
@@ -74,10 +42,10 @@ def _anchors_in_json(path: Path) -> dict[str, Anchor] | None:
     for level in "result", "items":
         found = found.get(level, found) if isinstance(found, dict) else found
     if isinstance(found, dict) and all(isinstance(fields, dict) for fields in found.values()):
-        return {name: _anchor(name, fields) for name, fields in found.items()}
+        return {name: checked_anchor(name, fields) for name, fields in found.items()}
     if isinstance(found, list) and all(isinstance(item, dict) and "id" in item for item in found):
         return anchors_from_items(found)
-    raise _no_parameters()
+    raise no_parameters()
 
 
 def _items_in_table(table: Table) -> list[Mapping[str, Any]]:
@@ -85,7 +53,7 @@ def _items_in_table(table: Table) -> list[Mapping[str, Any]]:
     id_column = next((names.index(name) for name in ("id", "item") if name in names), None)
     blocks = list(table.blocks)
     if id_column is None or not blocks:
-        raise _no_parameters()
+        raise no_parameters()
     cells = [tidy_all(column) for column in pl.concat(blocks)]
     ids = cells[id_column] if table.format == "parquet" else unescape(cells[id_column])
     items: list[dict[str, Any]] = [{"id": name} for name in ids]
@@ -108,11 +76,3 @@ def _items_in_table(table: Table) -> list[Mapping[str, Any]]:
             else:
                 items[row].setdefault(match[2], []).append(float(meanings.number[row]))
     return [item for item in items if item["id"]]
-
-
-def _no_parameters() -> InputError:
-    return InputError(
-        "invalid_anchors",
-        "The anchors hold no item parameters. Give a result's items, as exported or as JSON, or a "
-        "table with the columns `id` and `difficulty` (and `discrimination`, `thresholds_1`, …).",
-    )

@@ -7,20 +7,23 @@ steps move as one. The category then costs no parameter.
 
 import numpy as np
 
-from ogive_engine.arrays import Floats
+from ogive_engine.arrays import Floats, Mask
 from ogive_engine.data.marks import unused_between
 from ogive_engine.items.families import Graded
 from ogive_engine.items.parameters import Items
 from ogive_engine.schema.models import Anchor
+
+# In logits. A graded category this narrow closes altogether in a batch that lacks it.
+_NARROW = 0.1
 
 
 def tie_around_unused(
     own: Floats, shared: Floats, totals: Floats, anchors: dict[int, Anchor]
 ) -> Floats:
     """Changes the items' `own` directions in place, and gives the `shared` ones that remain."""
-    for item, category in np.argwhere(unused_between(totals)).tolist():
-        if not (item in anchors and anchors[item].thresholds):
-            _hold_difference(own[item], own[item, category] - own[item, category + 1])
+    unused = unused_between(totals)
+    unused[[at for at, anchor in anchors.items() if anchor.thresholds]] = False
+    tie_own(own, unused)
     rated = np.flatnonzero(shared[:, 1:].any(axis=(1, 2)))  # the items of a rating scale
     if not len(rated):
         return shared
@@ -29,10 +32,25 @@ def tie_around_unused(
     return shared.compress(shared.any(axis=(0, 1)), axis=2)
 
 
-def held_gap_covariance(items: Items, totals: Floats) -> Floats:
+def tie_own(own: Floats, unused: Mask) -> None:
+    """In place. `unused` is (items, categories)."""
+    for item, category in np.argwhere(unused).tolist():
+        _hold_difference(own[item], own[item, category] - own[item, category + 1])
+
+
+def still_unused(items: Items, totals: Floats, is_new: Mask) -> Mask:
+    """In a bank's fresh responses, the unused categories that earlier ones do not keep open."""
+    unused = unused_between(totals)
+    for item, category in np.argwhere(unused & ~is_new[:, None]).tolist():
+        width = np.ptp(items.values[item, category : category + 2])
+        unused[item, category] = isinstance(items.family, Graded) and width < _NARROW
+    return unused
+
+
+def held_gap_covariance(items: Items, unused: Mask) -> Floats:
     """How little is known of the distances held, for a bank whose later data may fill them."""
     covariance = np.zeros((*items.values.shape, items.values.shape[1]))
-    for item, category in np.argwhere(unused_between(totals)).tolist():
+    for item, category in np.argwhere(unused).tolist():
         steps = slice(category, category + 2)
         # A graded category's chance goes with the distance itself, any other's with its exponent.
         sd = 0.25 * np.ptp(items.values[item, steps]) if isinstance(items.family, Graded) else 1.0

@@ -12,7 +12,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from ogive_engine.arrays import Floats, Ints, Mask
-from ogive_engine.data.design import linked_sets
+from ogive_engine.data.links import linked_sets
 from ogive_engine.data.responses import Responses
 from ogive_engine.errors import InputError
 from ogive_engine.estimate.marginal.em import MarginalFit, fit_marginal
@@ -23,6 +23,7 @@ from ogive_engine.items.constraints import Constraints
 from ogive_engine.items.parameters import Items, Populations
 from ogive_engine.items.priors import GaussianPrior, Prior, Quadratic, log_prior, named_priors
 from ogive_engine.items.specification import Specification
+from ogive_engine.items.unused import held_gap_covariance, still_unused, tie_own
 from ogive_engine.link.scale import Knowledge, Trail, inverse, resized
 from ogive_engine.link.thin import thin_prior, typical_slope, with_slopes_averaged
 from ogive_engine.link.window import Window
@@ -39,6 +40,7 @@ class WindowFit:
     window: Window
     solution: MarginalFit
     fitted: Ints  # the window's items that are the solution's first; the copies follow
+    unused: Mask  # the solution's categories whose thresholds were held at their distance
 
     @property
     def population(self) -> tuple[float, float]:
@@ -57,7 +59,9 @@ class WindowFit:
 
     @cached_property
     def covariance(self) -> Floats:
-        return self.by_item(marginal_covariance(self.solution, dense=False).blocks)
+        blocks = marginal_covariance(self.solution, dense=False).blocks
+        gaps = held_gap_covariance(self.solution.estimate.items, self.unused)
+        return self.by_item(blocks) + self.by_item(gaps)
 
     def likelihood(self, about: Floats) -> Trail:
         """Of each item's fresh responses alone, with the observed information."""
@@ -133,15 +137,17 @@ def _fit(
     start = window.items.take(item)
     start.values[known & ~is_copy] = beliefs.values[item[known & ~is_copy]]
     start = start.trimmed()
+    # What a drifted item's trail suggests may cross the thresholds around a narrow category.
+    start = start.at(start.family.admissible(start.values, start.n_categories))
     blocks = item, slice(start.values.shape[1]), slice(start.values.shape[1])
 
     moves, is_new = ~is_copy & (not held), ~known & ~is_copy
     mean, sd = window.scale.population
     gain = start.scale_directions()[0] * is_copy[:, None]
-    constraints = Constraints(
-        window.directions[blocks] * moves[:, None, None],
-        gain[:, :, None][:, :, : int(gain.any())].copy(),
-    )
+    own, shared = window.directions[blocks] * moves[:, None, None], gain[:, :, None]
+    unused = still_unused(start, responses.totals, is_new) & moves[:, None]
+    tie_own(own, unused)
+    constraints = Constraints(own, shared[:, :, : int(gain.any())].copy())
     precision = inverse(beliefs.covariance[blocks] * moves[:, None, None])
     # The gain is taken to be within about one SD, which matters only with next to no histories.
     precision[is_copy] = np.eye(gain.shape[1]) / (sd**2 * (gain**2).sum() or 1.0)
@@ -163,7 +169,7 @@ def _fit(
         tolerance=_TOLERANCE,
         progress=progress,
     )
-    return WindowFit(window, solution, fitted)
+    return WindowFit(window, solution, fitted, unused)
 
 
 def _renumbered(codes: Ints) -> tuple[Ints, Ints]:

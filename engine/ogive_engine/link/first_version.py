@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from ogive_engine.data.coding import Coding
+from ogive_engine.data.marks import unused_between
 from ogive_engine.data.responses import Responses
 from ogive_engine.estimate.estimate import Estimate
 from ogive_engine.estimate.fitting import is_thin
@@ -48,7 +49,7 @@ def first_scale(window: Window, through: int, progress: Progress) -> tuple[Scale
     assert estimate.covariance is not None
     found = Knowledge.none(len(window.items), estimate.items.values.shape[1])
     found.values[at], found.covariance[at] = estimate.items.values, estimate.covariance.blocks[:-1]
-    found.covariance[at] += held_gap_covariance(estimate.items, responses.totals)
+    found.covariance[at] += held_gap_covariance(estimate.items, unused_between(responses.totals))
     found.n[at], found.through[at] = responses.answered * ~estimate.unbounded, through
     found = found.resized(*window.items.values.shape)
     prior = estimate.populations.pooled(np.ones(1))

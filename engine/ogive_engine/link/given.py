@@ -7,7 +7,6 @@ import numpy as np
 
 from ogive_engine.arrays import Floats
 from ogive_engine.errors import InputError
-from ogive_engine.export.anchors import anchors_from_items
 from ogive_engine.items.families import family_of
 from ogive_engine.items.parameters import Items, Populations
 from ogive_engine.items.specification import specify
@@ -15,7 +14,7 @@ from ogive_engine.link.description import parameter_fields
 from ogive_engine.link.log import is_binary, scale_of, ticks
 from ogive_engine.link.scale import Knowledge, Scale
 from ogive_engine.schema.banks import AbilityPrior, BankItem, GivenItem, ItemRule, Parameters
-from ogive_engine.schema.models import ItemModel, RaschModel
+from ogive_engine.schema.models import ItemModel, RaschModel, anchors_from_items
 from ogive_engine.schema.results import Calibration
 from ogive_engine.score.persons import whole_population
 

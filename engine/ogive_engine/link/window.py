@@ -165,7 +165,7 @@ def _starting_items(scale: Scale, log: Log, model: ItemModel) -> tuple[Items, Fl
     cell = log.item * size + (scale.scores.cumsum(axis=1) - 1)[log.item, log.score]
     totals = np.bincount(cell, minlength=len(n_categories) * size).reshape(-1, size)
     # No category counts as unused here, since what the bank knows keeps its thresholds finite.
-    plain = specify(model, scale.item_ids, n_categories, totals + 1e-9)
+    plain = specify(model, scale.item_ids, n_categories, totals.astype(np.float64) + 1e-9)
     mean, sd = scale.population
     unit = 1.0 if isinstance(model, RaschModel) else sd
     items = plain.start.rescaled(-mean / unit, 1 / unit)

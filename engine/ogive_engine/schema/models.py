@@ -1,9 +1,11 @@
 """The one-population item response models, and their options."""
 
+from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import BaseModel, Field, field_validator
+from pydantic import BaseModel, Field, ValidationError, field_validator
 
+from ogive_engine.errors import InputError
 from ogive_engine.limits import MAX_CATEGORIES, MAX_SCORE
 from ogive_engine.schema.base import Options
 
@@ -27,6 +29,45 @@ class Anchor(Options):
         min_length=2,
         max_length=MAX_CATEGORIES,
         description="The scores that `thresholds` lie between, if the data may not show them all.",
+    )
+
+
+def anchors_from_items(items: Iterable[Mapping[str, Any]]) -> dict[str, Anchor]:
+    """Items without a finite estimate are passed over."""
+    anchors: dict[str, Anchor] = {}
+    for item in items:
+        name = str(item["id"])
+        given = {field: item[field] for field in Anchor.model_fields if item.get(field) is not None}
+        if "thresholds" in given:
+            given.pop("difficulty", None)  # only their mean
+        if given.keys() <= {"categories"} or item.get("status") == "unbounded":
+            continue
+        if name in anchors:
+            raise InputError(
+                "invalid_anchors", f"The item {name!r:.60} has two sets of parameters. Keep one."
+            )
+        anchors[name] = checked_anchor(name, given)
+    if not anchors:
+        raise no_parameters()
+    return anchors
+
+
+def checked_anchor(name: str, fields: Mapping[str, Any]) -> Anchor:
+    try:
+        return Anchor.model_validate(fields)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        raise InputError(
+            "invalid_anchors",
+            f"The anchor {name!r:.60} is faulty. {fault['loc'][0]}: {fault['msg']}.",
+        ) from None
+
+
+def no_parameters() -> InputError:
+    return InputError(
+        "invalid_anchors",
+        "The anchors hold no item parameters. Give a result's items, as exported or as JSON, or a "
+        "table with the columns `id` and `difficulty` (and `discrimination`, `thresholds_1`, …).",
     )
 
 
@@ -80,8 +121,6 @@ class ItemModelOptions(Options):
         """A result's `items` can be passed as they are."""
         if not isinstance(anchors, list):
             return anchors
-        from ogive_engine.export.anchors import anchors_from_items  # which imports this module
-
         items = [item.model_dump() if isinstance(item, BaseModel) else item for item in anchors]
         if not all(isinstance(item, dict) and "id" in item for item in items):
             raise ValueError("a list of anchors must hold items, each with its `id`")

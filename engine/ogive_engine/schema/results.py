@@ -34,6 +34,7 @@ class StandardErrors(Record):
     thresholds: list[float | None] | None = None
     guessing: float | None = None
     upper: float | None = None
+    displacement: float | None = None
 
 
 class ItemEstimate(Record):
@@ -58,6 +59,10 @@ class ItemEstimate(Record):
 class Item(ItemDiagnostics, ItemEstimate):
     """An item's parameters and the evidence of its fit."""
 
+    displacement: float | None = Field(
+        None, description="Of an anchor: its own estimate of difficulty less the value held."
+    )
+
 
 class Population(Record):
     group: str | None
@@ -66,6 +71,9 @@ class Population(Record):
     sd: float
     se_mean: float | None = None
     se_sd: float | None = None
+    link_error: float | None = Field(
+        None, description="The part of `se_mean` that comes from the anchors' disagreement."
+    )
 
 
 class ScoreRow(Record):

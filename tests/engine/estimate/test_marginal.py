@@ -159,7 +159,7 @@ def test_partial_anchors_hold_and_the_rest_is_at_the_maximum():
     )
     errors = np.append(
         [column(result, "se.discrimination"), column(result, "se.difficulty")],
-        [population.se_mean, population.se_sd],
+        [np.sqrt(population.se_mean**2 - population.link_error**2), population.se_sd],
     )
     free = ~np.isnan(errors)
 

@@ -10,6 +10,7 @@ from scipy.special import expit, ndtr
 from scipy.stats import kstest
 
 from benchmarks.bank_simulations import START, Learners, Platform, column, flags
+from benchmarks.workloads import Truth
 from ogive_engine import InputError, Responses, calibrate
 from ogive_engine.link.given import start_from
 from ogive_engine.link.log import Log, ticks
@@ -271,6 +272,28 @@ def test_a_score_that_appears_late_joins_a_young_item_and_not_an_established_one
     second, _ = recalibrate(log_of(early, late), model, scale, since=day(2))
     assert [item.categories for item in second.items[:2]] == [[0, 1, 2], [0, 1]]
     assert [w.items for w in second.warnings if w.code == "unknown_scores"] == [["1"]]
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("kind", ["pcm", "gpcm", "grm"])
+@pytest.mark.parametrize("priors", ["auto", "none"])
+def test_an_unused_middle_score_stays_finite_until_it_appears(kind, priors):
+    random, model = np.random.default_rng(0), {"type": kind, "priors": priors}
+    truth = Truth.random(kind, 8, random)
+    batches = [truth.matrix(random.normal(size=400), random) for _ in range(4)]
+    for batch in batches[:3]:
+        batch[:, :2][batch[:, :2] == 2] = 1
+    batches[0][:, 1] = -1  # an item that joins later
+    scale = None
+    for n in range(1, 5):
+        result, scale = recalibrate(log_of(*batches[:n]), model, scale, since=day(n))
+        assert result.converged
+        for item in result.items[: min(n, 2)]:
+            assert item.categories == [0, 1, 2, 3]
+            # Half a person in 1,200 is 7.8 logits; a runaway ends at 40.
+            assert np.abs(item.thresholds).max() * item.discrimination < 10
+            assert abs(item.thresholds[2] - item.thresholds[1]) > 1e-3
+    assert "unknown_scores" not in [warning.code for warning in result.warnings]
 
 
 def test_a_stray_code_in_the_log_is_refused_with_a_remedy_that_works_in_a_bank():

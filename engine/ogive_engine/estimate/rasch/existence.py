@@ -8,7 +8,7 @@ from scipy.sparse.csgraph import connected_components
 
 from ogive_engine.arrays import Ints, Mask
 from ogive_engine.data.coding import Coding
-from ogive_engine.data.design import name_sets
+from ogive_engine.data.links import name_sets
 from ogive_engine.data.marks import unused_between
 from ogive_engine.errors import InputError
 from ogive_engine.estimate.rasch.groups import ScoreGroups
