@@ -59,7 +59,7 @@ def calibrate(
         if isinstance(model, LogisticMixtureModel):
             table = Measurements.of(data, exclude_items, exclude_persons)
             mixture = fit_logistic_mixture(table, model, full, seed, progress)
-            return with_census(mixture, table, dataset)
+            return with_census(summary.with_group_unused(mixture, data), table, dataset)
         if isinstance(data, Dataset):
             responses = data.responses(exclude_items, exclude_persons)
         else:
@@ -67,7 +67,7 @@ def calibrate(
             responses = responses.without(exclude_items, exclude_persons)
         if isinstance(model, LatentClassModel):
             classes = fit_latent_classes(responses, model, scoring, full, seed, progress)
-            return with_census(classes, responses, dataset)
+            return with_census(summary.with_group_unused(classes, data), responses, dataset)
         calibration = _calibrate_items(responses, dataset, model, request, progress)
         return with_census(calibration, responses, dataset)
 

@@ -12,8 +12,10 @@ from ogive_engine.errors import name_some
 from ogive_engine.estimate.fitting import Fitted
 from ogive_engine.items.reporting import item_fields
 from ogive_engine.items.specification import is_located
+from ogive_engine.read.dataset import Dataset
 from ogive_engine.schema.base import Notice
 from ogive_engine.schema.models import BinaryModel
+from ogive_engine.schema.request import Result
 from ogive_engine.schema.results import Population
 
 _NOTES = {
@@ -125,3 +127,16 @@ def notices(fitted: Fitted) -> list[Notice]:
         )
         found.append(Notice(code="repeats", message=message))
     return found
+
+
+def with_group_unused(mixture: Result, data: object) -> Result:
+    """The column belongs to the data, which other models may share, so it is not refused."""
+    if isinstance(data, Dataset):
+        has_group = "group" in data.persons.columns
+    else:
+        has_group = isinstance(data, Responses) and data.group is not None
+    if not has_group:
+        return mixture
+    message = "A mixture finds its own classes, so the `group` column played no part in this fit."
+    warnings = [*mixture.warnings, Notice(code="group_unused", message=message)]
+    return mixture.model_copy(update={"warnings": warnings})

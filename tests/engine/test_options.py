@@ -3,7 +3,7 @@
 import pytest
 
 from benchmarks.workloads import simulate
-from ogive_engine import InputError, calibrate
+from ogive_engine import InputError, Responses, calibrate
 from ogive_engine.schema.results import Calibration
 
 MATRIX = simulate((200, 6, "complete"), "2pl").matrix()
@@ -33,6 +33,13 @@ def test_what_a_model_has_no_use_for_is_refused(model, words):
 def test_a_logistic_mixture_has_no_scoring():
     with pytest.raises(InputError, match="`scoring`"):
         calibrate(MATRIX, {"type": "logistic-mixture"}, scoring="wle")
+
+
+@pytest.mark.parametrize("has_group", [False, True])
+def test_a_mixture_says_that_it_has_no_use_for_groups(has_group):
+    responses = Responses.from_matrix(MATRIX, group=MATRIX[:, 0] if has_group else None)
+    result = calibrate(responses, {"type": "rasch-mixture", "classes": 1}, diagnostics="none")
+    assert ("group_unused" in [warning.code for warning in result.warnings]) == has_group
 
 
 @pytest.mark.parametrize("kind", ["rasch", "2pl"])

@@ -15,7 +15,7 @@ from ogive_engine.read.dataset import Dataset
 from ogive_engine.schema.banks import AbilityPrior, BankItem
 from ogive_engine.schema.models import ItemModel
 from ogive_engine.schema.results import Scoring
-from ogive_engine.score.persons import persons_table
+from ogive_engine.score.persons import persons_table, raw_scores
 from ogive_engine.score.scorer import Scorer
 
 
@@ -36,7 +36,8 @@ class BankScorer:
     def score(self, data: Dataset, scoring: Scoring) -> Scored:
         responses = data.responses()
         ignored = [name for name in responses.item_ids if name not in self._categories]
-        return Scored(self._persons(responses, scoring), ignored)
+        persons = self._persons(responses, scoring)
+        return Scored(persons.with_columns(raw_scores(responses)), ignored)
 
     def score_log(self, log: Log, scoring: Scoring) -> Scored:
         """From first attempts. The log cannot be corrected, so it is never refused."""
@@ -46,7 +47,10 @@ class BankScorer:
             row[list(self._categories.get(name, ()))] = True
         usable = allowed[log.item, log.score]
         ignored = [log.item_ids[at] for at in np.flatnonzero(log.per_item(~usable))]
-        return Scored(self._persons(responses_of(log.where(usable)), scoring), ignored)
+        persons = self._persons(responses_of(log.where(usable)), scoring)
+        if ignored:
+            persons = persons.with_columns(raw_scores(responses_of(log)))
+        return Scored(persons, ignored)
 
     def _persons(self, responses: Responses, scoring: Scoring) -> pl.DataFrame:
         known = [at for at, name in enumerate(responses.item_ids) if name in self._categories]

@@ -51,9 +51,14 @@ def persons_table(
         pl.Series("ability", np.where(status, np.nan, ability), nan_to_null=True),
         pl.Series("se", np.where(status, np.nan, se), nan_to_null=True),
         pl.Series("n", responses.lengths),
-        pl.Series("raw_score", submitted.raw_scores).set(pl.Series(submitted.lengths == 0), None),
+        raw_scores(submitted),
     ]
     return pl.DataFrame(columns)
+
+
+def raw_scores(submitted: Responses) -> pl.Series:
+    """On all items, with or without an estimate; null without responses."""
+    return pl.Series("raw_score", submitted.raw_scores).set(pl.Series(submitted.lengths == 0), None)
 
 
 def plausible_values(
