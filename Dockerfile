@@ -7,7 +7,7 @@ RUN pip install --no-cache-dir --constraint /source/constraints.txt /source && r
 USER 10001
 WORKDIR /home/ogive
 # Compiled kernels are kept per processor model. On another model than the builder's, the first
-# start compiles them again, so this folder must stay writable.
+# start compiles them again, and so does every start unless this folder is writable.
 ENV NUMBA_CACHE_DIR=/home/ogive/kernels
 RUN python -c "from ogive_engine.warm_up import warm_up; warm_up()"
 

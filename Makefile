@@ -8,7 +8,7 @@ KERNELS := engine/ogive_engine/__pycache__/kernels.stamp
 # Bytecode is written on first use, which is quicker than having pip compile every module.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test check format openapi constraints dev kernels
+.PHONY: run test check format openapi constraints dev kernels platform
 
 run: $(KERNELS)  ## Serves on http://127.0.0.1:8000; ARGS="--port 9000" changes that.
 	$(BIN)/ogive serve $(ARGS)
@@ -38,7 +38,15 @@ dev: $(VENV)/dev.stamp
 
 kernels: $(KERNELS)
 
+# Or else pip would try to build numba or numpy, and fail at length.
+platform:
+	@$(PYTHON) -c 'import sys; (3, 11) <= sys.version_info < (3, 15) or \
+		sys.exit("The pinned packages need Python 3.11 to 3.14. Name one: make PYTHON=python3.13")'
+	@$(PYTHON) -c 'import platform, sys; (sys.platform, platform.machine()) != ("darwin", "x86_64") or \
+		sys.exit("numba has no build for Intel Macs, or for Python under Rosetta. Use Docker.")'
+
 $(BIN)/python:
+	@$(MAKE) --no-print-directory platform
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/run.stamp: pyproject.toml constraints.txt | $(BIN)/python

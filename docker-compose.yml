@@ -1,4 +1,4 @@
-# Ogive on Postgres and Redis. docs/operation.md has the steps.
+# Ogive on Postgres and Redis. Needs Compose 2.24 or later. docs/operation.md has the steps.
 name: ogive
 
 x-ogive: &ogive
@@ -33,7 +33,12 @@ services:
   # More of them: docker compose up -d --scale worker=4
   worker:
     <<: *ogive
-    command: [worker]
+    command: [worker, --alive-file, /tmp/alive]
+    healthcheck:
+      test: [CMD-SHELL, find /tmp/alive -mmin -1 | grep -q .]
+      interval: 10s
+      # A first start on another processor model compiles the engine.
+      start_period: 5m
 
   migrate:
     <<: *ogive

@@ -2,32 +2,33 @@
 
     python -m benchmarks.fault_run [--jobs 1000] [--rounds 3] [--embedded]
 
-It needs Postgres and Redis installed, and starts its own.
+It needs Postgres and Redis installed, and starts its own. Only root can make the small disk that
+it fills; for anyone else that fault is left out.
 """
 
 import argparse
 import random
-import signal
 import tempfile
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
+from functools import partial
 from pathlib import Path
 
 import httpx
-import redis
 import sqlalchemy as sa
 
+from benchmarks.bank_traffic import BankTraffic
+from benchmarks.faults import EMBEDDED_FAULTS, FAULTS, LEASE, fill_the_disk
 from ogive_store import tables
 from ogive_store.attempts import MAX_CRASHES
-from ogive_worker.broker import Publisher
 from tests.support import faulty_ogive as seeds
 from tests.support.deployments import Deployment, ok
-from tests.support.processes import Postgres, Redis, eventually, lives
+from tests.support.disks import small_disk
+from tests.support.processes import Postgres, Redis, eventually
 from tests.support.samples import matrix
 
-LEASE = 3
 SETTINGS = {"lease_seconds": LEASE, "short_job_seconds": 10, "max_job_seconds": 10, "threads": 1}
 REQUESTS = [
     {"model": {"type": model}, "responses": matrix(150, 5, seed), "seed": seeds.PAUSES}
@@ -51,18 +52,20 @@ class FaultRun:
         self.accepted = {}  # job id: index of its request
         self.cancels = {}  # job id: whether the cancellation was granted
         self.harmed = set()  # ids of the processes that were killed or frozen
+        self.has_been_full = False
         self.answers = Counter()
         self.quiet = [self.outcome(self.api.run(**request)["id"]) for request in REQUESTS]
+        self.bank = BankTraffic(self)
 
     def send(self, method, path, **options):
-        """Tries the API processes until one gives an answer other than 503."""
+        """Tries the API processes until one gives an answer other than 503 or 507."""
 
         def attempt():
             url = self.random.choice(self.deployment.servers).url + path
             with suppress(httpx.TransportError):
                 response = self.api.request(method, url, **options)
                 self.answers[response.status_code] += 1
-                return response.status_code != 503 and response
+                return response.status_code not in (503, 507) and response
 
         return eventually(attempt, 120)
 
@@ -89,12 +92,17 @@ class FaultRun:
 
     def push(self, n_jobs, faults):
         """Each fault strikes while its share of the jobs is being submitted and run."""
-        with ThreadPoolExecutor(8) as clients:
-            for turn, fault in enumerate(faults):
-                numbers = range(turn * n_jobs // len(faults), (turn + 1) * n_jobs // len(faults))
-                fault(self, lambda share=numbers: self._start(clients, share))
-                for client in self._pushing:
-                    client.result()
+        with ThreadPoolExecutor(1 + 8) as clients:
+            platform = clients.submit(self.bank.flow)
+            try:
+                for turn, fault in enumerate(faults):
+                    first, stop = (at * n_jobs // len(faults) for at in (turn, turn + 1))
+                    fault(self, partial(self._start, clients, range(first, stop)))
+                    for client in self._pushing:
+                        client.result()
+            finally:
+                self.bank.done.set()
+            platform.result()
 
     def _start(self, clients, numbers):
         def paced(number):
@@ -104,9 +112,9 @@ class FaultRun:
         self._pushing = [clients.submit(paced, number) for number in numbers]
         time.sleep(0.3)
 
-    def job_in_flight(self):
+    def job_in_flight(self, seed=seeds.FIRST_ATTEMPT_LASTS):
         """A job that is running and will not end by itself, and the id of its process."""
-        self.accepted[job_id := self.submit(seed=seeds.FIRST_ATTEMPT_LASTS)] = 0
+        self.accepted[job_id := self.submit(seed=seed)] = 0
         return job_id, eventually(lambda: self.starts(job_id), 300)[0]
 
     def starts(self, job_id):
@@ -128,6 +136,7 @@ class FaultRun:
         for job_id, code in self.poison.items():
             assert self.ended(job_id)["error"]["code"] == code
         jobs = [self.verify_job(job_id, index) for job_id, index in self.accepted.items()]
+        jobs += (recalibrations := self.bank.verify())
         statuses = Counter(job["status"] for job in jobs)
 
         # No retry made a second job, no job has a second result or ending, and no other has one.
@@ -140,12 +149,15 @@ class FaultRun:
         assert n_results == statuses["succeeded"] + len(REQUESTS)
         successes = Counter(event["job"] for event in self.deployment.events("job_succeeded"))
         assert max(successes.values()) == 1
-        assert set(self.answers) <= {200, 202, 409, 503}
+        assert set(self.answers) <= {200, 201, 202, 204, 409, 503, 507}
         return {
             **statuses,
             "started more than once": sum(job["attempts"] > 1 for job in jobs),
             "cancellations that came too late": list(self.cancels.values()).count(False),
+            "of the jobs were recalibrations": len(recalibrations),
+            "erasures": len(self.bank.erased),
             "answers of 503": self.answers[503],
+            "answers of 507": self.answers[507],
         }
 
     def ended(self, job_id):
@@ -156,119 +168,31 @@ class FaultRun:
         if self.cancels.get(job_id):
             assert (job["status"], job["result"]) == ("cancelled", None)
         elif job["status"] == "failed":
-            assert sum(pid in self.harmed for pid in self.starts(job_id)) >= MAX_CRASHES, job
+            self.verify_failure(job)
         else:
             assert self.outcome(job_id) == self.quiet[index], job_id
         return job
 
-
-def kill_worker(run, start_pushing):
-    """On the embedded set-up this is the whole service."""
-    worker = run.worker_of(run.job_in_flight()[1])
-    start_pushing()
-    run.harmed.update(worker.kill())
-    worker.start()
-
-
-def kill_only_the_parent(run, start_pushing):
-    worker = run.worker_of(run.job_in_flight()[1])
-    children = worker.family()[1:]
-    run.harmed.update(child.pid for child in children)
-    start_pushing()
-    worker.stop(signal.SIGKILL)
-    eventually(lambda: not any(map(lives, children)))
-    worker.start()
-
-
-def stop_worker_past_its_lease(run, start_pushing):
-    job_id, pid = run.job_in_flight()
-    worker = run.worker_of(pid)
-    start_pushing()
-    run.harmed.update(worker.signal_all(signal.SIGSTOP))
-    eventually(lambda: run.job(job_id)["attempts"] > 1, 300)
-    worker.signal_all(signal.SIGCONT)
-
-
-def deploy_worker(run, start_pushing):
-    job_id, pid = run.job_in_flight()
-    worker = run.worker_of(pid)
-    start_pushing()
-    worker.stop()
-    assert job_id in [event["job"] for event in worker.events("job_handed_back")]
-    worker.start()
-
-
-def kill_api(run, start_pushing):
-    server = run.random.choice(run.deployment.servers)
-    start_pushing()
-    server.kill()
-    server.start()
-
-
-def kill_redis(run, start_pushing):
-    run.redis.kill()
-    start_pushing()
-    run.accepted[run.submit()] = 0
-    time.sleep(1)
-    run.redis.start()
-
-
-def flush_redis(run, start_pushing):
-    start_pushing()
-    with redis.Redis.from_url(run.redis.url) as client:
-        for _ in range(50):
-            client.flushall()
-            time.sleep(0.02)
-
-
-def freeze_redis(run, start_pushing):
-    run.redis.signal_all(signal.SIGSTOP)
-    start_pushing()
-    run.accepted[run.submit()] = 0
-    time.sleep(LEASE)
-    run.redis.signal_all(signal.SIGCONT)
-
-
-def duplicate_messages(run, start_pushing):
-    start_pushing()
-    publisher = Publisher(run.deployment.settings)
-    for _ in range(100):
-        publisher.wake()
-
-
-def restart_postgres(run, start_pushing):
-    start_pushing()
-    run.postgres.crash()
-    for server in run.deployment.servers:
-        with suppress(httpx.TransportError):
-            assert run.api.get(f"{server.url}/v1/jobs").status_code == 503
-    time.sleep(LEASE + 1)
-    run.postgres.start()
-
-
-EMBEDDED_FAULTS = [kill_worker, kill_only_the_parent, deploy_worker]
-FAULTS = [
-    stop_worker_past_its_lease,
-    kill_worker,
-    duplicate_messages,
-    kill_api,
-    flush_redis,
-    restart_postgres,
-    freeze_redis,
-    deploy_worker,
-    kill_redis,
-    kill_only_the_parent,
-]
+    def verify_failure(self, job):
+        if job["error"]["code"] == "database_full":
+            assert self.has_been_full
+        else:
+            assert sum(pid in self.harmed for pid in self.starts(job["id"])) >= MAX_CRASHES, job
 
 
 def fault_run(folder, n_jobs, faults, *, poison=tuple(POISON), embedded=False, workers=2):
     with ExitStack() as stack:
         settings = {**SETTINGS, "workers": workers}
         postgres = broker = None
+        disk = stack.enter_context(small_disk(256)) if fill_the_disk in faults else None
+        settings["data_dir"] = (disk or folder) / "data"
         if not embedded:
             postgres = stack.enter_context(closing(Postgres()))
             broker = stack.enter_context(closing(Redis(folder)))
-            settings |= {"database_url": postgres.new_database(), "broker_url": broker.url}
+            url = (
+                stack.enter_context(postgres.database_on(disk)) if disk else postgres.new_database()
+            )
+            settings |= {"database_url": url, "broker_url": broker.url}
         deployment = stack.enter_context(Deployment(folder, seeds.PROGRAM, **settings))
         deployment.migrate()
         deployment.serve()
@@ -278,7 +202,7 @@ def fault_run(folder, n_jobs, faults, *, poison=tuple(POISON), embedded=False, w
             server.wait_until_ready()
 
         run = FaultRun(deployment)
-        run.postgres, run.redis = postgres, broker
+        run.postgres, run.redis, run.disk = postgres, broker, disk
         run.submit_poison(poison)
         run.push(n_jobs, faults)
         return run.verify()

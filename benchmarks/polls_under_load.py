@@ -7,6 +7,7 @@ Polls go out at a fixed rate. One that has to wait for the poll before it counts
 
 import argparse
 import http.client
+import json
 import subprocess
 import tempfile
 import time
@@ -46,8 +47,11 @@ def write_log(path, megabytes):
             first += 5_000
 
 
-def poll(api, job, goes_on):
-    """Seconds per poll. A bare client, whose own time hides little of the service's."""
+def poll(api, request, goes_on):
+    """Seconds for each (method, path, body). A bare client hides little of the service's time."""
+    method, path, body = request
+    headers = dict(api.headers) | {"content-type": "application/json"}
+    body = body and json.dumps(body).encode()
     connection = http.client.HTTPConnection(api.base_url.host, api.base_url.port)
     times, due = [], time.perf_counter()
     while goes_on(times):
@@ -56,7 +60,7 @@ def poll(api, job, goes_on):
         if (early := due - time.perf_counter()) > 0:
             time.sleep(early)
             start = time.perf_counter()
-        connection.request("GET", f"/v1/jobs/{job['id']}", headers=dict(api.headers))
+        connection.request(method, path, body, headers)
         response = connection.getresponse()
         response.read()
         assert response.status == 200
@@ -66,7 +70,8 @@ def poll(api, job, goes_on):
 
 def measure(deployment, upload):
     api = deployment.new_tenant()
-    watched = api.run(model={"type": "rasch"}, responses=matrix(), diagnostics="none")
+    job = api.run(model={"type": "rasch"}, responses=matrix(), diagnostics="none")
+    watched = "GET", f"/v1/jobs/{job['id']}", None
     log_of(0, 40_000, 2_000, 100).write_parquet(table := BytesIO())
     dataset = api.upload(table.getvalue())
     time.sleep(2)

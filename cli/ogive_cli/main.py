@@ -1,5 +1,8 @@
 """The `ogive` command. Each command imports what it needs, so that `--help` answers at once."""
 
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
@@ -20,6 +23,24 @@ app.add_typer(keys.app, name="keys")
 app.command(cls=EachOptionOnce)(calibrate)
 
 
+@app.callback()
+def _check_the_processor(context: typer.Context) -> None:
+    context.with_resource(_stopping_before_polars_crashes())
+
+
+@contextmanager
+def _stopping_before_polars_crashes() -> Iterator[None]:
+    """On an old processor it only warns, and then meets an illegal instruction."""
+    warning = "Missing required CPU features"
+    warnings.filterwarnings("error", warning)
+    try:
+        yield
+    except RuntimeWarning as raised:
+        if not str(raised).startswith(warning):
+            raise
+        stop("This processor lacks AVX2 or its like. Run `pip install 'polars[rtcompat]'`.")
+
+
 @app.command()
 def serve(
     host: Annotated[str, typer.Option(help="Any but a loopback address needs keys.")] = "127.0.0.1",
@@ -33,12 +54,16 @@ def serve(
 
 
 @app.command()
-def worker() -> None:
+def worker(
+    alive_file: Annotated[
+        Path | None, typer.Option(help="For health checks: touched each second while it listens.")
+    ] = None,
+) -> None:
     """Runs a Celery worker. It needs OGIVE_DATABASE_URL and OGIVE_BROKER_URL."""
     with opened(needs_broker=True) as (database, settings):
         from ogive_worker.celery_worker import work
 
-        work(database, settings)
+        work(database, settings, alive_file)
 
 
 @app.command()

@@ -15,6 +15,7 @@ from threadpoolctl import ThreadpoolController
 
 from ogive_engine import cgroups
 from ogive_engine.arrays import Ints
+from ogive_engine.kernel_cache import KernelCache
 
 F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T")
@@ -23,7 +24,6 @@ R = TypeVar("R")
 # Sums may be reordered, so that they vectorise; NaN and infinity keep their meaning.
 _OPTIONS = {
     "nogil": True,
-    "cache": True,
     "error_model": "numpy",
     "fastmath": {"reassoc", "contract", "nsz", "arcp"},
 }
@@ -31,12 +31,18 @@ _OPTIONS = {
 
 def kernel(function: F) -> F:
     """Compiles a function that does only arithmetic on arrays. It releases the GIL."""
-    return cast(F, numba.njit(**_OPTIONS)(function))
+    return _compiled(function)
 
 
 def inline(function: F) -> F:
     """Compiles a helper of kernels, to be merged into their loops."""
-    return cast(F, numba.njit(forceinline=True, **_OPTIONS)(function))
+    return _compiled(function, forceinline=True)
+
+
+def _compiled(function: F, **options: bool) -> F:
+    dispatcher = numba.njit(**_OPTIONS, **options)(function)
+    dispatcher._cache = KernelCache(function)  # what `cache=True` does, with numba's own class
+    return cast(F, dispatcher)
 
 
 def thread_count() -> int:

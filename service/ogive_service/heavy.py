@@ -20,6 +20,7 @@ from ogive_service.problems import answer_to
 from ogive_service.services import Services
 from ogive_service.turns import Turns
 from ogive_store.database import Database
+from ogive_store.logs import log
 from ogive_store.settings import Settings
 
 Endpoint = TypeVar("Endpoint", bound=Callable[..., Any])
@@ -76,6 +77,7 @@ def prepare(database: Database, settings: Settings) -> None:
 
     _answer(database, settings, _NOWHERE | {"state": {}}, b"")
     warm_up_scoring()
+    log("request_process_ready")
 
 
 # The router prepares each route that it passes over.

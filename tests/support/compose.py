@@ -35,6 +35,7 @@ def composed(folder, postgres):
         "redis:6379": f"127.0.0.1:{redis.port}",
         "0.0.0.0": "127.0.0.1",
         "8000": str(port),
+        "/tmp/": f"{folder}/",
     }
 
     def here(text):
@@ -46,7 +47,7 @@ def composed(folder, postgres):
     with closing(redis), Deployment(folder, workers=1, **settings) as deployment:
         migration = deployment.ogive(*compose["migrate"]["command"])
         assert migration.returncode == 0, migration.stderr
-        deployment.work(*compose["worker"]["command"])
+        deployment.work(*map(here, compose["worker"]["command"]))
         deployment.serve(*map(here, compose["api"]["command"]), port=port).wait_until_ready()
         _, _, *check = compose["api"]["healthcheck"]["test"]
         subprocess.run([sys.executable, *map(here, check)], check=True)

@@ -11,7 +11,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
@@ -135,10 +135,21 @@ class Postgres(Process):
         """An immediate shutdown: the next start recovers from the write-ahead log."""
         self.stop(signal.SIGQUIT)
 
-    def new_database(self, name=None):
+    def new_database(self, name=None, options=""):
         name = name or f"test_{secrets.token_hex(4)}"
-        assert self._run(f"CREATE DATABASE {name}")
+        assert self._run(f"CREATE DATABASE {name} {options}")
         return self._url(name)
+
+    @contextmanager
+    def database_on(self, disk):
+        """The URL of a database whose tables are in that folder."""
+        name = f"test_{secrets.token_hex(4)}"
+        (folder := disk / name).mkdir()
+        shutil.chown(folder, self.folder.owner())
+        assert self._run(f"CREATE TABLESPACE {name} LOCATION '{folder}'")
+        yield self.new_database(name, f"TABLESPACE {name}")
+        assert self._run(f"DROP DATABASE {name} (FORCE)")
+        assert self._run(f"DROP TABLESPACE {name}")
 
     def close(self):
         self.crash()
@@ -153,6 +164,23 @@ class Postgres(Process):
             psycopg.connect(self._url("postgres"), autocommit=True) as connection,
         ):
             return connection.execute(statement)
+
+
+class PgBouncer(Process):
+    """In transaction mode, with fewer connections than it has clients."""
+
+    def __init__(self, program, postgres):
+        self.port = free_port()
+        (file := postgres.folder / f"pgbouncer-{self.port}.ini").write_text(
+            f"[databases]\n* = host=127.0.0.1 port={postgres.port} user=ogive\n"
+            f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {self.port}\nunix_socket_dir =\n"
+            "auth_type = any\npool_mode = transaction\ndefault_pool_size = 2\n"
+        )
+        super().__init__([program, file], file.with_suffix(".log"), **postgres.options)
+        self.wait_until(lambda: listens(self.port))
+
+    def close(self):
+        self.kill()
 
 
 class Redis(Process):

@@ -1,13 +1,15 @@
 """`ogive worker`: a Celery worker whose processes claim and run jobs."""
 
+import logging
 import os
 import signal
 from contextlib import suppress
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import psutil
-from celery import shared_task, signals
+from celery import bootsteps, shared_task, signals
 
 from ogive_store import attempts
 from ogive_store.database import Database, new_id
@@ -19,7 +21,7 @@ from ogive_worker.child import NICENESS, CallFailed, Child, let_children_reuse_m
 from ogive_worker.run import load_kernels, run_next
 
 
-def work(database: Database, settings: Settings) -> None:
+def work(database: Database, settings: Settings, alive_file: Path | None = None) -> None:
     pool = new_id()
     app = celery_app(
         settings,
@@ -53,6 +55,11 @@ def work(database: Database, settings: Settings) -> None:
             for stop in (signal.SIGTERM, signal.SIGINT):
                 signal.signal(stop, shut_down)
 
+    if alive_file:
+        app.steps["consumer"].add(_touching(alive_file, settings.beat_seconds))
+    # A process of billiard's would warn, in plain text, of what it cleans up after a shutdown.
+    rules = os.environ.get("PYTHONWARNINGS", "")
+    os.environ["PYTHONWARNINGS"] = f"{rules},ignore:semaphore_tracker".lstrip(",")
     _compile_once(settings)
     let_children_reuse_memory()
     worker = Worker(
@@ -65,6 +72,23 @@ def work(database: Database, settings: Settings) -> None:
     )
     worker.start()
     raise SystemExit(worker.exitcode)
+
+
+def _touching(file: Path, seconds: float) -> type[bootsteps.StartStopStep]:
+    """Keeps the file fresh for as long as the worker listens to the broker."""
+
+    class Touching(bootsteps.StartStopStep):
+        requires = ("celery.worker.consumer.tasks:Tasks",)
+        _repeating: Any = None
+
+        def start(self, parent: Any) -> None:
+            self._repeating = parent.timer.call_repeatedly(seconds, file.touch)
+
+        def stop(self, parent: Any) -> None:
+            if self._repeating:
+                self._repeating.cancel()
+
+    return Touching
 
 
 def _compile_once(settings: Settings) -> None:
@@ -87,6 +111,8 @@ def _process_state() -> tuple[Database, Settings]:
 @signals.setup_logging.connect
 def _use_our_logs(**_: object) -> None:
     configure_logs(Settings())
+    # billiard's logger, which writes plain text if it is left to itself.
+    logging.getLogger("multiprocessing").handlers = logging.root.handlers
 
 
 @signals.worker_process_init.connect

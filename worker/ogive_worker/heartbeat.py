@@ -78,11 +78,15 @@ class Heartbeat:
         seconds = settings.short_job_seconds if self._is_short else settings.max_job_seconds
         self._deadline = time.monotonic() + seconds
         # Ends the process even if the computation holds the GIL, which would stop this thread too.
-        faulthandler.dump_traceback_later(seconds + 2 * settings.lease_seconds, exit=True)
+        # Its traceback would not be JSON, so it goes nowhere.
+        nowhere = os.open(os.devnull, os.O_WRONLY)
+        last_resort = seconds + 2 * settings.lease_seconds
+        faulthandler.dump_traceback_later(last_resort, file=nowhere, exit=True)
         try:
             yield
         finally:
             faulthandler.cancel_dump_traceback_later()
+            os.close(nowhere)
             self._deadline = None
 
     def insist(self, write: Callable[[], bool]) -> bool:

@@ -106,7 +106,6 @@ class RequestPool:
                 log("request_process_failed", level=logging.WARNING, error=error)
                 time.sleep(1)
             else:
-                log("request_process_ready")
                 return child
 
     def _check(self, child: Child, started: float) -> None:
