@@ -1,5 +1,6 @@
 """`ogive serve`: wires the API to its workers, its file readers and upkeep."""
 
+import gc
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
@@ -76,6 +77,8 @@ def _start(
         chores: list[Chore] = [QueueKeeper(remind), remove_abandoned_files, *CHORES]
         stack.enter_context(closing(Upkeep(database, settings, chores)))
         threading.Thread(target=_warm_up, args=[reader, aside, compiled], daemon=True).start()
+        # What is loaded now stays, and searching it for garbage would stall every request.
+        gc.freeze()
         yield services
 
 

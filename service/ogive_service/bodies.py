@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Coroutine
 from functools import cached_property
+from inspect import iscoroutinefunction
 from typing import Any
 
 from fastapi import Request, Response, params
@@ -14,6 +15,7 @@ from starlette.types import Message, Receive
 from ogive_engine.errors import name_some
 from ogive_service.heavy import answer_aside, is_heavy
 from ogive_service.problems import HttpProblem, invalid
+from ogive_service.turns import THREADS
 from ogive_store.settings import MIB, Settings
 
 # Only unknown fields can be this many, and wording each takes a kilobyte.
@@ -38,6 +40,9 @@ class BoundedRoute(APIRoute):
             checked = CheckedRequest(request.scope, receive)
             if running.aside and has_tenant and not takes_form and is_heavy(request, self.endpoint):
                 return await answer_aside(checked)
+            if has_tenant and not iscoroutinefunction(self.endpoint):
+                async with THREADS.of(request.state.tenant):
+                    return await handle(checked)
             return await handle(checked)
 
         return bounded

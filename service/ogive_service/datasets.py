@@ -6,6 +6,7 @@ from typing import Annotated, Any, get_origin
 from anyio import CapacityLimiter, to_thread
 from fastapi import Depends, Form, Request, Response, UploadFile
 from pydantic import BaseModel, Field, model_validator
+from starlette.datastructures import UploadFile as FilePart
 
 from ogive_engine.errors import InputError
 from ogive_engine.read.dataset import DatasetSummary
@@ -28,8 +29,8 @@ class Upload(ReadOptions):
     @classmethod
     def _key_as_file(cls, form: Any) -> Any:
         """As `curl -F key=@key.csv` sends it."""
-        if isinstance(form, dict) and hasattr(part := form.get("key"), "file"):
-            if part.size > MIB:
+        if isinstance(form, dict) and isinstance(part := form.get("key"), FilePart):
+            if (part.size or 0) > MIB:
                 raise ValueError("`key` is larger than 1 MiB, which is the limit")
             return form | {"key": part.file.read().decode()}
         return form

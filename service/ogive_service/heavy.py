@@ -2,7 +2,7 @@
 
 Put `@heavy` on a route whose work grows with the data. A large JSON body is heavy on any route.
 The whole request then goes to a process that runs the same routes, so a route needs no other
-change. It takes no form, and its answer is not streamed.
+change. It takes no form, and its answer is sent only once it is whole.
 """
 
 import asyncio

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import AsyncIterator, Callable, Hashable
+from collections.abc import AsyncIterator, Callable, Hashable, Iterator
 from contextlib import asynccontextmanager
 from math import inf
 from typing import TypeVar
@@ -43,7 +43,19 @@ class Turns:
                 del self._present[client], self._places[client]
 
 
-_QUERIES = Turns(2)
+# Of the 40 threads that run routes.
+THREADS = Turns(8)
+_QUERIES = Turns(4)
+
+
+async def on_threads(tenant: str, chunks: Iterator[bytes]) -> AsyncIterator[bytes]:
+    """Makes the parts of a streamed answer, each in the tenant's turn."""
+    while True:
+        async with THREADS.of(tenant):
+            chunk = await to_thread.run_sync(next, chunks, None)
+        if chunk is None:
+            return
+        yield chunk
 
 
 async def promptly(client: Hashable, ask: Callable[[], T]) -> T:

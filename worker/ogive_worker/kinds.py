@@ -1,6 +1,7 @@
 """What each kind of job does."""
 
 from collections.abc import Callable
+from typing import Any
 
 import ogive_engine
 from ogive_engine.progress import Progress
@@ -21,8 +22,8 @@ def calibrate_dataset(database: Database, attempt: Attempt, progress: Progress) 
     order = calibrations.CalibrationOrder.model_validate_json(attempt.request)
     with database.snapshot() as connection:
         dataset = datasets.load(connection, job.tenant, job.dataset_id)
-    order = order.model_copy(update={"model": without_stored_default(order.model)})
-    result = ogive_engine.calibrate(dataset, **dict(order), progress=progress)
+    options: dict[str, Any] = dict(order, model=without_stored_default(order.model))
+    result = ogive_engine.calibrate(dataset, **options, progress=progress)
     progress("storing", 0)
     return results.saver(job, result)
 

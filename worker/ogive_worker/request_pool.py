@@ -26,8 +26,8 @@ class RequestPool:
         self._prepare = prepare
         self._changed = threading.Condition()
         self._idle: list[Child] = []
-        # With its memory when its request began.
-        self._busy: dict[Child, int] = {}
+        # Oldest first, each with its tenant, and its memory when its request began.
+        self._busy: dict[Child, tuple[str, int]] = {}
         self._n_starting = 0
         self._n_held: Counter[str] = Counter()
 
@@ -59,7 +59,7 @@ class RequestPool:
                 self._changed.wait()
             # The last one used, whose caches are the warmest.
             child = self._idle.pop()
-            self._busy[child] = child.memory
+            self._busy[child] = tenant, child.memory
             self._n_held[tenant] += 1
             if not self._idle:
                 self._grow()
@@ -109,17 +109,21 @@ class RequestPool:
                 return child
 
     def _check(self, child: Child, started: float) -> None:
-        """The requests under way share the memory limit, and the largest gives way."""
+        """The requests under way share the memory limit."""
         settings, busy = self._settings, self._busy.copy()
-        limit = settings.memory_mb * MIB
-        grown = {other: other.memory - before for other, before in busy.items()}
-        if busy[child] + grown[child] > limit:
+        (tenant, before), grown = busy[child], Counter[str]()
+        for other, (its_tenant, its_before) in busy.items():
+            grown[its_tenant] += other.memory - its_before
+        if child.memory > (limit := settings.memory_mb * MIB):
             raise TooLarge(
                 "request_memory_limit",
                 f"Answering this request ran out of memory; {settings.memory_allowance}. "
                 "Send less at a time, or upload the data as a file.",
             )
-        if busy[child] + sum(grown.values()) > limit and grown[child] == max(grown.values()):
+        # The tenant that uses the most gives up its newest request, so that its oldest ends.
+        newest = [other for other in busy if busy[other][0] == tenant][-1]
+        gives_way = len(busy) > 1 and child is newest and grown[tenant] == max(grown.values())
+        if gives_way and before + grown.total() > limit:
             raise QueueFull(
                 "memory_in_use",
                 "Other requests are using the memory that this one needs. Send it again shortly.",

@@ -19,6 +19,7 @@ from ogive_service.jobs.answers import find_succeeded
 from ogive_service.jobs.outputs import shape_of, stored_persons
 from ogive_service.routing import new_router
 from ogive_service.services import Running, Tenant
+from ogive_service.turns import on_threads
 from ogive_store import datasets, results
 from ogive_store.errors import NotFound
 from ogive_store.jobs import Job
@@ -86,7 +87,9 @@ def export_persons(
 
 def _table(job: Job, what: str, format: TableFormat, chunks: Iterator[bytes]) -> Response:
     headers = _saved_as(job, f"{what}.{format}")
-    return StreamingResponse(chunks, media_type=MEDIA_TYPES[format], headers=headers)
+    return StreamingResponse(
+        on_threads(job.tenant, chunks), media_type=MEDIA_TYPES[format], headers=headers
+    )
 
 
 def _saved_as(job: Job, ending: str) -> dict[str, str]:
