@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 from scipy.special import expit
 
-from ogive_engine.link.log import Log, ticks
+from ogive_engine.banks.log import Log, ticks
 from ogive_engine.link.recalibration import recalibrate
 
 START = datetime(2025, 1, 1, tzinfo=UTC)

@@ -6,17 +6,17 @@ from typing import Any, Literal
 from numpy.typing import ArrayLike
 
 from ogive_engine import summary
+from ogive_engine.ability.base import Populations
 from ogive_engine.census import with_census
 from ogive_engine.compiled import quiet_blas
 from ogive_engine.data.responses import Responses
 from ogive_engine.diagnose.case import Case
 from ogive_engine.diagnose.displacement import with_displacements
 from ogive_engine.diagnose.run import with_diagnostics
-from ogive_engine.estimate.fitting import Fitted, fit_model
-from ogive_engine.items.parameters import Populations
 from ogive_engine.mixtures.classes.fit import fit_latent_classes
 from ogive_engine.mixtures.logistic.fit import fit_logistic_mixture
 from ogive_engine.mixtures.logistic.measurements import Measurements
+from ogive_engine.models.fitting import Fitted, fit_model
 from ogive_engine.progress import Progress, silent
 from ogive_engine.read.dataset import Dataset
 from ogive_engine.schema.diagnostics import DiagnosticName
@@ -123,8 +123,9 @@ def _scores(
     ability, se = abilities(responses, items, prior, scoring)
     persons = persons_table(fitted.submitted, responses, ability, se)
     if request.plausible_values:
-        own = fitted.estimate.populations, fitted.partition.population
-        draws = plausible_values(responses, items, *own, request.plausible_values, request.seed)
+        draws = plausible_values(
+            responses, fitted.estimate.parameters, request.plausible_values, request.seed
+        )
         persons = persons.with_columns(draws)
     return {
         "persons": persons,

@@ -9,12 +9,11 @@ from ogive_engine.arrays import Mask, any_along
 from ogive_engine.data.marks import unused_between
 from ogive_engine.data.responses import Responses
 from ogive_engine.errors import name_some
-from ogive_engine.estimate.fitting import Fitted
 from ogive_engine.items.reporting import item_fields
 from ogive_engine.items.specification import is_located
+from ogive_engine.models.fitting import Fitted
 from ogive_engine.read.dataset import Dataset
 from ogive_engine.schema.base import Notice
-from ogive_engine.schema.models import BinaryModel
 from ogive_engine.schema.request import Result
 from ogive_engine.schema.results import Population
 
@@ -50,8 +49,8 @@ def described_items(fitted: Fitted) -> list[dict[str, Any]]:
     submitted, coding = fitted.submitted, fitted.coding
     estimate, model = fitted.estimate, fitted.model
     covariance = estimate.covariance and estimate.covariance.within_rows()[: len(estimate.items)]
-    is_binary = model.type == "rasch" or isinstance(model, BinaryModel)
-    fields = item_fields(estimate.items, covariance, None if is_binary else coding.scores)
+    is_ordered = np.array(model.are_ordered(coding.responses.item_ids))
+    fields = item_fields(estimate.items, covariance, coding.scores, is_ordered)
     anchored = is_located(model, coding.responses.item_ids)
     reasons = {"unbounded": estimate.unbounded, "anchored": anchored, "shrunk": estimate.shrunk}
     counts = submitted.answered.round().astype(np.int64).tolist()
@@ -75,8 +74,7 @@ def described_populations(fitted: Fitted) -> list[Population]:
     estimate, partition = fitted.estimate, fitted.partition
     errors = np.zeros((len(estimate.populations.mean), 2))
     if estimate.covariance:
-        blocks, factor = (part[len(estimate.items) :] for part in estimate.covariance[:2])
-        errors = np.sqrt(np.einsum("gaa->ga", blocks) + (factor**2).sum(axis=2))[:, :2]
+        errors = np.linalg.norm(estimate.covariance.further, axis=1).reshape(2, -1).T
     return [
         Population(
             group=partition.labels[at],
@@ -97,7 +95,7 @@ def notices(fitted: Fitted) -> list[Notice]:
         return [coding.responses.item_ids[at] for at in chosen.nonzero()[0].tolist()]
 
     has_own_steps = ~is_located(fitted.model, coding.responses.item_ids)
-    has_own_steps &= fitted.model.type != "rsm"
+    has_own_steps &= not fitted.model.traits.shares_steps
     lost = sorted(at for at, why in coding.left_out.items() if why != "excluded")
     concerned: dict[str, Sequence[str]] = {
         "not_converged": named(estimate.moving),

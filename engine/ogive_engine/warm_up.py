@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 
 from ogive_engine.calibration import calibrate
+from ogive_engine.conditional import sandwich
 from ogive_engine.data.responses import Responses
-from ogive_engine.estimate.rasch import sandwich
 from ogive_engine.read import inline
 from ogive_engine.schema.models import BinaryModel
 from ogive_engine.schema.results import ItemEstimate

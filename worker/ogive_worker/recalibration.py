@@ -3,7 +3,7 @@
 import polars as pl
 import sqlalchemy as sa
 
-from ogive_engine.link.log import ticks
+from ogive_engine.banks.log import ticks
 from ogive_engine.progress import Progress
 from ogive_engine.schema.base import Notice
 from ogive_store import results

@@ -31,6 +31,9 @@ def with_item_sheet(given: Given) -> tuple[Given, list[str]]:
 
 def reading(given: Given) -> ReadOptions:
     options = _fields_of(given, ReadOptions)
+    if "regression" in given:  # a column that predicts ability is a covariate
+        named = [*options.get("covariates", ()), *given["regression"]]
+        options["covariates"] = list(dict.fromkeys(named))
     if key_file := _key_file(given):
         options["key"] = read_item_sheet(key_file, given.get("encoding", "utf-8")).key
         if not options["key"]:
@@ -46,6 +49,9 @@ def request(given: Given) -> CalibrationRequest:
         model["anchors"] = read_anchors(model["anchors"])
     if model.get("priors", "auto") not in ("auto", "none"):
         model["priors"] = _parsed("priors", model["priors"])
+    for name in model.keys() & {"item_types", "dimensions", "testlets"}:
+        if isinstance(model[name], str):  # and not from the item sheet
+            model[name] = _parsed(name, model[name])
     for sizes in model.keys() & {"classes", "components"}:
         model[sizes] = _listed(model[sizes])
     options = _fields_of(given, CalibrationRequest)

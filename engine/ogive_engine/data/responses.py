@@ -38,6 +38,7 @@ class Responses:
     group_labels: Sequence[str] = ()
     weight: Floats | None = None  # sampling weights, with mean 1
     count: Floats | None = None  # how many persons each row stands for
+    cluster: Ints | None = None
     excluded_persons: Mask | None = None
     excluded_items: Mask | None = None
     # How many of the values given do not count, by kind: `blank`, `missing_code` and `repeat`.
@@ -103,6 +104,7 @@ class Responses:
         scores, complete = intake.checked_scores(values, lambda at: f"record {at + 1}")
         names = item_ids.cast(pl.String).to_list()
         traits = {"group": group, "weight": weight, "count": count}
+        _check_size(len(person_ids), len(names))
         whole = cls._assembled(person_ids, names, rows, items, scores)
         gaps = {} if complete else intake.gaps_by_kind(values)
         return replace(whole, passed_over={**gaps, **whole.passed_over})._described(
@@ -136,6 +138,7 @@ class Responses:
         scores, _ = intake.checked_scores(
             values, lambda at: place(int(person[at]), int(item[at])), minus_one_is_gap=False
         )
+        _check_size(len(person_ids), len(item_ids))
         whole = cls._assembled(person_ids, item_ids, _int32(person), _int32(item), scores)
         marked = replace(whole, excluded_persons=no_person, excluded_items=no_item, locate=locate)
         return marked._described(group, weight, count)
@@ -144,7 +147,6 @@ class Responses:
     def _assembled(
         cls, person_ids: pl.Series, item_ids: list[str], person: Ints, item: Ints, score: Ints
     ) -> "Responses":
-        _check_size(len(person_ids), len(item_ids))
         if not len(person_ids):
             raise InputError("no_responses", "The data hold no responses.")
         start, items, scores = sort_by_person(person, item, score, len(person_ids))
@@ -264,6 +266,12 @@ class Responses:
         names = "item_ids", "scores", "person_start", "person_form", "form_start", "form_items"
         by_item: dict[str, Any] = {} if items is None else {"excluded_items": None, "locate": None}
         return replace(self, **{name: getattr(new, name) for name in names}, **by_item)
+
+    def regrouped(self, row: Ints, column: Ints, n_rows: int) -> "Responses":
+        """The bare `scores`, each in another row and column."""
+        names = [""] * (int(column.max(initial=0)) + 1)
+        rows = pl.int_range(n_rows, eager=True)
+        return self._assembled(rows, names, _int32(row), _int32(column), self.scores)
 
     def without(self, items: Collection[str], persons: Collection[str]) -> "Responses":
         """With these ids still listed, but marked as excluded and without responses."""

@@ -9,12 +9,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from ogive_engine.ability.base import Populations
 from ogive_engine.diagnose.case import Case
 from ogive_engine.diagnose.findings import Finding, Ties
 from ogive_engine.diagnose.flags import Raised, raise_flags
 from ogive_engine.errors import InputError
-from ogive_engine.estimate.fitting import fit_model
-from ogive_engine.items.parameters import Populations
+from ogive_engine.models.fitting import fit_model
 from ogive_engine.schema.diagnostics import DiagnosticName, FlagCode
 from ogive_engine.score.persons import abilities
 
@@ -58,7 +58,7 @@ def _suspected(findings: Collection[Finding]) -> tuple[Raised, Ties]:
 def _bends_abilities(case: Case, broken: set[int]) -> bool:
     """An unshrunk slope of its own takes up an item's fault, unless an asymptote is in the way."""
     is_bending = np.isin(case.positions, list(broken))
-    if not case.items.family.extras:
+    if not case.items.layout.extras:
         is_bending &= ~case.has_own_slope
     answered = case.responses.answered
     return bool(answered @ is_bending >= _LEAST_SHARE * answered.sum())

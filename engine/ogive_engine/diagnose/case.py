@@ -5,7 +5,12 @@ from functools import cached_property
 
 import numpy as np
 
+from ogive_engine.ability.base import Populations
 from ogive_engine.arrays import Floats, Ints, Mask
+from ogive_engine.conditional.conditional import Conditional
+from ogive_engine.conditional.groups import ScoreGroups
+from ogive_engine.conditional.joint import Profile, profile
+from ogive_engine.conditional.newton import RaschFit
 from ogive_engine.data.responses import Responses
 from ogive_engine.diagnose.findings import NotApplicable, Skipped
 from ogive_engine.diagnose.groups.division import divide
@@ -14,15 +19,11 @@ from ogive_engine.diagnose.items.residuals import Residuals, posterior_residuals
 from ogive_engine.diagnose.items.rest_scores import RestScores
 from ogive_engine.diagnose.rasch.parts import FOR_ESTIMATES, PartFit, Pooled, fit_part
 from ogive_engine.diagnose.weights import with_effective_counts
-from ogive_engine.estimate.fitting import Fitted, fit_with_population
-from ogive_engine.estimate.populations import Partition, by_group
-from ogive_engine.estimate.rasch.conditional import Conditional
-from ogive_engine.estimate.rasch.groups import ScoreGroups
-from ogive_engine.estimate.rasch.joint import Profile, profile
-from ogive_engine.estimate.rasch.newton import RaschFit
-from ogive_engine.items.families import SLOPE
-from ogive_engine.items.parameters import Items, Populations
+from ogive_engine.items.families.base import LOGITS_PER_UNIT, SLOPE
+from ogive_engine.items.parameters import Items
 from ogive_engine.items.specification import Specification, all_held
+from ogive_engine.models.fitting import Fitted, fit_with_population
+from ogive_engine.models.populations import Partition, by_group
 from ogive_engine.read.dataset import Dataset
 from ogive_engine.schema.diagnostics import DiagnosticName
 from ogive_engine.schema.models import ItemModel, RaschModel
@@ -60,7 +61,7 @@ class Case:
     @property
     def specification(self) -> Specification:
         solution = self.fitted.solution
-        return (solution if isinstance(solution, RaschFit) else solution.problem).specification
+        return (solution if isinstance(solution, RaschFit) else solution.model).specification
 
     @property
     def is_conditioned(self) -> bool:
@@ -70,7 +71,7 @@ class Case:
     @property
     def to_logit(self) -> float:
         """What turns the model's own units into logits, nearly."""
-        return 1.7 if getattr(self.fitted.model, "link", None) == "probit" else 1.0
+        return LOGITS_PER_UNIT[self.fitted.model.link_function]
 
     @property
     def has_own_slope(self) -> Mask:

@@ -113,8 +113,9 @@ def _evidence(case: Case, anchored: Mask) -> _Evidence:
 
 def _derivatives(items: Items, counts: Floats, nodes: Floats) -> tuple[Floats, Floats]:
     """The gradient and Fisher's information of `counts`: (items, categories, nodes)."""
-    p, _, scores = items.curves(nodes)
-    expected = p * counts.sum(axis=1, keepdims=True)
+    curves = items.curves(nodes)
+    scores = curves.gradient
+    expected = curves.p * counts.sum(axis=1, keepdims=True)
     return (
         np.einsum("jkq,jkaq->ja", counts, scores),
         np.einsum("jkq,jkaq,jkbq->jab", expected, scores, scores),

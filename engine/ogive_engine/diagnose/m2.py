@@ -16,8 +16,7 @@ from ogive_engine.diagnose.findings import Finding, Skipped, chi_square_test
 from ogive_engine.diagnose.pairs import form_contents, pair_sizes, pair_sums
 from ogive_engine.diagnose.score_distribution import quadrature
 from ogive_engine.diagnose.weights import noted
-from ogive_engine.estimate.marginal.maximization import Problem
-from ogive_engine.items.families import Curves
+from ogive_engine.items.parameters import ItemCurves
 from ogive_engine.schema.models import RaschModel
 
 _MOST_MOMENTS, _CHEAP_MOMENTS = 5_500, 700
@@ -71,7 +70,8 @@ def m2(case: Case) -> Finding:
     given_ability = of_item * of_other
     residual, covariance = _observed(responses, moments), np.zeros((len(moments.item),) * 2)
     exposure, by_population = np.zeros(given_ability.shape), []
-    free = Problem.of(case.specification, len(weights)).free
+    free = np.ones((2, len(weights)), np.bool_)
+    free[:, 0] = case.specification.origin_is_fixed, case.specification.unit_is_fixed
     squares = responses.mass * (1.0 if responses.weight is None else responses.weight)
     for at, own in enumerate(weights):
         is_member = case.fitted.partition.population == at
@@ -151,7 +151,9 @@ def _covariance(moments: _Moments, p: Floats, weights: Floats) -> Floats:
     return covariance
 
 
-def _by_item_parameters(case: Case, moments: _Moments, curves: Curves, exposure: Floats) -> Floats:
+def _by_item_parameters(
+    case: Case, moments: _Moments, curves: ItemCurves, exposure: Floats
+) -> Floats:
     """The derivatives of the expected sums by the free item parameters."""
     (f, of_item, of_other), every = moments.factors(curves.p), np.arange(len(moments.item))
     change = curves.p[:, :, None] * curves.gradient

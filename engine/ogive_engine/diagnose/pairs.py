@@ -10,8 +10,8 @@ from ogive_engine.data.responses import Responses
 from ogive_engine.diagnose.case import Case
 from ogive_engine.diagnose.findings import Finding, Skipped, Suspicion
 from ogive_engine.diagnose.flags import discoveries
-from ogive_engine.estimate.products import add_products, new_sums
 from ogive_engine.schema.diagnostics import ItemPair
+from ogive_engine.solve.products import add_products, new_sums
 
 _MOST_ITEMS = 5_000
 _N_SHOWN, _LEAST_PERSONS = 10, 20

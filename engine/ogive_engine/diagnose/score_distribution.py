@@ -7,10 +7,11 @@ few array products and one inverse Fourier transform, exact to about 1e-16 in ab
 import numpy as np
 from numpy.typing import NDArray
 
+from ogive_engine.ability.base import Populations
 from ogive_engine.arrays import Floats, Ints, Mask
-from ogive_engine.estimate.marginal.grid import Grid
-from ogive_engine.estimate.rasch.groups import ScoreGroups
-from ogive_engine.items.parameters import Items, Populations
+from ogive_engine.conditional.groups import ScoreGroups
+from ogive_engine.integrate.grid import Grid
+from ogive_engine.items.parameters import Items
 
 _ROUNDING = 1e-15
 _MOST_TERMS = 1_000_000  # held at a time

@@ -6,6 +6,7 @@ is c = −b·a. So each model is a starting point that obeys them and a basis of
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -33,27 +34,39 @@ class Constraints:
 
     def newton_step(self, gradient: Floats, information: Floats) -> Floats:
         """The free step that maximises a quadratic with a block of `information` per item."""
-        step, response, pull, stiffness = _own_steps(self.own, self.shared, gradient, information)
-        if len(pull):
-            step += response @ np.linalg.solve(stiffness, pull)
-        return step
+        found = _eliminate_own(self.own, self.shared, gradient, information)
+        if not len(found.gradient):
+            return found.step
+        return found.step + found.response @ np.linalg.solve(found.information, found.gradient)
 
     def project(self, change: Floats) -> Floats:
         """The nearest free change."""
-        identity = np.tile(np.eye(change.shape[1]), (len(change), 1, 1))
-        return self.newton_step(change, identity)
+        return self.newton_step(change, self._identities)
+
+    @cached_property
+    def _identities(self) -> Floats:
+        return np.tile(np.eye(self.own.shape[1]), (len(self.own), 1, 1))
+
+    def inverse_roots(self, information: Floats) -> tuple[Floats, Floats]:
+        """The inverse of a block-diagonal information, over the free directions, as two factors.
+
+        It is each item's (columns, columns) times its transpose, plus the outer product of the
+        part that the shared directions cause, which is (items, columns, n_shared).
+        """
+        nothing = np.zeros(information.shape[:2])
+        found = _eliminate_own(self.own, self.shared, nothing, np.ascontiguousarray(information))
+        values, vectors = np.linalg.eigh(found.information)
+        return found.roots.transpose(0, 2, 1), found.response @ (vectors / np.sqrt(np.abs(values)))
 
     def own_covariance(self, information: Floats) -> Floats:
         """The inverse of each item's block, over its own directions."""
-        transposed = self.own.transpose(0, 2, 1)
-        idle = np.where(any_along(self.own, 1), 1e-12, 1.0)[:, None, :] * np.eye(self.own.shape[1])
-        return self.own @ np.linalg.solve(transposed @ information @ self.own + idle, transposed)
+        roots = self.inverse_roots(information)[0]
+        return roots @ roots.transpose(0, 2, 1)
 
-    def shared_spread(self, information: Floats) -> Floats:
-        """A factor (items, columns, n_shared) of the covariance that shared directions cause."""
-        nothing = np.zeros(information.shape[:2])
-        _, response, _, stiffness = _own_steps(self.own, self.shared, nothing, information)
-        return response @ np.linalg.cholesky(np.linalg.inv(stiffness))
+    def with_blocks(self, own: Floats) -> "Constraints":
+        """With further rows that have these `own` directions and share none."""
+        padding = (0, len(own)), (0, 0), (0, 0)
+        return Constraints(np.concatenate([self.own, own]), np.pad(self.shared, padding))
 
     def restrict(self, matrix: Floats) -> Floats:
         """BᵀMB for the basis B, of a square matrix over all items' columns."""
@@ -84,53 +97,63 @@ class Constraints:
         )
 
 
-@kernel
-def _own_steps(
-    own: Floats, shared: Floats, gradient: Floats, information: Floats
-) -> tuple[Floats, Floats, Floats, Floats]:
-    """Eliminates each item's own directions from the Newton equations.
+class _Eliminated(NamedTuple):
+    """The Newton equations after solving for each item's own directions."""
 
-    Gives the step with the shared directions at rest, how it changes with each of them, and the
-    gradient and information that remain for them.
-    """
+    step: Floats  # (items, columns): with the shared directions at rest
+    response: Floats  # (items, columns, n_shared): how the step changes with each of them
+    gradient: Floats  # what remains for the shared directions
+    information: Floats  # their Schur complement
+    roots: Floats  # (items, directions, columns): own directions, orthonormal under the information
+
+
+@kernel
+def _eliminate_own(
+    own: Floats, shared: Floats, gradient: Floats, information: Floats
+) -> _Eliminated:
     n_items, width, n_shared = shared.shape
     step, response = np.zeros((n_items, width)), shared.copy()
-    pull, stiffness = np.zeros(n_shared), np.zeros((n_shared, n_shared))
-    basis, pushed = np.empty((width, width)), np.empty((width, width))
+    shared_gradient, shared_information = np.zeros(n_shared), 1e-12 * np.eye(n_shared)
+    roots, images = np.zeros((n_items, width, width)), np.empty((width, width))
     for item in range(n_items):
         # Gram–Schmidt under the information, after which its inverse is a sum of outer products.
         for one in range(width):
+            root, is_idle = roots[item, one], True
             for row in range(width):
-                basis[one, row] = own[item, row, one]
+                root[row] = own[item, row, one]
+                is_idle &= root[row] == 0
+                images[one, row] = 0.0
+            if is_idle:
+                continue
             for earlier in range(one):
-                overlap = _dot(basis[one], pushed[earlier])
+                overlap = _dot(root, images[earlier])
                 for row in range(width):
-                    basis[one, row] -= overlap * basis[earlier, row]
+                    root[row] -= overlap * roots[item, earlier, row]
             for row in range(width):
-                pushed[one, row] = _dot(information[item, row], basis[one])
-            scale = 1 / np.sqrt(max(_dot(basis[one], pushed[one]), 1e-12))
-            along = scale * scale * _dot(basis[one], gradient[item])
+                images[one, row] = _dot(information[item, row], root)
+            # A thin item's observed information can be indefinite.
+            square = _dot(root, images[one])
+            scale = 1 / np.sqrt(max(abs(square), 1e-12))
+            along = scale * scale * _dot(root, gradient[item])
             for row in range(width):
-                step[item, row] += along * basis[one, row]
-                basis[one, row] *= scale
-                pushed[one, row] *= scale
+                step[item, row] += along * root[row]
+                root[row] *= scale
+                images[one, row] *= scale if square >= 0 else -scale
             for tie in range(n_shared):
                 overlap = 0.0
                 for row in range(width):
-                    overlap += pushed[one, row] * shared[item, row, tie]
+                    overlap += images[one, row] * shared[item, row, tie]
                 for row in range(width):
-                    response[item, row, tie] -= overlap * basis[one, row]
+                    response[item, row, tie] -= overlap * root[row]
         for tie in range(n_shared):
             for row in range(width):
                 moved = response[item, row, tie]
-                pull[tie] += moved * gradient[item, row]
-                for column in range(width):
+                shared_gradient[tie] += moved * gradient[item, row]
+                for column in range(width if moved else 0):
                     for other in range(n_shared):
                         joint = information[item, row, column] * response[item, column, other]
-                        stiffness[tie, other] += moved * joint
-    for tie in range(n_shared):
-        stiffness[tie, tie] += 1e-12
-    return step, response, pull, stiffness
+                        shared_information[tie, other] += moved * joint
+    return _Eliminated(step, response, shared_gradient, shared_information, roots)
 
 
 @inline

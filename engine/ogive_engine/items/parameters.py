@@ -1,6 +1,6 @@
-"""The parameters of the items and of the populations, as the solvers hold them."""
+"""The items' parameters as the solvers hold them, and the curves that they define."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -8,29 +8,84 @@ import numpy as np
 
 from ogive_engine.arrays import Floats, Ints, Mask
 from ogive_engine.blocks import WIDTH
-from ogive_engine.items.families import SLOPE, Curves, Family
+from ogive_engine.compiled import kernel
+from ogive_engine.items.families.base import SLOPE, Curves
+from ogive_engine.items.layout import ItemBlock, Layout
+
+# The least gap between the intercepts of a cumulative family.
+_LEAST_GAP = 1e-6
+
+
+class ItemErrors(NamedTuple):
+    """What the log likelihood loses, on average, to the errors of thin items' parameters.
+
+    Fitted at their modes, such items would seem to know more than they do, and bend the scale.
+    """
+
+    logit_variance: Floats  # (items,): flattens each curve
+    # A doubtful slope costs −precision·(θ − center)²/2 besides, where the center is its takers'.
+    precision: Floats
+    center: Floats
+
+    def take(self, chosen: Ints | Mask) -> "ItemErrors":
+        return ItemErrors._make(part[chosen] for part in self)
+
+
+@dataclass(frozen=True, eq=False)
+class ItemCurves:
+    """The curves of each block of items. The arrays over all items are made on demand."""
+
+    layout: Layout
+    by_block: list[Curves]
+
+    @cached_property
+    def p(self) -> Floats:
+        """(items, categories, nodes)"""
+        return self.layout.by_item([curves.p for curves in self.by_block])
+
+    @cached_property
+    def log_p(self) -> Floats:
+        return self.layout.by_item([curves.log_p for curves in self.by_block])
+
+    @cached_property
+    def table(self) -> Floats:
+        """Log probabilities as (rows, nodes)."""
+        return self.layout.as_table([curves.log_p for curves in self.by_block])
+
+    @cached_property
+    def gradient(self) -> Floats:
+        """(items, categories, columns, nodes), which is large where some item is wide."""
+        if self.layout.is_uniform:
+            return self.by_block[0].gradient
+        n_items, size, n_nodes = self.p.shape
+        padded = np.zeros((n_items, size, self.layout.width, n_nodes))
+        for block, curves in zip(self.layout.blocks, self.by_block, strict=True):
+            padded[np.ix_(block.items, np.arange(block.n_categories), block.columns)] = (
+                curves.gradient
+            )
+        return padded
 
 
 @dataclass(frozen=True, eq=False)
 class Items:
-    """A row of `values` per item, laid out as `families` says. Steps that an item lacks are 0."""
-
-    family: Family
-    n_categories: Ints
-    values: Floats
+    layout: Layout
+    values: Floats  # (items, columns): slope, step intercepts, extras; 0 where an item lacks one
+    errors: ItemErrors | None = None  # over which `curves` is to average
 
     def __len__(self) -> int:
         return len(self.values)
 
-    @cached_property
-    def steps(self) -> slice:
-        """The columns of the step intercepts."""
-        return slice(1, self.values.shape[1] - len(self.family.extras))
+    @property
+    def n_categories(self) -> Ints:
+        return self.layout.n_categories
 
-    @cached_property
+    @property
+    def steps(self) -> slice:
+        return self.layout.steps
+
+    @property
     def has_step(self) -> Mask:
-        """(items, steps)"""
-        return np.arange(1, self.steps.stop) < self.n_categories[:, None]
+        return self.layout.has_step
 
     @property
     def slopes(self) -> Floats:
@@ -43,32 +98,78 @@ class Items:
 
     def at(self, values: Floats) -> "Items":
         """With other values of the same shape."""
-        moved = object.__new__(Items)  # EM does this often, so the cached layout is passed on
-        vars(moved).update(vars(self), values=values, steps=self.steps, has_step=self.has_step)
-        return moved
+        return Items(self.layout, values, self.errors)
 
     def take(self, chosen: Ints | Mask) -> "Items":
-        return Items(self.family, self.n_categories[chosen], self.values[chosen])
+        errors = self.errors and self.errors.take(chosen)
+        return Items(self.layout.take(chosen), self.values[chosen], errors)
 
     def trimmed(self) -> "Items":
         """Without the columns of steps that none of these items has."""
-        unused = slice(int(self.n_categories.max()), self.steps.stop)
-        return Items(self.family, self.n_categories, np.delete(self.values, unused, axis=1))
+        n_steps = int(self.n_categories.max()) - 1
+        values = np.delete(self.values, slice(1 + n_steps, self.steps.stop), axis=1)
+        return Items(replace(self.layout, n_steps=n_steps), values, self.errors)
 
-    def curves(self, nodes: Floats) -> Curves:
+    def admissible(self) -> "Items":
+        """The nearest parameters that define probabilities."""
+        values = self.values
+        for block in self.layout.blocks:
+            if block.family.is_cumulative and block.n_categories > 2:
+                gaps = _LEAST_GAP * np.arange(1, block.n_categories)
+                place, values = (block.items, slice(1, block.n_categories)), values.copy()
+                values[place] = np.minimum.accumulate(values[place] + gaps, axis=1) - gaps
+        return self if values is self.values else self.at(values)
+
+    @cached_property
+    def attenuation(self) -> Floats | None:
+        """k = 1/√(1 + πv/8): a logistic curve is so much flatter, averaged over a variance v."""
+        return self.errors and 1 / np.sqrt(1 + np.pi / 8 * self.errors.logit_variance)
+
+    def curves(self, nodes: Floats) -> ItemCurves:
         spare = -len(nodes) % WIDTH
-        if not spare:
-            return self.family.curves(self.values, self.n_categories, nodes)
-        padded = self.curves(np.append(nodes, np.zeros(spare)))
-        return Curves(*(np.ascontiguousarray(table[..., :-spare]) for table in padded))
+        whole = np.append(nodes, np.zeros(spare)) if spare else nodes
+        by_block = [self._curves_of(block, whole) for block in self.layout.blocks]
+        if spare:
+            by_block = [
+                Curves._make(np.ascontiguousarray(table[..., :-spare]) for table in curves)
+                for curves in by_block
+            ]
+        return ItemCurves(self.layout, by_block)
 
-    def ability_gradient(self, curves: Curves) -> Floats:
-        """∂ log p / ∂θ: (items, categories, nodes)."""
-        return self.slopes[:, None, None] * curves.gradient[:, :, self.steps].sum(axis=2)  # type: ignore[no-any-return]
+    def _curves_of(self, block: ItemBlock, nodes: Floats) -> Curves:
+        """With `errors`, `p` is the mean probability, and `log_p` the mean of its log.
 
-    def information(self, curves: Curves) -> Floats:
+        That is log p(k · logits)/k for the `attenuation` k, whose derivative is the mean residual.
+        """
+        is_whole = self.layout.is_uniform
+        values = self.values if is_whole else self.values[block.items[:, None], block.columns]
+        if self.errors is None or self.attenuation is None:
+            return block.family.curves(np.ascontiguousarray(values), nodes)
+        factor, flatter = self.attenuation[block.items, None, None], values.copy()
+        flatter[:, : block.n_categories] *= factor[:, 0]
+        curves = block.family.curves(flatter, nodes)
+        _average(curves.log_p, factor[:, 0, 0], self.errors.take(block.items), nodes)
+        curves.gradient[:, :, block.n_categories :] /= factor[:, None]
+        return curves
+
+    def ability_gradients(self, curves: ItemCurves) -> list[Floats]:
+        """∂ log p / ∂θ, for each block: (items, categories, nodes)."""
+        return [
+            self.slopes[block.items, None, None] * own.gradient[:, :, 1 : block.n_categories].sum(2)
+            for block, own in zip(self.layout.blocks, curves.by_block, strict=True)
+        ]
+
+    def ability_gradient(self, curves: ItemCurves) -> Floats:
+        """The same over all items."""
+        return self.layout.by_item(self.ability_gradients(curves))
+
+    def information(self, curves: ItemCurves) -> Floats:
         """Fisher information about ability: (items, nodes)."""
-        return (curves.p * self.ability_gradient(curves) ** 2).sum(axis=1)  # type: ignore[no-any-return]
+        information = np.empty((len(self), curves.by_block[0].p.shape[2]))
+        parts = self.layout.blocks, curves.by_block, self.ability_gradients(curves)
+        for block, own, gradient in zip(*parts, strict=True):
+            information[block.items] = (own.p * gradient**2).sum(axis=1)
+        return information
 
     def location_and_unit(self) -> tuple[float, float]:
         """Roughly where on the scale the items measure, and over how wide a step."""
@@ -83,40 +184,29 @@ class Items:
         directions[1, :, SLOPE] = self.slopes
         return directions
 
-    def rescaled(self, origin: float, unit: float) -> "Items":
-        """The same curves on the scale (θ − origin)/unit."""
+    def rescaled(self, origin: float | Floats, unit: float | Floats) -> "Items":
+        """The same curves on the scale (θ − origin)/unit, which may differ by item."""
         values = self.values.copy()
-        values[:, self.steps] += origin * self.values[:, :1] * self.has_step
+        values[:, self.steps] += (origin * self.slopes)[:, None] * self.has_step
         values[:, SLOPE] *= unit
         return self.at(values)
+
+
+@kernel
+def _average(log_p: Floats, attenuation: Floats, errors: ItemErrors, nodes: Floats) -> None:
+    for item in range(len(log_p)):
+        factor, weight, center = (
+            1 / attenuation[item],
+            errors.precision[item] / 2,
+            errors.center[item],
+        )
+        for category in range(log_p.shape[1]):
+            for node in range(len(nodes)):
+                cost = weight * (nodes[node] - center) ** 2
+                log_p[item, category, node] = log_p[item, category, node] * factor - cost
 
 
 def typical_unit(slopes: Floats) -> float:
     """A guess at the SD of ability. It differs from 1 only for slopes on quite another scale."""
     steepness = float(np.sqrt(slopes @ slopes / len(slopes)))
     return 1.0 if 0.2 < steepness < 5 or steepness < 1e-6 else 1 / steepness
-
-
-class Populations(NamedTuple):
-    """Normal distributions of ability."""
-
-    mean: Floats
-    sd: Floats
-
-    @classmethod
-    def normal(cls, mean: float = 0.0, sd: float = 1.0, copies: int = 1) -> "Populations":
-        return cls(np.full(copies, mean), np.full(copies, sd))
-
-    def log_density(self, nodes: Floats) -> Floats:
-        """(populations, nodes)"""
-        z = (nodes - self.mean[:, None]) / self.sd[:, None]
-        return -0.5 * z * z - np.log(self.sd * np.sqrt(2 * np.pi))[:, None]  # type: ignore[no-any-return]
-
-    def pooled(self, sizes: Floats) -> tuple[float, float]:
-        """The mean and SD of their union."""
-        share = sizes / sizes.sum()
-        mean = float(share @ self.mean)
-        return mean, float(np.sqrt(share @ (self.sd**2 + (self.mean - mean) ** 2)))
-
-    def rescaled(self, origin: float, unit: float) -> "Populations":
-        return Populations((self.mean - origin) / unit, self.sd / abs(unit))

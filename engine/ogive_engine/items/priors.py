@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import expit, log_expit
 
 from ogive_engine.arrays import Floats
-from ogive_engine.items.families import SLOPE
+from ogive_engine.items.families.base import SLOPE
 from ogive_engine.items.parameters import Items
 from ogive_engine.schema.models import BetaPrior, ItemModel, LogNormalPrior, NormalPrior, Priors
 
@@ -23,14 +23,17 @@ class Quadratic(NamedTuple):
     gradient: Floats  # (items, columns)
     information: Floats  # (items, columns, columns), never negative definite
 
+    @classmethod
+    def zeros(cls, n_items: int, width: int) -> "Quadratic":
+        return cls(np.zeros(n_items), np.zeros((n_items, width)), np.zeros((n_items, width, width)))
+
 
 # Adds its log density, gradient and information at these items to the three arrays.
 Prior = Callable[[Items, Quadratic], None]
 
 
 def log_prior(priors: Sequence[Prior], items: Items) -> Quadratic:
-    n_items, width = shape = items.values.shape
-    sums = Quadratic(np.zeros(n_items), np.zeros(shape), np.zeros((n_items, width, width)))
+    sums = Quadratic.zeros(*items.values.shape)
     for prior in priors:
         prior(items, sums)
     return sums
@@ -44,10 +47,10 @@ class GaussianPrior:
     precision: Floats  # (items, columns, columns)
 
     def __call__(self, items: Items, sums: Quadratic) -> None:
-        away = items.values - self.mean
-        pull = np.einsum("jab,jb->ja", self.precision, away)
-        sums.value[:] -= 0.5 * np.einsum("ja,ja->j", away, pull)
-        sums.gradient[:] -= pull
+        deviation = items.values - self.mean
+        weighted = np.einsum("jab,jb->ja", self.precision, deviation)
+        sums.value[:] -= 0.5 * np.einsum("ja,ja->j", deviation, weighted)
+        sums.gradient[:] -= weighted
         sums.information[:] += self.precision
 
 
@@ -62,7 +65,7 @@ def named_priors(model: ItemModel, extras: Sequence[str]) -> list[Prior]:
         if (density := getattr(named, name))
     ]
     if named.discrimination:
-        priors.append(partial(_on_slope, named.discrimination, model.type == "1pl"))
+        priors.append(partial(_on_slope, named.discrimination, model.traits.slopes == "shared"))
     if named.intercept:
         priors.append(partial(_on_steps, named.intercept, False))
     if named.difficulty:
@@ -71,7 +74,8 @@ def named_priors(model: ItemModel, extras: Sequence[str]) -> list[Prior]:
 
 
 def _beta(density: BetaPrior, column: int, items: Items, sums: Quadratic) -> None:
-    logit, above, below = items.values[:, column], density.alpha - 1, density.beta - 1
+    logit, applies = items.values[:, column], items.layout.exists[:, column]
+    above, below = (density.alpha - 1) * applies, (density.beta - 1) * applies
     chance = expit(logit)
     sums.value[:] += (above + below) * log_expit(logit) - below * logit
     sums.gradient[:, column] += above - (above + below) * chance

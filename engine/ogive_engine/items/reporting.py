@@ -7,7 +7,8 @@ import numpy as np
 from scipy.special import expit, logit
 
 from ogive_engine.arrays import Floats, Mask
-from ogive_engine.items.families import SLOPE, family_of
+from ogive_engine.items.families.base import SLOPE
+from ogive_engine.items.layout import Layout
 from ogive_engine.items.parameters import Items
 from ogive_engine.items.specification import EXTREME_LOGIT
 from ogive_engine.schema.models import ItemModel
@@ -17,12 +18,11 @@ _FLATTEST = 1e-9  # a slope of exactly 0 would put the difficulty at infinity
 
 
 def item_fields(
-    items: Items, covariance: Floats | None, scores: Mask | None
+    items: Items, covariance: Floats | None, scores: Mask, is_ordered: Mask | bool
 ) -> list[dict[str, Any]]:
     """The parameter fields of each `ItemEstimate`.
 
-    `covariance` is (items, columns, columns). `scores` marks each ordered item's submitted scores,
-    and is None for a binary model.
+    `covariance` is (items, columns, columns). `scores` marks each item's submitted scores.
     """
     n_items, width = items.values.shape
     slope = np.where(np.abs(items.slopes) < _FLATTEST, _FLATTEST, items.slopes)
@@ -32,13 +32,13 @@ def item_fields(
         -items.intercepts / slope[:, None],
         expit(items.values[:, items.steps.stop :]),
     )
-    names = ["discrimination", "difficulty", "intercept", *items.family.extras]
+    names = ["discrimination", "difficulty", "intercept", *items.layout.extras]
     values = np.column_stack([slope, -intercept / slope, intercept, extras, thresholds])
     # Rounding gives anchors back as they were typed.
-    fields = _named(names, values.round(12).tolist(), items, scores is not None)
-    if scores is not None:
-        for field, row in zip(fields, scores, strict=True):
-            field["categories"] = row.nonzero()[0].tolist()
+    ordered = np.flatnonzero(np.broadcast_to(is_ordered, n_items)).tolist()
+    fields = _named(names, values.round(12).tolist(), items, ordered)
+    for at in ordered:
+        fields[at]["categories"] = scores[at].nonzero()[0].tolist()
     if covariance is None:
         return fields
 
@@ -54,35 +54,34 @@ def item_fields(
     uncancelled = np.einsum("jna,jaa->jn", jacobian**2, covariance)
     errors = np.sqrt(np.maximum(variance, 0)).astype(object)
     errors[~(variance > 1e-12 * uncancelled)] = None  # a fixed parameter
-    for field, se in zip(
-        fields, _named(names, errors.tolist(), items, scores is not None), strict=True
-    ):
+    for field, se in zip(fields, _named(names, errors.tolist(), items, ordered), strict=True):
         field["se"] = se
     return fields
 
 
 def _named(
-    names: list[str], rows: list[Any], items: Items, is_ordered: bool
+    names: list[str], rows: list[Any], items: Items, ordered: list[int]
 ) -> list[dict[str, Any]]:
     fields = [dict(zip(names, row, strict=False)) for row in rows]
-    if is_ordered:
-        for field, row, size in zip(fields, rows, items.n_categories.tolist(), strict=True):
-            field["thresholds"] = row[len(names) : len(names) + size - 1]
+    for at in ordered:
+        fields[at]["thresholds"] = rows[at][len(names) : len(names) + items.n_categories[at] - 1]
+    for at, extra in np.argwhere(~items.layout.exists[:, items.steps.stop :]).tolist():
+        del fields[at][items.layout.extras[extra]]
     return fields
 
 
 def items_from_estimates(model: ItemModel, estimates: Sequence[ItemEstimate]) -> Items:
     """The inverse of `item_fields`, for items that have parameters."""
-    family = family_of(model)
     places = [item.thresholds or [item.difficulty or 0.0] for item in estimates]
-    n_steps = max(map(len, places), default=1)
-    values = np.zeros((len(estimates), 1 + n_steps + len(family.extras)))
+    n_categories = np.array([len(own) + 1 for own in places], np.int64)
+    layout = Layout.of_model(model, [item.id for item in estimates], n_categories)
+    values, n_steps = np.zeros((len(estimates), layout.width)), layout.n_steps
     values[:, SLOPE] = [item.discrimination for item in estimates]
     values[:, 1 : 1 + n_steps] = (
         np.reshape([[*own, *[0.0] * (n_steps - len(own))] for own in places], (-1, n_steps))
         * -values[:, :1]
     )
-    for column, name in enumerate(family.extras, 1 + n_steps):
+    for column, name in enumerate(layout.extras, 1 + n_steps):
         chances = np.array([getattr(item, name) for item in estimates], np.float64)
-        values[:, column] = np.clip(logit(chances), -EXTREME_LOGIT, EXTREME_LOGIT)
-    return Items(family, np.array([len(own) + 1 for own in places], np.int64), values)
+        values[:, column] = np.nan_to_num(logit(chances).clip(-EXTREME_LOGIT, EXTREME_LOGIT))
+    return Items(layout, values)

@@ -9,12 +9,14 @@ from scipy.special import logit
 from ogive_engine.arrays import Floats, Ints, Mask
 from ogive_engine.errors import InputError
 from ogive_engine.items.constraints import Constraints
-from ogive_engine.items.families import SLOPE, Graded, family_of
+from ogive_engine.items.families.base import LOGITS_PER_UNIT, SLOPE, family_of
+from ogive_engine.items.layout import Layout
 from ogive_engine.items.parameters import Items, typical_unit
 from ogive_engine.items.unused import tie_around_unused
-from ogive_engine.schema.models import Anchor, ItemModel, RaschModel
+from ogive_engine.schema.models import Anchor, ItemModel
 
 _START_OF_EXTRA = {"guessing": 0.2, "upper": 0.95}
+_FLATTENING = 1.2  # of the log odds, by averaging over abilities
 # An anchored asymptote of exactly 0 or 1 is held as this logit, which rounds to it.
 EXTREME_LOGIT = 40.0
 # Exported anchors are rounded, so values that a model needs equal may differ by this much.
@@ -50,36 +52,35 @@ def specify(
     slopes = [a.discrimination for a in anchors.values() if a.discrimination is not None]
     places = [place for anchor in anchors.values() for place in _places(anchor)]
     center = float(np.mean(places)) if places else 0.0
-    unit = _unit(slopes, places, model)
-    start = _rough_start(model, n_categories, totals).rescaled(-center / unit, 1 / unit)
+    unit, layout = _unit(slopes, places, model), Layout.of_model(model, item_ids, n_categories)
+    start = _rough_start(layout, totals).rescaled(-center / unit, 1 / unit)
 
-    n_items, width = start.values.shape
-    exists = np.ones((n_items, width), np.bool_)
-    exists[:, start.steps] = start.has_step
-    own = exists[:, None, :] * np.eye(width)
-    shared = np.zeros((n_items, width, 0))
-    if isinstance(model, RaschModel) or (model.type == "1pl" and slopes):
+    own, shared = (
+        layout.exists[:, None, :] * np.eye(layout.width),
+        np.zeros((*layout.exists.shape, 0)),
+    )
+    if model.traits.slopes == "one" or (model.traits.slopes == "shared" and slopes):
         start.slopes[:] = _agreed(slopes, "discrimination") if slopes else 1.0
         own[:, SLOPE] = 0
-    if model.type == "rsm":
+    if model.traits.shares_steps:
         shared = _tie_steps(start, own, [a.thresholds for a in anchors.values() if a.thresholds])
     for at, anchor in anchors.items():
-        _hold(anchor, start.values[at], own[at], int(n_categories[at]), start.family.extras)
-    if model.type == "1pl" and not slopes:
+        _hold(anchor, start.values[at], own[at], int(n_categories[at]), start.layout.extras)
+    if model.traits.slopes == "shared" and not slopes:
         shared = own[:, :, SLOPE, None].copy()
         own[:, :, SLOPE] = 0
 
     located = is_located(model, item_ids)
     anchored = located.copy()
     anchored[[at for at, anchor in anchors.items() if anchor.discrimination is not None]] = True
-    unit_is_fixed = isinstance(model, RaschModel) or bool(slopes) or len(set(places)) > 1
+    unit_is_fixed = fixes_unit(model, item_ids)
     constraints = Constraints(own, tie_around_unused(own, shared, totals, anchors))
     return Specification(start, constraints, located, anchored, unit_is_fixed, center, unit)
 
 
 def all_held(items: Items) -> Specification:
     """Every item anchored where it is, so that only populations are left to estimate."""
-    n_items, width = items.values.shape
+    (n_items, width), items = items.values.shape, replace(items, errors=None)
     nothing = Constraints(np.zeros((n_items, width, width)), np.zeros((n_items, width, 0)))
     every = np.ones(n_items, np.bool_)
     return Specification(items, nothing, every, every, True, *items.location_and_unit())
@@ -91,6 +92,14 @@ def is_located(model: ItemModel, item_ids: Sequence[str]) -> Mask:
     return np.array([name in held for name in item_ids], np.bool_)
 
 
+def fixes_unit(model: ItemModel, item_ids: Sequence[str]) -> bool:
+    """Whether these items fix the unit of their scale: by a slope, or by two places."""
+    anchors = [model.anchors[name] for name in item_ids if name in model.anchors]
+    has_slope = any(anchor.discrimination is not None for anchor in anchors)
+    places = {place for anchor in anchors for place in _places(anchor)}
+    return model.traits.slopes == "one" or has_slope or len(places) > 1
+
+
 def _places(anchor: Anchor) -> list[float]:
     return anchor.thresholds or ([] if anchor.difficulty is None else [anchor.difficulty])
 
@@ -99,30 +108,29 @@ def _unit(slopes: list[float], places: list[float], model: ItemModel) -> float:
     """A guess at the SD of ability. It differs from 1 only for anchors on quite another scale."""
     if any(slopes):
         return typical_unit(np.array(slopes))
-    if len(set(places)) > 1 and not isinstance(model, RaschModel) and np.std(places) > 5:
+    if len(set(places)) > 1 and model.traits.slopes != "one" and np.std(places) > 5:
         return float(np.std(places))
     return 1.0
 
 
-def _rough_start(model: ItemModel, n_categories: Ints, totals: Floats) -> Items:
-    family, n_steps = family_of(model), int(n_categories.max()) - 1
-    counts = np.full((len(totals), n_steps + 1), 0.5)
-    counts[:, : totals.shape[1]] += totals[:, : n_steps + 1]
-    counts *= np.arange(n_steps + 1) < n_categories[:, None]
-    higher, lower = counts[:, 1:], counts[:, :-1]
-    if isinstance(family, Graded):
-        higher, lower = higher[:, ::-1].cumsum(axis=1)[:, ::-1], lower.cumsum(axis=1)
-    if family.extras:
-        higher = np.maximum(higher - lower * 0.25, 0.05 * (higher + lower))
-    values = np.empty((len(totals), 1 + n_steps + len(family.extras)))
-    values[:, SLOPE] = 1.0
-    # Averaging over abilities flattens the log odds by about this factor.
-    values[:, 1 : 1 + n_steps] = 1.2 * np.log(np.where(higher > 0, higher / (lower + 1e-300), 1))
-    if getattr(model, "link", None) == "probit":
-        values[:, :2] /= 1.7
-    for column, name in enumerate(family.extras, 1 + n_steps):
-        values[:, column] = logit(_START_OF_EXTRA[name])
-    return Items(family, n_categories, values)
+def _rough_start(layout: Layout, totals: Floats) -> Items:
+    """Slope 1, and intercepts from the log odds of the scores."""
+    values = np.zeros((len(totals), layout.width))
+    for block in layout.blocks:
+        family, size = block.family, block.n_categories
+        counts = np.full((len(block.items), size), 0.5)
+        counts[:, : totals.shape[1]] += totals[block.items, :size]
+        higher, lower = counts[:, 1:], counts[:, :-1]
+        if family.is_cumulative:
+            higher, lower = higher[:, ::-1].cumsum(axis=1)[:, ::-1], lower.cumsum(axis=1)
+        if family.extras:  # without the lucky guesses
+            higher = np.maximum(higher - lower * 0.25, 0.05 * (higher + lower))
+        own = np.ones((len(block.items), len(block.columns)))
+        own[:, 1:size] = _FLATTENING * np.log(higher / lower)
+        own[:, :size] /= LOGITS_PER_UNIT[family.link]
+        own[:, size:] = [logit(_START_OF_EXTRA[name]) for name in family.extras]
+        values[block.items[:, None], block.columns] = own
+    return Items(layout, values)
 
 
 def _tie_steps(start: Items, own: Floats, anchored: list[list[float]]) -> Floats:
@@ -164,7 +172,7 @@ def _hold(anchor: Anchor, row: Floats, own: Floats, size: int, extras: Sequence[
         own[:, size - 1] = 0  # the centred directions sum to zero, so one is redundant
         own[steps, SLOPE] = -anchor.difficulty * slope_is_free
     for column, name in enumerate(extras, len(row) - len(extras)):
-        if (value := getattr(anchor, name)) is not None:
+        if (value := getattr(anchor, name)) is not None and own[column].any():
             row[column], own[column] = np.clip(logit(value), -EXTREME_LOGIT, EXTREME_LOGIT), 0
 
 
@@ -179,21 +187,22 @@ def _agreed(values: Sequence[float] | Floats, what: str) -> float:
 
 
 def _check(anchor: Anchor, name: str, model: ItemModel, size: int) -> None:
-    extras, places = family_of(model).extras, anchor.thresholds or []
+    kind, places = model.type_of(name), anchor.thresholds or []
+    extras = family_of(kind).extras
     falls = np.diff(places) * (anchor.discrimination or 1.0) <= 0
     faults = {
-        "a discrimination other than 1": isinstance(model, RaschModel)
+        "a discrimination other than 1": model.traits.slopes == "one"
         and anchor.discrimination not in (None, 1.0),
         "a guessing value": "guessing" not in extras and anchor.guessing,
         "an upper asymptote": "upper" not in extras and anchor.upper not in (None, 1.0),
         "guessing at or above its upper asymptote": (anchor.guessing or 0) >= (anchor.upper or 1),
         f"{len(places)} thresholds for {size} categories": len(places) not in (0, size - 1),
-        "thresholds out of order": model.type == "grm" and falls.any(),
+        "thresholds out of order": family_of(kind).is_cumulative and falls.any(),
     }
     for fault, found in faults.items():
         if found:
             raise InputError(
                 "invalid_anchor",
-                f"The anchor of item {name!r} has {fault}, which the model {model.type!r} does "
+                f"The anchor of item {name!r} has {fault}, which the model {kind!r} does "
                 "not allow. Correct it, or use the model that it came from.",
             )

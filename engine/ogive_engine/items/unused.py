@@ -9,7 +9,6 @@ import numpy as np
 
 from ogive_engine.arrays import Floats, Mask
 from ogive_engine.data.marks import unused_between
-from ogive_engine.items.families import Graded
 from ogive_engine.items.parameters import Items
 from ogive_engine.schema.models import Anchor
 
@@ -43,7 +42,7 @@ def still_unused(items: Items, totals: Floats, is_new: Mask) -> Mask:
     unused = unused_between(totals)
     for item, category in np.argwhere(unused & ~is_new[:, None]).tolist():
         width = np.ptp(items.values[item, category : category + 2])
-        unused[item, category] = isinstance(items.family, Graded) and width < _NARROW
+        unused[item, category] = items.layout.is_cumulative[item] and width < _NARROW
     return unused
 
 
@@ -53,7 +52,7 @@ def held_gap_covariance(items: Items, unused: Mask) -> Floats:
     for item, category in np.argwhere(unused).tolist():
         steps = slice(category, category + 2)
         # A graded category's chance goes with the distance itself, any other's with its exponent.
-        sd = 0.25 * np.ptp(items.values[item, steps]) if isinstance(items.family, Graded) else 1.0
+        sd = 0.25 * np.ptp(items.values[item, steps]) if items.layout.is_cumulative[item] else 1.0
         covariance[item, steps, steps] += sd**2 * np.array([[1, -1], [-1, 1]])
     return covariance
 

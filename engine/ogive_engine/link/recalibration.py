@@ -10,19 +10,18 @@ from pydantic import TypeAdapter
 
 from ogive_engine import summary
 from ogive_engine.arrays import Ints, Mask
+from ogive_engine.banks import description
+from ogive_engine.banks.concurrent import WindowFit, fit_fresh, fit_persons
+from ogive_engine.banks.drift import Comparison, DriftTests, beliefs_after, find_drift, with_fresh
+from ogive_engine.banks.first_version import first_scale
+from ogive_engine.banks.gate import reasons_to_hold, reasons_to_wait
+from ogive_engine.banks.history import history_rows
+from ogive_engine.banks.log import Log
+from ogive_engine.banks.scale import Knowledge, Scale
+from ogive_engine.banks.scoring import BankScorer
+from ogive_engine.banks.window import Window, open_window
 from ogive_engine.compiled import quiet_blas
 from ogive_engine.errors import name_some
-from ogive_engine.estimate.fitting import LEAST_UNSHRUNK
-from ogive_engine.link import description
-from ogive_engine.link.concurrent import WindowFit, fit_fresh, fit_persons
-from ogive_engine.link.drift import Comparison, DriftTests, beliefs_after, find_drift, with_fresh
-from ogive_engine.link.first_version import first_scale
-from ogive_engine.link.gate import reasons_to_hold, reasons_to_wait
-from ogive_engine.link.history import history_rows
-from ogive_engine.link.log import Log
-from ogive_engine.link.scale import Knowledge, Scale
-from ogive_engine.link.scoring import BankScorer
-from ogive_engine.link.window import Window, open_window
 from ogive_engine.progress import Progress, silent
 from ogive_engine.schema.banks import (
     AbilityPrior,
@@ -35,6 +34,7 @@ from ogive_engine.schema.banks import (
 from ogive_engine.schema.base import Notice
 from ogive_engine.schema.models import ItemModel
 from ogive_engine.schema.results import Population, Scoring
+from ogive_engine.solve.shrinkage import LEAST_UNSHRUNK
 
 # A baseline with fewer responses is replaced whenever the item's responses have doubled.
 MATURE = 1_000
@@ -166,7 +166,7 @@ def _not_linked(log: Log, adrift: Mask) -> list[Notice]:
 
 def _fit_fields(persons: WindowFit, update: _Update) -> dict[str, Any]:
     window, solution = persons.window, persons.solution
-    responses, (mean, sd) = solution.posteriors.responses, persons.population
+    responses, (mean, sd) = solution.integration.responses, persons.population
     n_free = int(window.directions[update.added > 0].any(axis=1).sum())
     n_parameters = n_free + solution.estimate.n_parameters
     return summary.fit_fields(solution.estimate.log_likelihood, n_parameters, responses) | {

@@ -8,7 +8,7 @@ from scipy.optimize import least_squares
 
 from ogive_engine.arrays import Floats, Mask
 from ogive_engine.errors import InputError
-from ogive_engine.items.families import family_of
+from ogive_engine.items.families.base import family_of
 from ogive_engine.items.parameters import Items
 from ogive_engine.items.reporting import items_from_estimates
 from ogive_engine.schema.links import LinkedItem, Linking, LinkMethod, Transformation
@@ -59,9 +59,8 @@ def link_calibrations(
 def _common_items(
     moved: Calibration, reference: Calibration, excluded: set[str]
 ) -> tuple[list[ItemEstimate], list[ItemEstimate]]:
-    if family_of(moved.model).__class__ != family_of(reference.model).__class__ or (
-        getattr(moved.model, "link", "logit") != getattr(reference.model, "link", "logit")
-    ):
+    families = {family_of(one.model.type, one.model.link_function) for one in (moved, reference)}
+    if len(families) > 1:
         raise InputError(
             "different_models",
             f"The models {moved.model.type!r} and {reference.model.type!r} (or their links) have "

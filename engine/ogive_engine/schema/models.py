@@ -1,18 +1,34 @@
 """The one-population item response models, and their options."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BaseModel, Field, ValidationError, field_validator
 
 from ogive_engine.errors import InputError
-from ogive_engine.limits import MAX_CATEGORIES, MAX_SCORE
+from ogive_engine.limits import (
+    MAX_CATEGORIES,
+    MAX_COVARIATES,
+    MAX_DIMENSIONS,
+    MAX_SCORE,
+    MAX_TESTLETS,
+)
 from ogive_engine.schema.base import Options
+from ogive_engine.schema.types import (
+    ITEM_TYPES,
+    BinaryName,
+    ItemType,
+    Link,
+    OrderedName,
+    RaschName,
+    TypeName,
+)
 
 Location = Annotated[float, Field(ge=-1_000, le=1_000)]
 Spread = Annotated[float, Field(ge=1e-3, le=1_000)]
 Score = Annotated[int, Field(ge=0, le=MAX_SCORE)]
 Design = Literal["fixed", "adaptive"]
+ItemSets = dict[Annotated[str, Field(min_length=1, max_length=100)], list[str]]
 _Model = TypeVar("_Model", bound=BaseModel)
 
 
@@ -101,6 +117,26 @@ class Priors(Options):
 class ItemModelOptions(Options):
     """The options that every one-population model takes."""
 
+    type: TypeName
+    item_types: dict[str, TypeName] = Field(
+        default_factory=dict, description="The items whose type differs from `type`."
+    )
+    reverse: list[str] = Field(
+        default_factory=list, description="The items whose scores run the other way."
+    )
+    regression: list[str] = Field(
+        default_factory=list, max_length=MAX_COVARIATES, description="Covariates of ability."
+    )
+    dimensions: ItemSets = Field(
+        default_factory=dict,
+        max_length=MAX_DIMENSIONS,
+        description="Each ability's name, and its items. Every item is in one.",
+    )
+    testlets: ItemSets = Field(
+        default_factory=dict,
+        max_length=MAX_TESTLETS,
+        description="Each testlet's name, and its items, which share an effect beside ability.",
+    )
     design: Design | None = Field(
         None, description="`adaptive` if earlier answers chose later items. Left out: detected."
     )
@@ -112,6 +148,23 @@ class ItemModelOptions(Options):
         None, description="The highest real score, where the data do not show it plainly."
     )
     max_iterations: int = Field(1_000, ge=1, le=100_000)
+
+    @property
+    def traits(self) -> ItemType:
+        return ITEM_TYPES[self.type]
+
+    @property
+    def link_function(self) -> Link:
+        return getattr(self, "link", "logit")
+
+    def type_of(self, item: str) -> str:
+        return self.item_types.get(item, self.type)
+
+    def are_ordered(self, items: Sequence[str]) -> list[bool]:
+        """For each item, whether its scores may be other than 0 and 1."""
+        if not self.item_types:
+            return [self.traits.is_ordered] * len(items)
+        return [ITEM_TYPES[self.type_of(item)].is_ordered for item in items]
 
     @field_validator(
         "anchors", mode="before", json_schema_input_type=dict[str, Anchor] | list[dict[str, Any]]
@@ -130,7 +183,7 @@ class ItemModelOptions(Options):
 class RaschModel(ItemModelOptions):
     """Slope 1: the Rasch, partial credit and rating scale models."""
 
-    type: Literal["rasch", "pcm", "rsm"]
+    type: RaschName
     method: Literal["cml", "jml", "mml"] | None = Field(
         None, description="Left out: `cml` for a fixed design, `mml` for an adaptive one."
     )
@@ -145,15 +198,15 @@ class RaschModel(ItemModelOptions):
 class BinaryModel(ItemModelOptions):
     """Right or wrong answers, with one to four parameters per item."""
 
-    type: Literal["1pl", "2pl", "3pl", "4pl"]
-    link: Literal["logit", "probit"] = "logit"
+    type: BinaryName
+    link: Link = "logit"
     method: Literal["mml", "mcem"] = "mml"
 
 
 class OrderedModel(ItemModelOptions):
     """Ordered scores with a slope per item: generalised partial credit or graded response."""
 
-    type: Literal["gpcm", "grm"]
+    type: OrderedName
     method: Literal["mml", "mcem"] = "mml"
 
 

@@ -6,12 +6,13 @@ each person's root is interpolated, which finds the highest of several maxima as
 
 import numpy as np
 
+from ogive_engine.ability.base import Populations
 from ogive_engine.arrays import Floats, Ints
 from ogive_engine.blocks import WIDTH, filled, load, store
 from ogive_engine.compiled import in_parallel, inline, kernel, split_evenly
 from ogive_engine.data.responses import Responses
-from ogive_engine.estimate.marginal.packing import Packing
-from ogive_engine.items.parameters import Items, Populations
+from ogive_engine.integrate.packing import Packing
+from ogive_engine.items.parameters import Items
 from ogive_engine.schema.results import Scoring
 
 # Nodes are center + unit · _BEND · sinh(u) for evenly spaced u: dense in the middle, yet wide.
@@ -31,19 +32,22 @@ def modal_abilities(
     nodes = center + unit * _BEND * np.sinh(u)
 
     curves = items.curves(nodes)
-    gradient = items.ability_gradient(curves)
+    gradients = items.ability_gradients(curves)
     by_item = np.zeros((len(items), 2, size))
-    by_item[:, 0] = (curves.p * gradient**2).sum(axis=1)
+    by_item[:, 0] = items.information(curves)
     if scoring == "wle":  # Warm's Σ P′P″/P
         nudge = 1e-4 * unit
-        near = (items.curves(nodes + way) for way in (nudge, -nudge))
-        up, down = (side.p * items.ability_gradient(side) for side in near)
-        by_item[:, 1] = (gradient * (up - down)).sum(axis=1) / (2 * nudge)
+        for sign in 1, -1:
+            near = items.curves(nodes + sign * nudge)
+            parts = items.layout.blocks, gradients, near.by_block, items.ability_gradients(near)
+            for block, gradient, own, own_gradient in zip(*parts, strict=True):
+                change = (gradient * own.p * own_gradient).sum(axis=1)
+                by_item[block.items, 1] += sign * change / (2 * nudge)
     precision = (scoring == "map") / prior.sd**2
-    pull = (prior.mean - nodes) * precision
+    of_prior = (prior.mean - nodes) * precision
 
-    packing = Packing.of(responses, items.n_categories, most_patterns=32)
-    tables = packing.table(gradient), by_item, pull, np.gradient(nodes)
+    packing = Packing.of(responses, items.layout, most_patterns=32)
+    tables = packing.table(items.layout.as_table(gradients)), by_item, of_prior, np.gradient(nodes)
     given = responses.layout, (packing.start, packing.rows), tables
     found = np.empty((responses.n_persons, 2))
     order = np.argsort(responses.person_form, kind="stable")
@@ -90,7 +94,7 @@ def _solve(
 ) -> None:
     """Sets each person's place on the grid, in nodes, and the information there."""
     (_, _, person_form, form_start, form_items), (start, rows) = layout, packed
-    gradient, by_item, pull, widths = tables
+    gradient, by_item, of_prior, widths = tables
     slope, information, warm = np.empty_like(widths), np.empty_like(widths), np.empty_like(widths)
     form = -1
     for person in persons:
@@ -104,7 +108,7 @@ def _solve(
                 store(information, at, first_sum)
                 store(warm, at, second_sum / (first_sum * 2.0))
         for at in range(0, len(slope), WIDTH):
-            summed = load(warm, at) + load(pull, at)
+            summed = load(warm, at) + load(of_prior, at)
             for row in range(np.uint64(start[person]), np.uint64(start[person + 1])):
                 summed = summed + load(gradient, (rows[row], at))
             store(slope, at, summed)

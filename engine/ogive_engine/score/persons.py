@@ -6,10 +6,13 @@ from typing import get_args
 import numpy as np
 import polars as pl
 
-from ogive_engine.arrays import Floats, Ints
+from ogive_engine.ability.base import Populations
+from ogive_engine.ability.groups import Groups
+from ogive_engine.arrays import Floats
 from ogive_engine.data.responses import Responses
-from ogive_engine.estimate.marginal.expectation import Posteriors
-from ogive_engine.items.parameters import Items, Populations
+from ogive_engine.integrate.choice import integration_for
+from ogive_engine.integrate.expectation import Parameters
+from ogive_engine.items.parameters import Items
 from ogive_engine.schema.results import PersonStatus, Population, Scoring
 from ogive_engine.score.modes import modal_abilities
 
@@ -28,8 +31,9 @@ def abilities(
 ) -> tuple[Floats, Floats]:
     """Abilities and standard errors: NaN without responses, ±infinity without a finite maximum."""
     if scoring == "eap":
-        posteriors = Posteriors(responses, items, prior, shortcut=False)
-        ability, se, _ = posteriors.abilities(items, prior)
+        parameters = Parameters(items, Groups.of(prior, responses.n_persons))
+        found = integration_for(responses, parameters, shortcut=False).abilities(parameters)
+        ability, se = found.mean[:, 0], found.sd[:, 0]
     else:
         ability, se = modal_abilities(responses, items, prior, scoring)
     return np.where(responses.lengths > 0, ability, np.nan), se
@@ -62,19 +66,14 @@ def raw_scores(submitted: Responses) -> pl.Series:
 
 
 def plausible_values(
-    responses: Responses,
-    items: Items,
-    populations: Populations,
-    population: Ints,
-    n_draws: int,
-    seed: int,
+    responses: Responses, parameters: Parameters, n_draws: int, seed: int
 ) -> pl.Series:
     """Draws from each posterior within the person's own population; null without responses."""
-    posteriors = Posteriors(responses, items, populations, population, shortcut=False)
+    integration = integration_for(responses, parameters, shortcut=False)
     # Dealt out by ability and not by row, so that the order of the rows changes nothing.
-    order = np.argsort(posteriors.abilities(items, populations).mean.round(7), kind="stable")
-    uniform = np.empty((responses.n_persons, n_draws))
+    order = np.argsort(integration.abilities(parameters).mean[:, 0].round(7), kind="stable")
+    uniform = np.empty((responses.n_persons, 1, n_draws))
     uniform[order] = np.random.default_rng(seed).random(uniform.shape)
-    draws = np.ascontiguousarray(posteriors.abilities(items, populations, uniform).quantiles)
+    draws = np.ascontiguousarray(integration.abilities(parameters, uniform).draws[:, 0])
     lists = pl.Series("plausible_values", draws).arr.to_list()
     return pl.select(pl.when(pl.Series(responses.lengths > 0)).then(lists)).to_series()

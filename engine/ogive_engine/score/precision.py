@@ -4,7 +4,7 @@ import numpy as np
 
 from ogive_engine.arrays import Floats
 from ogive_engine.data.responses import Responses
-from ogive_engine.estimate.fitting import Fitted
+from ogive_engine.models.fitting import Fitted
 from ogive_engine.schema.results import InformationPoint, Precision, Scoring
 
 

@@ -8,10 +8,10 @@ import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike
 
+from ogive_engine.ability.base import Populations
 from ogive_engine.data.coding import refuse_score
 from ogive_engine.data.responses import Responses
 from ogive_engine.errors import InputError, name_some
-from ogive_engine.items.parameters import Populations
 from ogive_engine.items.reporting import items_from_estimates
 from ogive_engine.limits import MAX_SCORE
 from ogive_engine.read.dataset import Dataset

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from ogive_engine.ability.base import Populations
 from ogive_engine.data.responses import Responses
-from ogive_engine.estimate.fitting import Fitted
-from ogive_engine.items.parameters import Populations
+from ogive_engine.models.fitting import Fitted
 from ogive_engine.schema.results import ScoreRow, Scoring
 from ogive_engine.score.persons import abilities
 
@@ -15,7 +15,7 @@ def score_table(fitted: Fitted, prior: Populations, scoring: Scoring) -> list[Sc
     """Where the raw score settles the ability, and somebody took all the items."""
     items = fitted.estimate.items
     points = items.n_categories - 1
-    is_sufficient = items.family.is_exponential and np.ptp(items.slopes) < 1e-12
+    is_sufficient = items.layout.is_exponential and np.ptp(items.slopes) < 1e-12
     if not is_sufficient or points.sum() >= _MOST_TABLE_ROWS:
         return None
     if not (totals := _category_totals(fitted)):

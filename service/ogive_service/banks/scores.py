@@ -22,7 +22,7 @@ from ogive_store.banks.catalog import Bank
 from ogive_store.database import Database
 
 if TYPE_CHECKING:
-    from ogive_engine.link.scoring import BankScorer
+    from ogive_engine.banks.scoring import BankScorer
 
 router = new_router("/v1/banks/{name}", "banks")
 
@@ -93,7 +93,7 @@ class _Source:
 # These caches hold only items, which never change, and are asked only about banks that exist.
 @lru_cache(maxsize=64)
 def _scorer(source: _Source, version: int) -> "BankScorer":
-    from ogive_engine.link.scoring import BankScorer
+    from ogive_engine.banks.scoring import BankScorer
 
     with source.database.read() as connection:
         document = versions.document(connection, source.bank, version)

@@ -79,7 +79,7 @@ async def recalibrate_bank(
 @heavy
 def start_bank(name: str, request: GivenParameters, running: Running, tenant: Tenant) -> Response:
     """Publishes parameters that you already have, as the scale of a bank that has none yet."""
-    from ogive_engine.link.given import taken_from
+    from ogive_engine.banks.given import taken_from
 
     with running.database.read() as connection:
         bank = catalog.get(connection, tenant, name)

@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from ogive_engine.arrays import Ints, Mask
+from ogive_engine.banks.log import highest_score
 from ogive_engine.errors import InputError
 from ogive_engine.limits import MAX_SCORE
-from ogive_engine.link.log import highest_score
 from ogive_engine.read.dataset import Dataset
 from ogive_engine.read.repeats import NO_TIME
 from ogive_engine.schema.base import Record

@@ -7,7 +7,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from ogive_engine.link.log import scale_of
+from ogive_engine.banks.log import scale_of
 from ogive_engine.schema.suitability import require_suitable_model
 from ogive_store import jobs, tables
 from ogive_store.banks.options import BankOptions

@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 import sqlalchemy as sa
 from pydantic import Field
 
-from ogive_engine.link.log import ticks
+from ogive_engine.banks.log import ticks
 from ogive_engine.read.inline import Time
 from ogive_engine.schema.banks import AbilityPrior, GivenItem
 from ogive_engine.schema.base import Options
@@ -68,7 +68,7 @@ def start_from_parameters(
     database: Database, bank: Bank, given: Mapping[str, GivenItem], prior: AbilityPrior | None
 ) -> int:
     """Publishes them, and gives their version."""
-    from ogive_engine.link.given import start_from
+    from ogive_engine.banks.given import start_from
 
     items.check_ids(given)
     with database.read() as connection:

@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from numpy.typing import NDArray
 
 from ogive_engine.arrays import Ints
-from ogive_engine.link.log import Log
+from ogive_engine.banks.log import Log
 from ogive_store.banks.catalog import Bank
 from ogive_store.banks.items import in_parts
 from ogive_store.banks.tables import bank_persons

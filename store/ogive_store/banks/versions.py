@@ -10,8 +10,8 @@ import sqlalchemy as sa
 from pydantic import Field
 from pydantic_core import from_json, to_json
 
-from ogive_engine.link.history import history_rows
-from ogive_engine.link.scale import Scale
+from ogive_engine.banks.history import history_rows
+from ogive_engine.banks.scale import Scale
 from ogive_engine.schema.banks import Parameters
 from ogive_engine.schema.base import Notice, Record
 from ogive_store import frames

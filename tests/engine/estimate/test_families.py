@@ -73,7 +73,7 @@ def test_gradients_match_finite_differences(kind, link):
 )
 def test_prior_gradients_match_finite_differences(priors):
     items, _, model = items_and_truth("4pl", "logit", priors=priors)
-    terms = named_priors(model, items.family.extras)
+    terms = named_priors(model, items.layout.extras)
     expected = by_column(lambda near: log_prior(terms, near).value, items)
     assert np.abs(expected).max() > 0.1
     np.testing.assert_allclose(log_prior(terms, items).gradient, expected, atol=1e-7)

@@ -9,11 +9,11 @@ from scipy.stats import beta
 from benchmarks.exact import exact_2pl
 from benchmarks.workloads import Truth, simulate
 from ogive_engine import Responses, calibrate
-from ogive_engine.estimate.fitting import fit_model
-from ogive_engine.estimate.marginal.expectation import Posteriors
-from ogive_engine.estimate.marginal.information import marginal_covariance
-from ogive_engine.estimate.marginal.maximization import complete_data_likelihood, maximize
+from ogive_engine.integrate.quadrature import Quadrature
+from ogive_engine.models.fitting import fit_model
 from ogive_engine.schema.request import CalibrationRequest
+from ogive_engine.solve.complete_data import complete_data
+from ogive_engine.solve.maximization import maximize
 from tests.support import naive
 from tests.support.naive import column
 
@@ -27,6 +27,11 @@ def fit(matrix, kind, diagnostics=(), traits=None, **options):
 
 def solved(responses, **model):
     return fit_model(responses, CalibrationRequest(model=model).model, estimates_only=True).solution
+
+
+def errors_of(covariance):
+    of_items = np.einsum("jaa->ja", covariance.within_rows())
+    return np.sqrt(np.append(of_items, (covariance.further**2).sum(axis=1)))
 
 
 def assert_maximum_with_errors(log_likelihood, point, errors):
@@ -239,22 +244,20 @@ def test_the_shortcut_equals_the_general_pass(kind):
     matrix = simulate((4_000, 26, "booklets"), kind).matrix()
     matrix[:300] = naive.with_gaps(matrix[:300], 0.3)
     responses = Responses.from_matrix(matrix)
-    problem = solved(responses, type=kind).problem
-    at = problem.specification.start, problem.starting_populations()
-    fast, general = (Posteriors(responses, *at, shortcut=s).settled(*at) for s in (True, False))
+    at = solved(responses, type=kind).model.start
+    fast, general = (Quadrature(responses, at, shortcut=s).settled(at) for s in (True, False))
     assert not np.allclose(fast.counts, general.counts, atol=0.1)  # so the shortcut was taken
     np.testing.assert_allclose(fast.log_marginal, general.log_marginal, atol=2e-6)
-    for one, other in zip(*map(complete_data_likelihood, (fast, general)), strict=True):
+    for one, other in zip(complete_data(fast).items, complete_data(general).items, strict=True):
         np.testing.assert_allclose(one[1:], other[1:], atol=2e-3, rtol=1e-5)
 
 
 @pytest.mark.parametrize("kind", ["rasch", "1pl", "2pl", "3pl", "rsm", "gpcm", "grm"])
 def test_no_em_step_lowers_the_objective(kind):
     fitted = solved(simulate((300, 40, "log"), kind).responses(), type=kind, method="mml")
-    problem, objectives = fitted.problem, []
-    point = problem.pack(problem.specification.start, problem.starting_populations())
+    point, objectives = fitted.model.start, []
     for _ in range(12):
-        objective, point = maximize(problem, fitted.posteriors.expect(*problem.unpack(point)))
+        objective, point, *_ = maximize(fitted.model, fitted.integration.expect(point))
         objectives.append(objective)
     assert np.diff(objectives).min() > -1e-5
     assert objectives[-1] > objectives[0] + 1
@@ -263,18 +266,15 @@ def test_no_em_step_lowers_the_objective(kind):
 @pytest.mark.parametrize("kind", ["rasch", "1pl", "2pl", "gpcm"])
 def test_blockwise_errors_are_close_to_the_full_ones(kind):
     fitted = solved(simulate((2_500, 120, "log"), kind).responses(), type=kind, method="mml")
-    full, blockwise = (
-        np.einsum("jaa->ja", marginal_covariance(fitted, d).within_rows()) for d in (True, False)
-    )
-    np.testing.assert_allclose(np.sqrt(blockwise), np.sqrt(full), rtol=0.04, atol=1e-9)
+    full, blockwise = (errors_of(fitted.covariance(dense)) for dense in (True, False))
+    np.testing.assert_allclose(blockwise, full, rtol=0.04, atol=1e-9)
 
 
 def test_a_long_test_gets_blockwise_errors_that_all_but_equal_the_full_ones():
     fitted = solved(simulate((2_000, 260, "complete"), "2pl").responses(), type="2pl")
-    chosen, full = marginal_covariance(fitted), marginal_covariance(fitted, dense=True)
+    chosen, full = fitted.covariance(), fitted.covariance(dense=True)
     assert chosen.method == "blockwise"
-    errors = (np.sqrt(np.einsum("jaa->ja", c.within_rows())) for c in (chosen, full))
-    np.testing.assert_allclose(*errors, rtol=0.01, atol=1e-9)
+    np.testing.assert_allclose(errors_of(chosen), errors_of(full), rtol=0.01, atol=1e-9)
 
 
 def test_monte_carlo_em_is_seeded_and_within_its_error_of_em():

@@ -8,7 +8,7 @@ from scipy.special import log_expit
 from benchmarks.exact import exact_rasch_cml
 from benchmarks.workloads import simulate
 from ogive_engine import Responses, calibrate
-from ogive_engine.estimate.rasch import newton
+from ogive_engine.conditional import newton
 from tests.support import naive
 from tests.support.naive import column
 

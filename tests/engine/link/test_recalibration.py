@@ -12,10 +12,10 @@ from scipy.stats import kstest
 from benchmarks.bank_simulations import START, Learners, Platform, column, flags
 from benchmarks.workloads import Truth
 from ogive_engine import InputError, Responses, calibrate
-from ogive_engine.link.given import start_from
-from ogive_engine.link.log import Log, ticks
+from ogive_engine.banks.given import start_from
+from ogive_engine.banks.log import Log, ticks
+from ogive_engine.banks.scale import Scale
 from ogive_engine.link.recalibration import recalibrate
-from ogive_engine.link.scale import Scale
 from ogive_engine.schema.banks import AbilityPrior, GivenItem, ItemRule
 from ogive_engine.schema.models import BinaryModel
 

@@ -7,21 +7,21 @@ from typing import Any
 import numpy as np
 from scipy.special import chdtrc
 
+from ogive_engine.ability.base import Populations
 from ogive_engine.arrays import Floats, Ints, Mask
 from ogive_engine.diagnose.case import Case
 from ogive_engine.diagnose.findings import Finding, Skipped, Suspicion, records
 from ogive_engine.diagnose.groups.division import only_persons
 from ogive_engine.diagnose.groups.linking import Comparison, compare
-from ogive_engine.estimate.estimate import Estimate
-from ogive_engine.estimate.marginal.em import fit_marginal
-from ogive_engine.estimate.marginal.expectation import Posteriors
-from ogive_engine.estimate.marginal.information import marginal_covariance
-from ogive_engine.estimate.marginal.maximization import Problem
 from ogive_engine.items.constraints import Constraints
-from ogive_engine.items.families import SLOPE
-from ogive_engine.items.parameters import Items, Populations
+from ogive_engine.items.families.base import SLOPE
+from ogive_engine.items.parameters import Items
 from ogive_engine.items.priors import GaussianPrior
 from ogive_engine.items.specification import Specification, specify
+from ogive_engine.solve.em import Effort
+from ogive_engine.solve.estimate import Estimate
+from ogive_engine.solve.fit import fit
+from ogive_engine.solve.model import Model
 
 _LEAST_PERSONS = 20  # of each group, on an item
 _MATERIAL = 0.43  # logits; one unit of the ETS delta scale
@@ -98,10 +98,8 @@ def _marginal_fits(
         items = given.start.rescaled(origin, unit)
         own = Populations(populations.mean[present], populations.sd[present]).rescaled(origin, unit)
         prior = GaussianPrior(items.values, precision)
-        problem = Problem.of(given.starting_at(items), len(present), [prior])
-        posteriors, start = Posteriors(responses, items, own, number), problem.pack(items, own)
-        fit = fit_marginal(problem, posteriors, start=start, max_iterations=200, tolerance=1e-5)
-        estimate = replace(fit.estimate, covariance=marginal_covariance(fit))
+        model = Model.of_groups(given.starting_at(items), number, [prior], own)
+        estimate = fit(model, responses, Effort(max_iterations=200)).with_covariance()
         usable = (responses.answered >= _LEAST_PERSONS) & ~estimate.unbounded
         yield at, estimate.rescaled(-origin / unit, 1 / unit), usable
 

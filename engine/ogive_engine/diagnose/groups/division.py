@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from ogive_engine.arrays import Mask
+from ogive_engine.conditional.groups import ScoreGroups
 from ogive_engine.data.responses import Responses
-from ogive_engine.estimate.populations import Partition
-from ogive_engine.estimate.rasch.groups import ScoreGroups
+from ogive_engine.models.populations import Partition
 
 
 def only_persons(responses: Responses, chosen: Mask) -> Responses:

@@ -6,8 +6,8 @@ import numpy as np
 from scipy.special import chdtrc
 
 from ogive_engine.arrays import Floats, Ints, Mask
-from ogive_engine.estimate.estimate import Estimate
 from ogive_engine.items.parameters import Items
+from ogive_engine.solve.estimate import Estimate
 
 # An item leaves the anchors at this p-value, divided by the number of items.
 IMPURE = 0.2

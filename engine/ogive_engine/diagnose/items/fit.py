@@ -5,10 +5,10 @@ import polars as pl
 from scipy.special import chdtrc, ndtr
 
 from ogive_engine.arrays import Floats, Ints
+from ogive_engine.conditional.newton import RaschFit
 from ogive_engine.diagnose.case import Case
 from ogive_engine.diagnose.findings import Finding, Suspicion
 from ogive_engine.diagnose.items.residuals import Levels, MeanSquares, Residuals
-from ogive_engine.estimate.rasch.newton import RaschFit
 
 _HIGH_INFIT, _LOW_INFIT, _HIGH_OUTFIT = 1.2, 0.8, 1.5
 _MATERIAL_RMSD = 0.05

@@ -12,9 +12,9 @@ import numpy as np
 
 from ogive_engine.arrays import Floats, Ints
 from ogive_engine.compiled import kernel
-from ogive_engine.estimate.fitting import Fitted
-from ogive_engine.estimate.marginal.expectation import Posteriors
-from ogive_engine.estimate.rasch.groups import ScoreGroups
+from ogive_engine.conditional.groups import ScoreGroups
+from ogive_engine.integrate.choice import integration_for
+from ogive_engine.models.fitting import Fitted
 
 _N_LEVELS = 64
 
@@ -82,25 +82,19 @@ class Residuals:
 
 
 def posterior_residuals(fitted: Fitted) -> Residuals:
-    responses, items, populations = (
-        fitted.responses,
-        fitted.estimate.items,
-        fitted.estimate.populations,
-    )
-    population = fitted.partition.population
-    posteriors = Posteriors(responses, items, populations, population, shortcut=False)
-    found = posteriors.expect(items, populations)
-    mass, nodes = found.counts.sum(axis=1), found.grid.nodes
+    responses, parameters = fitted.responses, fitted.estimate.parameters
+    integration = integration_for(responses, parameters, shortcut=False)
+    found = integration.expect(parameters)
+    mass, nodes = found.counts_by_item.sum(axis=1), found.grid.nodes
     inflation = np.ones(mass.shape)
     if responses.weight is not None:
-        squares = posteriors.expect(items, populations, responses.mass * responses.weight).counts
+        squares = integration.expect(parameters, responses.mass * responses.weight).counts_by_item
         inflation = np.clip(squares.sum(axis=1) / (mass + 1e-300), 0, responses.weight.max())
     # Far out in a tail, where a cell has next to no mass, the counts are only quadrature error.
     item, node = np.nonzero(np.abs(mass) > 1e-7 * mass.sum(axis=1, keepdims=True))
-    by_cell = found.counts[item, :, node], found.curves.p[item, :, node], inflation[item, node]
-    return Residuals(
-        len(items), item.astype(np.int32), node.astype(np.int32), nodes[node], *by_cell
-    )
+    counts = found.counts_by_item[item, :, node]
+    by_cell = counts, found.curves.p[item, :, node], inflation[item, node]
+    return Residuals(len(mass), item.astype(np.int32), node.astype(np.int32), nodes[node], *by_cell)
 
 
 @kernel

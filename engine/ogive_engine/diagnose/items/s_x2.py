@@ -9,10 +9,10 @@ from scipy.special import chdtrc
 
 from ogive_engine.arrays import Floats, Ints
 from ogive_engine.compiled import kernel
+from ogive_engine.conditional.groups import ScoreGroups
 from ogive_engine.diagnose.case import Case
 from ogive_engine.diagnose.findings import Finding, Skipped, Suspicion, records
 from ogive_engine.diagnose.score_distribution import chances_by_score
-from ogive_engine.estimate.rasch.groups import ScoreGroups
 from ogive_engine.schema.models import RaschModel
 
 _LEAST_VARIANCE = 1.0  # of a count; neighbouring scores are joined until they reach it

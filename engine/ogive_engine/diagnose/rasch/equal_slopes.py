@@ -3,20 +3,21 @@
 import numpy as np
 from scipy.special import chdtrc
 
+from ogive_engine.ability.base import Populations
 from ogive_engine.arrays import Floats, Mask
 from ogive_engine.diagnose.case import Case
 from ogive_engine.diagnose.findings import Finding, Skipped, chi_square_test
 from ogive_engine.diagnose.weights import noted
-from ogive_engine.estimate.marginal.em import MarginalFit, fit_marginal
-from ogive_engine.estimate.marginal.expectation import Posteriors
-from ogive_engine.estimate.marginal.maximization import Problem
 from ogive_engine.items.constraints import Constraints
-from ogive_engine.items.families import SLOPE
-from ogive_engine.items.parameters import Items, Populations
+from ogive_engine.items.families.base import SLOPE
+from ogive_engine.items.parameters import Items
 from ogive_engine.items.specification import Specification
+from ogive_engine.solve.em import Effort
+from ogive_engine.solve.fit import MarginalFit, fit
+from ogive_engine.solve.model import Model
 
 # The likelihood is flat at its maximum, so it is exact long before the estimates are.
-_TOLERANCE = 1e-3
+_EFFORT = Effort(max_iterations=100, tolerance=1e-3)
 _LEAST_MINORITY = 8
 # A slope adds about 1 + this/minority to the statistic (Bartlett's excess, found by simulation).
 _EXCESS = 1.3
@@ -34,15 +35,14 @@ def equal_slopes(case: Case) -> Finding:
     if is_free.all():
         items = items.rescaled(populations.mean[0], 1.0)
         populations = populations.rescaled(populations.mean[0], 1.0)
-    posteriors = Posteriors(responses, items, populations, fitted.partition.population)
     log_likelihood = fitted.estimate.log_likelihood
     if not _is_null_fit(case, is_free):
-        null = _refit(posteriors, items, populations, is_free, with_slopes=False).estimate
+        null = _refit(case, items, populations, is_free, with_slopes=False).estimate
         items, populations, log_likelihood = null.items, null.populations, null.log_likelihood
     if is_free.all():
         unit = populations.sd[0]
         items, populations = items.rescaled(0.0, unit), populations.rescaled(0.0, unit)
-    rival = _refit(posteriors, items, populations, is_free, with_slopes=True).estimate
+    rival = _refit(case, items, populations, is_free, with_slopes=True).estimate
 
     inflation, df = _design_effect(case, is_free), int(is_free.sum() - is_free.all())
     statistic = max(2 * (rival.log_likelihood - log_likelihood) / inflation, 0.0)
@@ -86,12 +86,12 @@ def _is_null_fit(case: Case, is_free: Mask) -> bool:
     """Whether the calibration is already the maximum over the free items' intercepts."""
     fitted, model = case.fitted, case.fitted.model
     is_plain = model.priors in ("auto", "none") and not fitted.estimate.shrunk[is_free].any()
-    is_marginal = isinstance(fitted.solution, MarginalFit) and model.type != "rsm"
+    is_marginal = isinstance(fitted.solution, MarginalFit) and not model.traits.shares_steps
     return is_marginal and is_plain and fitted.estimate.converged and not model.anchors
 
 
 def _refit(
-    posteriors: Posteriors, items: Items, populations: Populations, is_free: Mask, with_slopes: bool
+    case: Case, items: Items, populations: Populations, is_free: Mask, with_slopes: bool
 ) -> MarginalFit:
     moves = np.column_stack([np.zeros(len(items), np.bool_), items.has_step])
     moves[:, SLOPE] = with_slopes
@@ -100,9 +100,8 @@ def _refit(
     unit_is_fixed = bool(held.any()) or not with_slopes
     center = float(populations.mean[0])
     given = Specification(items, constraints, held, held, unit_is_fixed, center)
-    problem = Problem.of(given, len(populations.mean))
-    start = problem.pack(items, populations)
-    return fit_marginal(problem, posteriors, start=start, max_iterations=100, tolerance=_TOLERANCE)
+    model = Model.of_groups(given, case.fitted.partition.population, start=populations)
+    return fit(model, case.responses, _EFFORT)
 
 
 def _design_effect(case: Case, is_free: Mask) -> float:

@@ -5,16 +5,17 @@ from dataclasses import astuple, replace
 import numpy as np
 from scipy.special import chdtrc, xlogy
 
+from ogive_engine.ability.base import Populations
 from ogive_engine.arrays import Floats, Ints, Mask
+from ogive_engine.conditional.groups import ScoreGroups
 from ogive_engine.data.responses import Responses
 from ogive_engine.diagnose.case import Case
 from ogive_engine.diagnose.findings import Finding, Skipped, chi_square_test
 from ogive_engine.diagnose.groups.division import only_persons
 from ogive_engine.diagnose.rasch.parts import PartFit, fit_part
 from ogive_engine.diagnose.score_distribution import quadrature, score_given_ability
-from ogive_engine.estimate.rasch.groups import ScoreGroups
 from ogive_engine.items.constraints import Constraints
-from ogive_engine.items.parameters import Items, Populations
+from ogive_engine.items.parameters import Items
 from ogive_engine.items.specification import Specification
 from ogive_engine.schema.diagnostics import Part
 

@@ -7,17 +7,17 @@ from typing import NamedTuple
 import numpy as np
 
 from ogive_engine.arrays import Floats, Mask
+from ogive_engine.conditional.conditional import Conditional
+from ogive_engine.conditional.existence import comparable_sets, estimable_part
+from ogive_engine.conditional.groups import ScoreGroups
+from ogive_engine.conditional.joint import log_odds, profile
+from ogive_engine.conditional.newton import RaschFit, fit_rasch, rasch_covariance
 from ogive_engine.data.coding import Coding
 from ogive_engine.diagnose.findings import Skipped
-from ogive_engine.estimate.estimate import Estimate
-from ogive_engine.estimate.fitting import Fitted
-from ogive_engine.estimate.rasch.conditional import Conditional
-from ogive_engine.estimate.rasch.existence import comparable_sets, estimable_part
-from ogive_engine.estimate.rasch.groups import ScoreGroups
-from ogive_engine.estimate.rasch.joint import log_odds, profile
-from ogive_engine.estimate.rasch.newton import RaschFit, fit_rasch, rasch_covariance
 from ogive_engine.items.specification import Specification, specify
+from ogive_engine.models.fitting import Fitted
 from ogive_engine.schema.models import ItemModel, RaschModel
+from ogive_engine.solve.estimate import Estimate
 
 
 class Effort(NamedTuple):

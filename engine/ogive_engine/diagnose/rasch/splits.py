@@ -5,13 +5,13 @@ import numpy as np
 from scipy.special import chdtrc
 
 from ogive_engine.arrays import Floats, Ints, Mask
+from ogive_engine.conditional.groups import ScoreGroups
 from ogive_engine.diagnose.case import Case
 from ogive_engine.diagnose.findings import Finding, Skipped, chi_square_test, records
 from ogive_engine.diagnose.rasch.parts import PartFit
 from ogive_engine.diagnose.weights import noted
-from ogive_engine.estimate.products import MOST_DENSE
-from ogive_engine.estimate.rasch.groups import ScoreGroups
 from ogive_engine.schema.diagnostics import FitTest, Part
+from ogive_engine.solve.products import MOST_DENSE
 
 
 def andersen(case: Case) -> Finding:

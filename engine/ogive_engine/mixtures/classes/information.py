@@ -12,10 +12,10 @@ from scipy.linalg import block_diag
 from scipy.sparse import csr_array
 
 from ogive_engine.arrays import Floats, Ints, Mask
-from ogive_engine.estimate.estimate import Covariance, inverse_factor
-from ogive_engine.estimate.products import MOST_DENSE
 from ogive_engine.mixtures.classes.em import ClassProblem, Derivatives
 from ogive_engine.progress import Progress
+from ogive_engine.solve.covariance import Covariance, inverse_factor
+from ogive_engine.solve.products import MOST_DENSE
 
 _MOST_DENSE_COST = 2e11  # persons × parameters²
 _VALUES_AT_ONCE = 500_000
@@ -124,7 +124,10 @@ def _blockwise(
     padding = (0, 0), (2 - width, 0), (2 - width, 0)
     of_items = [
         Covariance(
-            np.pad(covariance[:, own, own], padding), one.shared * ~fixed[:, None, None], method
+            np.pad(covariance[:, own, own], padding),
+            one.shared * ~fixed[:, None, None],
+            np.empty((0, one.shared.shape[2])),
+            method,
         )
         for own, one, fixed in zip(blocks, classes, held, strict=True)
     ]

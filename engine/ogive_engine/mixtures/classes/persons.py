@@ -5,15 +5,15 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
+from ogive_engine.ability.base import Populations
 from ogive_engine.arrays import Floats
 from ogive_engine.data.responses import Responses
-from ogive_engine.estimate.fitting import fit_with_population
-from ogive_engine.estimate.populations import by_group
-from ogive_engine.items.parameters import Populations
 from ogive_engine.items.specification import all_held
 from ogive_engine.mixtures.classes.em import ClassModel
 from ogive_engine.mixtures.classes.profiles import Profile
 from ogive_engine.mixtures.search import membership_columns
+from ogive_engine.models.fitting import fit_with_population
+from ogive_engine.models.populations import by_group
 from ogive_engine.progress import Progress
 from ogive_engine.schema.models import RaschModel
 from ogive_engine.schema.results import Scoring

@@ -11,13 +11,13 @@ from scipy.special import expit, ndtri
 from ogive_engine.arrays import Floats, Mask
 from ogive_engine.data.coding import Coding
 from ogive_engine.data.responses import Responses
-from ogive_engine.estimate.estimate import Covariance
-from ogive_engine.estimate.marginal.maximization import STEEPEST_SLOPE
 from ogive_engine.items.parameters import Items
 from ogive_engine.items.reporting import item_fields
 from ogive_engine.mixtures.modality import analyse_mixed_curve
 from ogive_engine.schema.latent_classes import ClassItem, ItemContrast
 from ogive_engine.schema.modality import MixedCurve, Modality
+from ogive_engine.solve.covariance import Covariance
+from ogive_engine.solve.model import STEEPEST_SLOPE
 
 # With fewer expected right answers, or wrong ones, an item is on its way to infinity.
 _NOBODY = 0.01
@@ -64,7 +64,7 @@ class Profile:
         self, submitted: Responses, coding: Coding, covariance: Covariance | None
     ) -> list[ClassItem]:
         blocks = covariance and self._on_reported_scale(covariance)
-        fields = item_fields(self.items, blocks, None)
+        fields = item_fields(self.items, blocks, coding.scores, is_ordered=False)
         counts = self.totals.sum(axis=1)
         status = np.select([self.unbounded, self.shrunk], ["unbounded", "shrunk"], "estimated")
         described: list[dict[str, Any]] = [

@@ -10,11 +10,11 @@ from scipy.linalg import block_diag
 from scipy.sparse import csr_array
 
 from ogive_engine.arrays import Floats, Ints, Mask
+from ogive_engine.conditional.conditional import Conditional
+from ogive_engine.conditional.groups import ScoreGroups
+from ogive_engine.conditional.joint import profile
 from ogive_engine.data.responses import Responses
-from ogive_engine.estimate.marginal.packing import Packing
-from ogive_engine.estimate.rasch.conditional import Conditional
-from ogive_engine.estimate.rasch.groups import ScoreGroups
-from ogive_engine.estimate.rasch.joint import profile
+from ogive_engine.integrate.packing import Packing
 from ogive_engine.items.parameters import Items
 from ogive_engine.mixtures.classes.em import Derivatives, Evaluation
 from ogive_engine.mixtures.classes.raw_scores import RawScores
@@ -38,7 +38,7 @@ class RaschClasses:
         self.informative = self.groups.person_group >= 0
         self._conditional, self._scores = Conditional(self.groups), RawScores(self.groups, strata)
         self._tilt = profile(self.groups, single).ability + _middle(single.intercepts[:, 0])
-        self._packing = packing = Packing.of(responses, single.n_categories, 256)
+        self._packing = packing = Packing.of(responses, single.layout, 256)
         shape = responses.n_persons, packing.n_rows
         self._patterns = csr_array((np.ones(len(packing.rows)), packing.rows, packing.start), shape)
         self.center = np.append(single.intercepts, self._single_deltas())
@@ -74,12 +74,12 @@ class RaschClasses:
         log_gamma, chances = zip(*found, strict=True)
         of_scores = self._scores.at(deltas)
         by_category = np.stack([np.zeros_like(intercepts.T), intercepts.T], axis=1)
-        of_answers = (self._patterns @ self._packing.table(by_category)).T
+        of_answers = (self._patterns @ self._packing.table(by_category.reshape(-1, len(rows)))).T
         log_densities = (of_scores.log_p - log_gamma).take(self.groups.person_group, 1) + of_answers
 
         def improve(held: Floats) -> Floats:
             mass = self._by_group(held)
-            passed = self._packing.fold(np.asarray(self._patterns.T @ held.T))[:, 1].T
+            passed = self._packing.fold(np.asarray(self._patterns.T @ held.T))[1::2].T
             expected, variance = np.swapaxes(list(map(self._expected, chances, mass)), 0, 1)
             # Given the raw score, the information is all but its diagonal times k/(k − 1).
             damping = 1 - mass.sum(axis=1) / (mass @ self.groups.lengths)

@@ -12,8 +12,8 @@ import numpy as np
 from scipy.special import xlogy
 
 from ogive_engine.arrays import Floats, Ints
+from ogive_engine.conditional.groups import ScoreGroups
 from ogive_engine.data.responses import Responses
-from ogive_engine.estimate.rasch.groups import ScoreGroups
 
 _LEAST_STRATUM = 100  # persons
 _LONGEST_STEP = 5.0

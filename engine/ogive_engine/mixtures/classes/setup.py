@@ -7,16 +7,16 @@ from ogive_engine.data.coding import Coding, code_scores, require_binary
 from ogive_engine.data.design import detect_design
 from ogive_engine.data.responses import Responses
 from ogive_engine.errors import InputError
-from ogive_engine.estimate.fitting import fit_model
-from ogive_engine.estimate.marginal.em import MarginalFit
 from ogive_engine.mixtures.classes.em import ClassModel
 from ogive_engine.mixtures.classes.rasch import RaschClasses
 from ogive_engine.mixtures.classes.raw_scores import extreme_scores, form_strata
 from ogive_engine.mixtures.classes.two_parameter import TwoParameterClasses
 from ogive_engine.mixtures.search import Remainder
+from ogive_engine.models.fitting import fit_model
 from ogive_engine.progress import Progress
 from ogive_engine.schema.latent_classes import LatentClassModel
 from ogive_engine.schema.models import BinaryModel, Design, RaschModel
+from ogive_engine.solve.fit import MarginalFit
 
 # With fewer, the raw scores between the extremes cannot identify a mean and a variance.
 _LEAST_RASCH_ITEMS = 4

@@ -3,33 +3,26 @@
 A row holds each item's slope and intercept in turn.
 """
 
-from copy import copy
 from dataclasses import replace
 
 import numpy as np
 
-from ogive_engine.arrays import Floats, Ints, Mask
-from ogive_engine.compiled import kernel
+from ogive_engine.arrays import Floats, Mask
 from ogive_engine.data.responses import Responses
-from ogive_engine.estimate.estimate import inverse_factor
-from ogive_engine.estimate.fitting import LEAST_UNSHRUNK
-from ogive_engine.estimate.marginal.em import MarginalFit
-from ogive_engine.estimate.marginal.expectation import Expectation, Posteriors
-from ogive_engine.estimate.marginal.information import observed_information
-from ogive_engine.estimate.marginal.maximization import (
-    LONGEST_STEP,
-    Problem,
-    complete_data_likelihood,
-    maximize,
-)
-from ogive_engine.estimate.marginal.posterior import projection_pass
-from ogive_engine.estimate.marginal.shrinkage import ItemDistribution
-from ogive_engine.estimate.products import add_blocks, as_matrix
-from ogive_engine.items.parameters import Items, Populations
+from ogive_engine.integrate.expectation import Expectation, Parameters
+from ogive_engine.integrate.quadrature import Quadrature
+from ogive_engine.items.distribution import ItemDistribution
+from ogive_engine.items.parameters import Items
 from ogive_engine.items.priors import log_prior
 from ogive_engine.mixtures.classes.em import Derivatives, Evaluation
+from ogive_engine.solve.complete_data import complete_data
+from ogive_engine.solve.covariance import inverse_factor
+from ogive_engine.solve.fit import MarginalFit
+from ogive_engine.solve.information import ObservedInformation, add_diagonal_blocks
+from ogive_engine.solve.maximization import LONGEST_STEP, maximize
+from ogive_engine.solve.model import Model
+from ogive_engine.solve.shrinkage import LEAST_UNSHRUNK
 
-_STANDARD = Populations.normal()
 # An item of slope 1 has an intercept of about this many times the log odds of its being passed.
 _FLATTENING = 1.18
 
@@ -42,9 +35,10 @@ class TwoParameterClasses:
         self.responses, self._single = responses, single
         self.informative = responses.lengths > 0
         self.center = single.estimate.items.values.ravel()
-        self._problems = {1: single.problem}
+        self._ability = replace(single.model.ability, group=np.zeros(responses.n_persons, np.int32))
+        self._models = {1: replace(single.model, ability=self._ability).averaging_over(None, None)}
         # Each class has a grid of its own, and the steepest slope for which that was refined.
-        self._posteriors: dict[int, tuple[Posteriors, float]] = {}
+        self._quadratures: dict[int, tuple[Quadrature, float]] = {}
 
     def on(self, responses: Responses) -> "TwoParameterClasses":
         return TwoParameterClasses(responses, self._single)
@@ -60,96 +54,83 @@ class TwoParameterClasses:
         return self._single.estimate.shrunk | (self.responses.answered < LEAST_UNSHRUNK * size)
 
     def log_prior(self, rows: Floats) -> float:
-        priors = self._problem(len(rows)).priors
+        priors = self._model(len(rows)).item_priors
         return sum(float(log_prior(priors, self.items(row)).value.sum()) for row in rows)
 
     def confine(self, rows: Floats) -> Floats:
-        problem = self._problem(len(rows))
-        points = [problem.confine(problem.pack(self.items(row), _STANDARD)) for row in rows]
-        return np.array(points)[:, : rows.shape[1]]
+        model = self._model(len(rows))
+        return np.array([model.confined(self._at(row)).items.values.ravel() for row in rows])
 
     def levelled(self) -> Floats:
         wrong, right = self.responses.tally(self.responses.mass).T + 0.5
         return np.column_stack([np.ones_like(right), _FLATTENING * np.log(right / wrong)]).ravel()
 
     def evaluate(self, rows: Floats, hold_slopes: bool = False) -> Evaluation:
-        problem = self._problem(len(rows))
+        model = self._model(len(rows))
         settled = [self._settled(rows, at) for at in range(len(rows))]
 
         def improve(held: Floats) -> Floats:
             weighted = (
-                posteriors.expect(found.items, _STANDARD, mass)
-                for (posteriors, found), mass in zip(settled, held, strict=True)
+                quadrature.expect(found.parameters, mass)
+                for (quadrature, found), mass in zip(settled, held, strict=True)
             )
             if hold_slopes:
                 return rows + np.stack([_intercept_step(found) for found in weighted])
-            points = [maximize(problem, found)[1] for found in weighted]
-            return np.array(points)[:, : rows.shape[1]]
+            steps = (maximize(model, found) for found in weighted)
+            return np.array([step.parameters.items.values.ravel() for step in steps])
 
         log_densities = np.array([found.log_marginal for _, found in settled])
         return Evaluation(log_densities, self.log_prior(rows), improve)
 
     def derivatives(self, rows: Floats, at: int, memberships: Floats, dense: bool) -> Derivatives:
-        responses, (shared, found) = self.responses, self._settled(rows, at)
-        posteriors = copy(shared)
-        posteriors.responses = replace(responses, count=memberships * responses.mass, weight=None)
-        found = posteriors.expect(found.items, _STANDARD)
-        # The last row is the population's. That is fixed, so its error is the whole scale's.
-        sums = observed_information(posteriors, found, dense)[0]
-        scale = found.items.scale_directions().transpose(1, 2, 0) @ inverse_factor(sums[-1, :, -1])
-        sums = sums[:-1, :, : -1 if dense else None]
-        add_blocks(sums, log_prior(self._problem(len(rows)).priors, found.items).information)
-        evidence = posteriors.evidence(found.curves, _STANDARD)
+        (quadrature, found), model = self._settled(rows, at), self._model(len(rows))
+        mass, items = memberships * self.responses.mass, found.parameters.items
+        information = ObservedInformation(
+            model, quadrature, quadrature.expect(found.parameters, mass), mass
+        )
+        prior, size = log_prior(model.item_priors, items).information, items.values.size
+        if dense:
+            matrix = information.matrix()
+            add_diagonal_blocks(matrix, prior)
+            of_items, of_population = matrix[:size, :size], matrix[size:, size:]
+        else:
+            blocks, of_population, _ = information.blocks()
+            of_items = blocks + prior
+        # The population is fixed, so its error is the whole scale's.
+        scale = items.scale_directions().transpose(1, 2, 0) @ inverse_factor(of_population)
+        rows_of, once = quadrature.mean_scores(found, information.table), np.ones(len(mass))
 
         def scores(first: int, last: int) -> tuple[Floats, Floats]:
-            weights, ranges = projection_pass(evidence, np.arange(first, last), 1)
-            given = responses.layout, first, weights, ranges, found.curves.gradient
-            return _mean_gradients(*given), np.empty((last - first, 0))
+            of_responses = rows_of(np.arange(first, last), once)[0].items.values
+            return of_responses.reshape(-1, 2), np.empty((last - first, 0))
 
-        return Derivatives(as_matrix(sums) if dense else sums[:, :, 0], scale, scores)
+        return Derivatives(of_items, scale, scores)
 
-    def _problem(self, size: int) -> Problem:
-        if size not in self._problems:
+    def _at(self, row: Floats) -> Parameters:
+        return Parameters(self.items(row), self._ability)
+
+    def _model(self, size: int) -> Model:
+        if size not in self._models:
             items, thin = self._single.estimate.items, self.shrunk(size)
             prior = ItemDistribution.vague(items, 1.0).prior(items, np.column_stack([thin, thin]))
-            specification = self._single.problem.specification
-            self._problems[size] = Problem.of(specification, priors=[prior] if thin.any() else [])
-        return self._problems[size]
+            priors = [prior] if thin.any() else []
+            self._models[size] = replace(self._models[1], priors=priors, learned=None)
+        return self._models[size]
 
-    def _settled(self, rows: Floats, at: int) -> tuple[Posteriors, Expectation]:
-        items = self.items(rows[at])
-        steepest = max(float(np.abs(items.slopes).max()), 2.0)
-        posteriors, refined_for = self._posteriors.get(at, (None, 0.0))
+    def _settled(self, rows: Floats, at: int) -> tuple[Quadrature, Expectation]:
+        parameters = self._at(rows[at])
+        steepest = max(float(np.abs(parameters.items.slopes).max()), 2.0)
+        quadrature, refined_for = self._quadratures.get(at, (None, 0.0))
         # Grids only ever get finer, and one wild start should not slow down all the others.
-        if posteriors is None or steepest < refined_for / 2:
-            posteriors, refined_for = Posteriors(self.responses, items, _STANDARD), 0.0
-        self._posteriors[at] = posteriors, max(steepest, refined_for)
-        return posteriors, posteriors.settled(items, _STANDARD)
+        if quadrature is None or steepest < refined_for / 2:
+            quadrature, refined_for = Quadrature(self.responses, parameters), 0.0
+        self._quadratures[at] = quadrature, max(steepest, refined_for)
+        return quadrature, quadrature.settled(parameters)
 
 
 def _intercept_step(found: Expectation) -> Floats:
     """Newton's step for a row's intercepts alone, damped so that a thin item stays near."""
-    _, gradient, information = complete_data_likelihood(found)
+    _, gradient, information = complete_data(found).items
     step = np.zeros_like(gradient)
     step[:, 1] = gradient[:, 1] / (information[:, 1, 1] + 1)
     return step.clip(-LONGEST_STEP, LONGEST_STEP).ravel()
-
-
-@kernel
-def _mean_gradients(
-    layout: tuple[Ints, ...], first: int, weights: Floats, ranges: Ints, gradient: Floats
-) -> Floats:
-    """The posterior mean of each response's gradient, for the persons from `first` on."""
-    scores, person_start, person_form, form_start, form_items = layout
-    offset = person_start[first]
-    means = np.zeros((person_start[first + len(ranges)] - offset, 2))
-    for index in range(len(ranges)):
-        person = first + index
-        shift = form_start[person_form[person]] - person_start[person]
-        for at in range(person_start[person], person_start[person + 1]):
-            for column in range(2):
-                curve, mean = gradient[form_items[at + shift], scores[at], column], 0.0
-                for node in range(ranges[index, 0], ranges[index, 1]):
-                    mean += weights[index, 0, np.uint64(node)] * curve[np.uint64(node)]
-                means[at - offset, column] = mean
-    return means

@@ -1,0 +1,1 @@
+"""Models of how ability is distributed: groups, regression, dimensions and testlets."""

@@ -1,0 +1,129 @@
+"""One ability, with a mean and an SD for each group of persons."""
+
+import math
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from ogive_engine.ability.base import (
+    MOST_STRETCH,
+    NARROWEST_SD,
+    WIDEST_SD,
+    Ability,
+    Conditional,
+    Expansion,
+    Moments,
+    NormalPriors,
+    Populations,
+    ScaleTerms,
+)
+from ogive_engine.arrays import Floats, Ints, Mask
+
+
+@dataclass(frozen=True, eq=False)
+class Groups(Ability):
+    """The values are the means, then the SDs. The first group is the reference."""
+
+    @classmethod
+    def of(cls, populations: Populations, group: Ints | int, free: Mask | bool = False) -> "Groups":
+        """`group` is each person's, or how many persons the one group has. `free`: (2, groups)."""
+        members = np.zeros(group, np.int32) if isinstance(group, int) else group.astype(np.int32)
+        estimated = np.full((2, len(populations.mean)), free).ravel()
+        return cls(np.concatenate(populations), estimated, members)
+
+    @property
+    def populations(self) -> Populations:
+        size = len(self.values) // 2
+        return Populations(self.values[:size], self.values[size:])
+
+    def priors(self) -> NormalPriors:
+        mean, sd = self.populations
+        return NormalPriors(mean[:, None], (sd * sd)[:, None, None])
+
+    def scales_given_dimensions(self) -> Conditional:
+        return Conditional(self.values[self.group, None], np.ones((1, 1)), np.zeros((1, 1)))
+
+    def union(self, sizes: Floats) -> tuple[Populations, Floats]:
+        own, share = self.populations, sizes / sizes.sum()
+        mean, sd = own.pooled(sizes)
+        by_sd = np.append(share * (own.mean - mean), share * own.sd) / sd
+        return Populations.normal(mean, sd), np.stack([np.append(share, 0 * share), by_sd])[:, None]
+
+    def maximized(self, moments: Moments, items: ScaleTerms | None, stretch: Mask) -> Expansion:
+        origin, unit = self._scale_step(moments, items, bool(stretch[0]))
+        move = np.array([origin]), np.array([unit])
+        if not self.free.any():
+            return Expansion(self, *move)
+        (mean, sd), (free_mean, free_sd) = self.populations, self.free.reshape(2, -1)
+        residual = moments.first[:, 0]
+        center = (mean + residual - origin) / unit
+        variance = np.maximum(moments.second[:, 0, 0] - residual**2, 1e-12) / unit**2
+        mean = np.where(free_mean, center, mean)
+        sd = np.where(free_sd, np.sqrt(variance + (center - mean) ** 2), sd)
+        return Expansion(self.at(np.concatenate([mean, sd])), *move)
+
+    def _scale_step(
+        self, moments: Moments, items: ScaleTerms | None, stretch: bool
+    ) -> tuple[float, float]:
+        """A Newton step for a shift, then one for a stretch about the reference group's mean.
+
+        Where that group's mean or SD is fixed, its posterior moments draw the scale toward them.
+        """
+        mean, sd = self.values.reshape(2, -1)[:, 0].tolist()
+        free_mean, free_sd = self.free.reshape(2, -1)[:, 0].tolist()
+        size, first, second = moments.size[0], moments.first[0, 0], moments.second[0, 0, 0]
+        pivot = mean + first * free_mean
+        by_shift = by_stretch = shift_information = stretch_information = 0.0
+        if items is not None:
+            about_pivot, information = np.array([-pivot, 1.0]), items.information[:, 0, :, 0]
+            by_shift, shift_information = items.gradient[0, 0], information[0, 0]
+            by_stretch = items.gradient[:, 0] @ about_pivot
+            stretch_information = about_pivot @ information @ about_pivot
+        if free_mean:
+            shift = min(max(by_shift / (shift_information + 1e-9), -sd), sd)
+            variance = second - first**2
+        else:
+            precision = size / (max(second, 1e-6) if free_sd else sd**2)
+            shift = (precision * first + by_shift) / (precision + shift_information)
+            variance = second - 2 * shift * first + shift**2
+        if not free_sd:
+            by_stretch += size * (variance / sd**2 - 1)
+            stretch_information += 2 * size
+        growth = 1 + 2 * by_stretch / (stretch_information + 1e-9)
+        unit = math.sqrt(min(max(growth, 1 / MOST_STRETCH), MOST_STRETCH)) if stretch else 1.0
+        return shift + pivot * (1 - unit), unit
+
+    def confined(self, start: Self) -> Self:
+        if not self.free.any():
+            return start
+        mean, sd = start.populations
+        low = np.concatenate([mean - WIDEST_SD * sd, NARROWEST_SD * sd])
+        high = np.concatenate([mean + WIDEST_SD * sd, WIDEST_SD * sd])
+        inside = np.minimum(np.maximum(self.values, low), high)
+        return self.at(np.where(self.free, inside, start.values))
+
+    def rescaled(self, origin: Floats, unit: Floats) -> Self:
+        return self.at(np.concatenate(self.populations.rescaled(origin[0], unit[0])))
+
+    def rescaling_factors(self, unit: Floats) -> Floats:
+        return np.repeat([1 / unit[0], 1 / abs(unit[0])], len(self.values) // 2)
+
+    def scale_directions(self) -> Floats:
+        shift = np.repeat([1.0, 0.0], len(self.values) // 2)
+        return -np.stack([shift, self.values])[:, None]
+
+    def chain(self, persons: Ints, by_mean: Floats, by_spread: Floats) -> tuple[Ints, Floats]:
+        group, sd = self.group[persons], self.populations.sd
+        by_sd = by_spread * 2 * sd[group, None, None]
+        return np.column_stack([group, len(sd) + group]), np.concatenate([by_mean, by_sd], axis=1)
+
+    def complete_information(self, moments: Moments) -> tuple[Floats, Floats]:
+        size, sd = moments.size, self.populations.sd
+        z, squares = moments.first[:, 0] / sd, moments.second[:, 0, 0] / sd**2
+        mean_at, sd_at = np.arange(len(self.values)).reshape(2, -1)
+        information, weight = np.zeros((len(self.values),) * 2), size / sd**2
+        information[mean_at, mean_at] = weight
+        information[mean_at, sd_at] = information[sd_at, mean_at] = weight * 2 * z
+        information[sd_at, sd_at] = weight * (3 * squares - 1)
+        return np.append(size * z / sd, size * (squares - 1) / sd), information

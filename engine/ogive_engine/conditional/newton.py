@@ -1,0 +1,195 @@
+"""Maximises the conditional or the joint likelihood, and gives the covariance."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+from scipy.linalg import lapack
+
+from ogive_engine.arrays import Floats
+from ogive_engine.conditional.conditional import Conditional
+from ogive_engine.conditional.groups import ScoreGroups
+from ogive_engine.conditional.joint import (
+    Profile,
+    log_odds,
+    profile,
+    profile_information,
+)
+from ogive_engine.conditional.sandwich import weighted_score_products
+from ogive_engine.items.constraints import Constraints
+from ogive_engine.items.parameters import Items
+from ogive_engine.items.specification import Specification
+from ogive_engine.progress import Progress, silent
+from ogive_engine.solve.ascent import TOLERANCE, Step, ascend
+from ogive_engine.solve.covariance import Covariance, inverse_factor
+from ogive_engine.solve.estimate import NO_ABILITY, Estimate
+from ogive_engine.solve.products import MOST_DENSE, as_matrix
+
+Method = Literal["cml", "jml"]
+
+_LONGEST_STEP = 2.5
+# The information is worked out afresh only after the items have moved this far.
+_STALE = 0.25
+_MOST_EXACT_COST = 4e9
+_MOST_DENSE_COST = 3e7
+
+
+@dataclass(frozen=True, eq=False)
+class RaschFit:
+    """An estimate on an arbitrary origin, unless anchors set it."""
+
+    estimate: Estimate
+    groups: ScoreGroups
+    specification: Specification
+    method: Method
+    ability: Floats  # of each group, roughly
+
+
+def fit_rasch(
+    groups: ScoreGroups,
+    specification: Specification,
+    method: Method = "cml",
+    *,
+    max_iterations: int = 1_000,
+    tolerance: float = TOLERANCE,
+    progress: Progress = silent,
+) -> RaschFit:
+    """Newton steps. For both methods they use the joint likelihood's information, which is cheap
+    and within a share 1/k of the conditional one; extrapolation makes up the difference."""
+    start, constraints = specification.start, specification.constraints
+    conditional = Conditional(groups) if method == "cml" else None
+    cost = float(np.diff(groups.start) ** 2.0 @ (np.diff(groups.form, prepend=-1) > 0))
+    dense = _fits_in_memory(specification) and cost <= _MOST_DENSE_COST
+    solved = profile(groups, start)
+    refreshed_at, solve = start, _solver(groups, specification, solved, method, dense)
+
+    def newton_step(point: Floats) -> Step[None]:
+        nonlocal solved, refreshed_at, solve
+        items = start.at(point.reshape(start.values.shape))
+        is_stale = np.abs(items.values - refreshed_at.values).max() > _STALE
+        if is_stale or not conditional:
+            solved = profile(groups, items, solved.ability)
+        if is_stale:
+            refreshed_at, solve = items, _solver(groups, specification, solved, method, dense)
+        if conditional:
+            log_normalizer, expected = conditional.expected(items, solved.ability)
+        else:
+            mass = groups.mass.repeat(groups.lengths)[:, None]
+            log_normalizer, expected = solved.log_normalizer, groups.by_item(solved.chances * mass)
+        gradient = (groups.totals - expected)[:, ::-1].cumsum(axis=1)[:, ::-1].copy()
+        gradient[:, 0] = 0
+        step = solve(gradient).ravel()
+        step *= _LONGEST_STEP / max(np.abs(step).max(), _LONGEST_STEP)
+        objective = float(np.vdot(groups.totals, log_odds(items))) - log_normalizer
+        return Step(objective, point + step, None)
+
+    def confine(point: Floats) -> Floats:
+        origin = refreshed_at.values.ravel()
+        reach = np.abs(point - origin).max() / (2 * _LONGEST_STEP)
+        return point if reach <= 1 else origin + (point - origin) / reach
+
+    first = start.values.ravel()
+    reached = ascend(
+        newton_step, first, max_iterations, confine=confine, tolerance=tolerance, progress=progress
+    )
+    n_free = constraints.n_free - (not specification.origin_is_fixed)
+    estimate = Estimate(
+        start.at(reached.point.reshape(start.values.shape)),
+        NO_ABILITY,
+        reached.step.objective,
+        n_parameters=n_free + (0 if conditional else len(groups)),
+        iterations=reached.iterations,
+        converged=reached.converged,
+        moving=reached.still_moving(start.values.shape),
+        shrunk=np.zeros(len(start), np.bool_),
+        unbounded=np.zeros(len(start), np.bool_),
+    )
+    return RaschFit(estimate, groups, specification, method, solved.ability)
+
+
+def rasch_covariance(fit: RaschFit) -> Covariance:
+    """Valid for differences between thresholds, so the origin must be set afterwards.
+
+    Where the exact conditional information would take too long, the joint one stands in for it.
+    """
+    groups, items, responses = fit.groups, fit.estimate.items, fit.groups.responses
+    dense, conditional = _fits_in_memory(fit.specification), Conditional(groups)
+    solved, method = profile(groups, items, fit.ability), "full"
+    chances, is_weighted = solved.chances, responses.weight is not None
+    is_exact = dense and conditional.information_cost <= _MOST_EXACT_COST
+    if fit.method == "cml" and (is_exact or is_weighted):
+        chances = conditional.by_group(items, solved.ability)[1]
+    if fit.method == "cml" and is_exact:
+        information = conditional.information(items, solved.ability, chances)
+    else:
+        information = _joint_information(groups, solved, fit.method, dense)
+        method = "approximate" if fit.method == "cml" else method
+    meat = weighted_score_products(groups, chances, dense) if is_weighted else None
+    if dense:
+        constraints = _pinned(fit.specification)
+        matrices = [
+            constraints.restrict(as_matrix(m)) for m in (information, meat) if m is not None
+        ]
+        factor = constraints.expand(inverse_factor(*matrices))
+        return Covariance.from_factor(factor, "sandwich" if is_weighted else method)
+    constraints, blocks = fit.specification.constraints, information[:, :, 0]
+    roots, factor = constraints.inverse_roots(blocks)
+    own, further = roots @ roots.transpose(0, 2, 1), np.empty((0, factor.shape[2]))
+    if meat is None:
+        return Covariance(own, factor, further, "blockwise")
+    return Covariance(own @ meat[:, :, 0] @ own, factor, further, "blockwise-sandwich")
+
+
+def _fits_in_memory(specification: Specification) -> bool:
+    return specification.start.values.size <= 2 * MOST_DENSE
+
+
+def _joint_information(groups: ScoreGroups, solved: Profile, method: Method, dense: bool) -> Floats:
+    # Given its total, k answers vary k/(k − 1) times as much as the joint likelihood says.
+    factor = groups.lengths / (groups.lengths - 1) if method == "cml" else 1.0
+    return profile_information(groups, solved.chances, groups.mass * factor, dense)
+
+
+def _pinned(specification: Specification) -> Constraints:
+    """With one parameter held, unless anchors already fix the origin."""
+    if specification.origin_is_fixed:
+        return specification.constraints
+    own = specification.constraints.own.copy()
+    own[0, :, 1] = 0
+    return replace(specification.constraints, own=own)
+
+
+def _solver(
+    groups: ScoreGroups, specification: Specification, solved: Profile, method: Method, dense: bool
+) -> Callable[[Floats], Floats]:
+    """From a gradient to a step."""
+    information = _joint_information(groups, solved, method, dense)
+    constraints = specification.constraints
+    if not dense or not _pinned(specification).n_free:
+        blocks = np.ascontiguousarray(
+            np.einsum("jajb->jab", information) if dense else information[:, :, 0]
+        )
+        return lambda gradient: constraints.newton_step(gradient, blocks)
+    constraints = _pinned(specification)
+    matrix = constraints.restrict(as_matrix(information))
+    matrix.flat[:: len(matrix) + 1] += 1e-10  # for an estimate on its way to infinity
+    upper = lapack.dpotrf(matrix)[0]
+
+    def solve(gradient: Floats) -> Floats:
+        free = lapack.dpotrs(upper, constraints.reduce(gradient))[0]
+        return constraints.expand(free[:, None])[:, :, 0]
+
+    return solve
+
+
+def bias_factor(groups: ScoreGroups) -> float:
+    """(k − 1)/k, for the mean number of items k, by which JML stretches the scale."""
+    return 1 - float(groups.mass.sum() / (groups.mass @ groups.lengths))
+
+
+def stretched(items: Items, factor: float) -> Items:
+    """With every threshold multiplied by `factor`."""
+    values = items.values.copy()
+    values[:, items.steps] *= factor
+    return items.at(values)

@@ -1,1 +1,0 @@
-"""Estimates item parameters and their standard errors."""

@@ -1,1 +1,0 @@
-"""Marginal maximum likelihood, by EM, for every item model."""

@@ -1,0 +1,1 @@
+"""The E-step: integrates each person's likelihood over ability."""

@@ -1,0 +1,111 @@
+"""What an E-step takes and gives, however it integrates."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar, NamedTuple
+
+from ogive_engine.ability.base import Ability, Moments
+from ogive_engine.arrays import Floats, Ints
+from ogive_engine.data.responses import Responses
+from ogive_engine.integrate.grid import Grid
+from ogive_engine.integrate.passes import GridQuality
+from ogive_engine.integrate.scores import ScoreRows, ScoreTable
+from ogive_engine.items.parameters import ItemCurves, Items
+from ogive_engine.items.raters import Raters
+
+# Posterior mass at an end node above which the grid cuts somebody's posterior short.
+_CRAMPED = 3e-4
+
+
+@dataclass(frozen=True, eq=False)
+class Parameters:
+    items: Items
+    ability: Ability
+    raters: Raters | None = None
+
+    @cached_property
+    def answered(self) -> Items:
+        """What the responses are to: the items, or each item as each rater marks it."""
+        return self.items if self.raters is None else self.raters.pairs(self.items)
+
+
+@dataclass(frozen=True, eq=False)
+class Expectation:
+    parameters: Parameters
+    grid: Grid
+    curves: ItemCurves  # of what was answered
+    # (rows, nodes): the posterior mass of each answer. After the short cut it is not a histogram,
+    # but has the same sufficient statistics.
+    counts: Floats
+    moments: Moments
+    log_marginal: Floats  # (persons,)
+    log_likelihood: float
+    quality: GridQuality
+
+    @cached_property
+    def counts_by_item(self) -> Floats:
+        """(items, categories, nodes)"""
+        layout = self.curves.layout
+        return layout.by_item([block.of_table(self.counts) for block in layout.blocks])
+
+
+class Abilities(NamedTuple):
+    """Each person's posterior, on each scale."""
+
+    mean: Floats  # (persons, scales)
+    sd: Floats
+    draws: Floats  # (persons, scales, n)
+
+
+# From some persons and the weight of each person to the rows of their scores.
+RowsOf = Callable[[Ints, Floats], list[ScoreRows]]
+
+
+class Integration(ABC):
+    """The responses, laid out for many passes, with a grid that follows the parameters."""
+
+    name: ClassVar[str]
+    is_exact: ClassVar[bool]
+
+    def __init__(self, responses: Responses, parameters: Parameters) -> None:
+        self.responses = responses
+        self.restart(parameters)
+
+    def restart(self, parameters: Parameters) -> None:
+        """Forgets the grid, which otherwise only ever gets finer and wider."""
+        self.grid = Grid.covering(parameters.answered, parameters.ability.priors().extent())
+
+    def adapt(self, found: Expectation) -> bool:
+        """Moves to a better grid, if `found` shows that it is needed; says whether it did."""
+        self._adapt(found.parameters, found.quality)
+        return self.grid != found.grid
+
+    def _adapt(self, parameters: Parameters, quality: GridQuality) -> bool:
+        before, extent = self.grid, parameters.ability.priors().extent()
+        is_cramped = quality.at_edge > _CRAMPED
+        self.grid = before.adapted(parameters.answered, extent, quality.sharpness, is_cramped)
+        return self.grid != before
+
+    def settled(self, parameters: Parameters) -> Expectation:
+        """`expect`, on a grid that suits these parameters."""
+        while self.adapt(found := self.expect(parameters)):
+            pass
+        return found
+
+    @abstractmethod
+    def expect(self, parameters: Parameters, mass: Floats | None = None) -> Expectation:
+        """One pass. `mass` replaces the persons' weights."""
+
+    @abstractmethod
+    def abilities(self, parameters: Parameters, uniform: Floats | None = None) -> Abilities:
+        """With a draw for each of the `uniform` numbers, which are (persons, scales, n)."""
+
+    @abstractmethod
+    def mean_scores(self, found: Expectation, table: ScoreTable) -> RowsOf:
+        """Each person's gradient of their log likelihood, times the root of their weight."""
+
+    @abstractmethod
+    def score_spreads(self, found: Expectation, table: ScoreTable, n_terms: int) -> RowsOf:
+        """Rows whose outer products sum to the posterior covariance of the complete-data scores."""

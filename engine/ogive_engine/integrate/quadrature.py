@@ -1,0 +1,165 @@
+"""Integration over one ability, on a grid that makes it exact to about 1e-7."""
+
+from functools import cached_property
+
+import numpy as np
+
+from ogive_engine.ability.base import Moments, NormalPriors, Populations
+from ogive_engine.arrays import Floats, Ints
+from ogive_engine.compiled import in_parallel, split_evenly
+from ogive_engine.data.responses import Responses
+from ogive_engine.integrate.expectation import (
+    Abilities,
+    Expectation,
+    Integration,
+    Parameters,
+    RowsOf,
+)
+from ogive_engine.integrate.packing import Packing
+from ogive_engine.integrate.passes import (
+    NO_DRAWS,
+    Draws,
+    GeneralPass,
+    GridPrior,
+    GridQuality,
+    Totals,
+    Windows,
+    summary_pass,
+)
+from ogive_engine.integrate.posterior import Evidence
+from ogive_engine.integrate.rows import Rows
+from ogive_engine.integrate.scores import ScoreRows, ScoreTable, expanded_scores
+from ogive_engine.integrate.shortcut import LEAST_COHORT, ShortCut, sort_into_cohorts
+from ogive_engine.items.parameters import ItemCurves
+
+# Patterns to a bundle. A row of nodes is long, and their table should stay in the cache.
+_FOR_NODES, _FOR_SCORES = 64, 256
+
+
+class Quadrature(Integration):
+    name, is_exact = "quadrature", True
+
+    def __init__(
+        self, responses: Responses, parameters: Parameters, *, shortcut: bool = True
+    ) -> None:
+        """Without the `shortcut`, counts are true histograms."""
+        super().__init__(responses, parameters)
+        self._layout, self._group = parameters.answered.layout, parameters.ability.group
+        is_sufficient = shortcut and self._layout.is_exponential
+        least = LEAST_COHORT if is_sufficient else responses.n_persons + 1
+        self._cohorts, self._others = sort_into_cohorts(responses, self._group, least)
+
+    @cached_property
+    def _windows(self) -> Windows:
+        is_shared = len(self._cohorts.persons) > len(self._others) > 0
+        packing = Packing.of(self.responses, self._layout, _FOR_SCORES if is_shared else _FOR_NODES)
+        return Windows(packing, self._group, self.grid)
+
+    @cached_property
+    def _general(self) -> GeneralPass:
+        return GeneralPass(self._windows, self._others)
+
+    @cached_property
+    def _shortcut(self) -> ShortCut:
+        if len(self._others):
+            return ShortCut(self.responses, self._cohorts, self._windows.packing)
+        packing = Packing.of(self.responses, self._layout, _FOR_SCORES)
+        return ShortCut(self.responses, self._cohorts, packing)
+
+    def _on_grid(self, priors: NormalPriors) -> GridPrior:
+        """An offset o of the mean adds θ·o/σ² to the log density, apart from a constant."""
+        variance, tilt = priors.covariance[:, 0, 0], np.empty(0)
+        populations = Populations(priors.mean[:, 0], np.sqrt(variance))
+        if priors.offset is not None:
+            tilt = priors.offset[:, 0] / variance[self._group]
+        return GridPrior(self.grid.nodes, self.grid.log_weights(populations), populations.sd, tilt)
+
+    def _evidence(self, curves: ItemCurves, prior: GridPrior) -> Evidence:
+        if len(prior.tilt):
+            self._windows.tilt[:, 0] = prior.tilt
+        return self._windows.evidence(self.grid, curves.table, prior.log_weights)
+
+    def expect(
+        self, parameters: Parameters, mass: Floats | None = None, draws: Draws = NO_DRAWS
+    ) -> Expectation:
+        mass = self.responses.mass if mass is None else mass
+        items, priors = parameters.answered, parameters.ability.priors()
+        curves, prior = items.curves(self.grid.nodes), self._on_grid(priors)
+        log_marginal, mean = np.empty((2, len(mass)))
+        if len(self._others):
+            evidence = self._evidence(curves, prior)
+            totals, quality = self._general.totals(evidence, mass, draws, log_marginal, mean)
+        else:
+            counts, occupancy = np.zeros(curves.table.shape), np.zeros(prior.log_weights.shape)
+            totals, quality = Totals(counts, occupancy, log_marginal, mean), GridQuality()
+        if len(self._cohorts.persons):
+            found = self._shortcut.add(items, curves, prior, mass, totals)
+            quality = GridQuality(found.sharpness, max(found.at_edge, quality.at_edge))
+        if priors.offset is not None:
+            log_marginal -= prior.tilt * (priors.mean[self._group, 0] + priors.offset[:, 0] / 2)
+        return Expectation(
+            parameters,
+            self.grid,
+            curves,
+            totals.counts,
+            self._moments(priors, totals, mass),
+            log_marginal,
+            float(mass @ log_marginal),
+            quality,
+        )
+
+    def _moments(self, priors: NormalPriors, totals: Totals, mass: Floats) -> Moments:
+        size, first, second = self.grid.powers @ totals.occupancy.T
+        center, residual = priors.mean[:, 0], None
+        first, second = first - size * center, second - center * (2 * first - size * center)
+        if priors.offset is not None:
+            offset, apart = priors.offset[:, 0], totals.mean - center[self._group]
+            first = first - np.bincount(self._group, mass * offset)
+            second = second - np.bincount(self._group, mass * offset * (2 * apart - offset))
+            residual = (apart - offset)[:, None]
+        return Moments(size, (first / size)[:, None], (second / size)[:, None, None], residual)
+
+    def abilities(self, parameters: Parameters, uniform: Floats | None = None) -> Abilities:
+        persons = np.arange(self.responses.n_persons)
+        places = np.empty((len(persons), 0)) if uniform is None else uniform[:, 0].copy()
+        summary = np.empty((len(persons), 2 + places.shape[1]))
+        chunks = [persons[a:b] for a, b in split_evenly(self._windows.packing.start, 20_000)]
+
+        def summarize() -> GridQuality:
+            curves = parameters.answered.curves(self.grid.nodes)
+            evidence = self._evidence(curves, self._on_grid(parameters.ability.priors()))
+            edges = in_parallel(lambda some: summary_pass(evidence, some, places, summary), chunks)
+            return GridQuality(at_edge=max(edges))
+
+        while self._adapt(parameters, summarize()):
+            pass
+        return Abilities(summary[:, :1], summary[:, 1:2], summary[:, None, 2:])
+
+    def mean_scores(self, found: Expectation, table: ScoreTable) -> RowsOf:
+        return self._scores(found, table, range(1))
+
+    def score_spreads(self, found: Expectation, table: ScoreTable, n_terms: int) -> RowsOf:
+        return self._scores(found, table, range(1, 1 + n_terms))
+
+    def _scores(self, found: Expectation, table: ScoreTable, degrees: range) -> RowsOf:
+        ability = found.parameters.ability
+        priors = ability.priors()
+        evidence = self._evidence(found.curves, self._on_grid(priors))
+
+        def rows_of(persons: Ints, mass: Floats) -> list[ScoreRows]:
+            scale, group = np.sqrt(mass[persons]), self._group[persons]
+            rows, shapes = expanded_scores(self.responses, evidence, table, persons, scale, degrees)
+            # The prior's scores are r/σ² and (r² − σ²)/2σ⁴, where r = apart + sd·z.
+            variance, sd = priors.covariance[group, 0, 0], shapes.sd
+            apart = shapes.mean - priors.mean[group, 0]
+            if priors.offset is not None:
+                apart -= priors.offset[persons, 0]
+            linear, square = np.zeros((2, max(degrees.stop, 3), len(persons)))
+            linear[0], linear[1] = apart, sd
+            square[0] = apart**2 + sd**2 - variance
+            square[1], square[2] = sd * (2 * apart + sd * shapes.skew), sd**2 * shapes.curvature
+            by_mean = (linear[degrees] * (scale / variance)).T[:, None]
+            by_variance = (square[degrees] * (scale / (2 * variance**2))).T[:, None]
+            return [ScoreRows(rows, Rows.of(*ability.chain(persons, by_mean, by_variance)))]
+
+        return rows_of

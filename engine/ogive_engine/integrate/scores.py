@@ -1,0 +1,183 @@
+"""Each person's complete-data score, as a function of their ability.
+
+It is expanded in the polynomials of degree 0, 1, 2, … that are orthonormal under the posterior.
+The first coefficient is the posterior mean, and the covariance of two scores is the sum of the
+products of the others.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ogive_engine import blocks
+from ogive_engine.arrays import Floats, Ints, Mask, any_along
+from ogive_engine.blocks import WIDTH, filled, load, store
+from ogive_engine.compiled import inline, kernel
+from ogive_engine.data.responses import Responses
+from ogive_engine.integrate.grid import SHARPEST
+from ogive_engine.integrate.posterior import (
+    Evidence,
+    Points,
+    new_scratch,
+    onto_nodes,
+    person_posterior,
+)
+from ogive_engine.integrate.rows import Rows
+from ogive_engine.items.parameters import ItemCurves, Items
+from ogive_engine.items.raters import Raters
+
+
+class ScoreRows(NamedTuple):
+    """Two parts of the same vectors."""
+
+    items: Rows  # column c of item j is j · width + c; rater r is column 0 of item n_items + r
+    ability: Rows
+
+
+class ScoreTable(NamedTuple):
+    """The derivatives of each answer's log probability, by the parameters that can move."""
+
+    gradient: Floats  # row first_row[j] + score · n_columns[j] + k is by columns[j, k]
+    first_row: Ints
+    n_columns: Ints
+    columns: Ints
+    size: int  # one more than the last column
+
+    @classmethod
+    def of(
+        cls, items: Items, raters: Raters | None, curves: ItemCurves, movable: Mask
+    ) -> "ScoreTable":
+        width, n_answered = items.layout.width, len(curves.layout.n_categories)
+        item = np.arange(n_answered) if raters is None else raters.item
+        first_row, n_columns = np.zeros((2, n_answered), np.int64)
+        columns, tables, n_rows = np.zeros((n_answered, width + 1), np.int32), [], 0
+        jacobians = None if raters is None else raters.jacobians(items)
+        for block, own in zip(curves.layout.blocks, curves.by_block, strict=True):
+            is_used = any_along(movable[item[block.items]], 0)[block.columns]
+            used = block.columns[is_used]
+            places = item[block.items, None] * width + used
+            if raters is None or jacobians is None:
+                gradient = own.gradient if is_used.all() else own.gradient[:, :, is_used]
+            else:
+                chain = jacobians[np.ix_(block.items, block.columns, np.append(used, width))]
+                gradient = chain.transpose(0, 2, 1)[:, None] @ own.gradient
+                places = np.column_stack([places, (len(items) + raters.rater[block.items]) * width])
+            size = places.shape[1]
+            columns[block.items, :size], n_columns[block.items] = places, size
+            first_row[block.items] = n_rows + np.arange(len(places)) * block.n_categories * size
+            tables.append(np.ascontiguousarray(gradient).reshape(-1, gradient.shape[3]))
+            n_rows += len(tables[-1])
+        table = tables[0] if len(tables) == 1 else np.concatenate(tables)
+        return cls(table, first_row, n_columns, columns, (len(items) + len(raters or ())) * width)
+
+
+class Shapes(NamedTuple):
+    """Of each posterior. With z = (θ − mean)/sd and p₂ its polynomial of degree 2,
+    z² = 1 + skew·z + curvature·p₂."""
+
+    mean: Floats
+    sd: Floats
+    skew: Floats
+    curvature: Floats
+
+
+def expanded_scores(
+    responses: Responses,
+    evidence: Evidence,
+    table: ScoreTable,
+    persons: Ints,
+    scale: Floats,
+    degrees: range,
+) -> tuple[Rows, Shapes]:
+    """The coefficients of these `degrees`, times the `scale`, which is aligned with `persons`."""
+    most = int(responses.lengths[persons].sum()) * int(table.n_columns.max())
+    start = np.zeros(len(persons) + 1, np.int64)
+    rows = Rows(start, np.empty(most, np.int32), np.empty((most, len(degrees))))
+    shapes = np.empty((len(persons), 4))
+    _expand(responses.layout, evidence, table, persons, scale, degrees.start, rows, shapes)
+    return Rows(start, rows.columns[: start[-1]], rows.values[: start[-1]]), Shapes(*shapes.T)
+
+
+@inline
+def _project(
+    evidence: Evidence,
+    points: Points,
+    weights: Floats,
+    scratch: Floats,
+    projections: Floats,
+    shape: Floats,
+) -> tuple[int, int]:
+    """Sets weights on nodes that give a curve's coefficients, and gives their range of nodes.
+
+    The polynomials come from their three-term recurrence, whose first terms are the `shape`.
+    """
+    present, previous, product, on_nodes = scratch[0], scratch[1], scratch[2], scratch[3]
+    for point in range(points.size):
+        present[point], previous[point] = 1.0, 0.0
+    store(product, points.size, filled(0.0))
+    norm, low, high = 0.0, 0, 0
+    for degree in range(max(len(projections), 2)):
+        center = 0.0
+        for point in range(points.size):
+            product[point] = weights[point] * present[point]
+            center += product[point] * present[point] * point
+        if degree < len(projections):
+            spread = onto_nodes(evidence.stencils, points, product, on_nodes)
+            low, high = spread.low, spread.high
+            for node in range(low, high, WIDTH):
+                store(projections, (degree, node), load(spread.values, node - spread.origin))
+        squares = 1e-300
+        for point in range(points.size):
+            following = (point - center) * present[point] - norm * previous[point]
+            previous[point], present[point] = present[point], following
+            squares += weights[point] * following * following
+        norm = np.sqrt(squares)
+        for point in range(points.size):
+            present[point] /= norm
+        if degree == 0:
+            shape[0], shape[1] = center, norm
+        elif degree == 1:
+            shape[2], shape[3] = (center - shape[0]) / shape[1], norm / shape[1]
+    step = (evidence.nodes[1] - evidence.nodes[0]) / points.fineness
+    shape[0], shape[1] = evidence.nodes[points.node] + step * shape[0], step * shape[1]
+    return low, high
+
+
+@kernel
+def _expand(
+    layout: tuple[Ints, ...],
+    evidence: Evidence,
+    table: ScoreTable,
+    persons: Ints,
+    scale: Floats,
+    first_degree: int,
+    rows: Rows,
+    shapes: Floats,
+) -> None:
+    scores, person_start, person_form, form_start, form_items = layout
+    (on_nodes, weights), depth = new_scratch(evidence), rows.values.shape[1]
+    scratch, size = np.zeros((4, len(weights))), 0
+    projections = np.empty((first_degree + depth, len(evidence.nodes)))
+    entry_of = np.full(table.size, -1)  # one item marked by two raters has one entry
+    for index, person in enumerate(persons):
+        points = person_posterior(evidence, person, SHARPEST, on_nodes, weights)
+        low, high = _project(evidence, points, weights, scratch, projections, shapes[index])
+        shift, first = form_start[person_form[person]] - person_start[person], size
+        for at in range(person_start[person], person_start[person + 1]):
+            item = np.uint32(form_items[np.uint64(at + shift)])
+            row = table.first_row[item] + scores[np.uint64(at)] * table.n_columns[item]
+            for k in range(table.n_columns[item]):
+                column = np.uint32(table.columns[item, k])
+                is_new = entry_of[column] < first
+                if is_new:
+                    entry_of[column], rows.columns[np.uint64(size)] = size, column
+                    size += 1
+                entry = np.uint64(entry_of[column])
+                for vector in range(depth):
+                    summed = filled(0.0)
+                    for node in range(low, high, WIDTH):
+                        weight = load(projections, (first_degree + vector, node))
+                        summed = summed + load(table.gradient, (row + k, node)) * weight
+                    earlier = 0.0 if is_new else rows.values[entry, vector]
+                    rows.values[entry, vector] = earlier + blocks.total(summed) * scale[index]
+        rows.start[index + 1] = size

@@ -1,0 +1,1 @@
+"""The item response functions, a file for each family."""

@@ -1,0 +1,1 @@
+"""From a model's options and the data to a fit on the reported scale."""

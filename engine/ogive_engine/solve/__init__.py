@@ -1,0 +1,1 @@
+"""Maximises a marginal likelihood, and gives the covariance of the estimates."""

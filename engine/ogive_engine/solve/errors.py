@@ -1,0 +1,150 @@
+"""The covariance of marginal estimates: the observed information and the priors, inverted."""
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from ogive_engine.arrays import Floats, Ints
+from ogive_engine.data.responses import Responses
+from ogive_engine.integrate.expectation import Expectation, Integration, Parameters
+from ogive_engine.items.priors import log_prior
+from ogive_engine.solve.covariance import (
+    Covariance,
+    Free,
+    blockwise_covariance,
+    full_covariance,
+    probes,
+    sandwich,
+)
+from ogive_engine.solve.information import ObservedInformation, add_diagonal_blocks, blocks_times
+from ogive_engine.solve.model import Model
+from ogive_engine.solve.products import MOST_DENSE
+
+# The most entries that the full matrix may take to scatter, per response, on top of a small base.
+_SCATTER_PER_RESPONSE, _SCATTER_BASE = 16, 60_000_000
+# The full matrix costs the square of a test's length, and on a long one changes next to nothing.
+_LONG_TEST = 250
+# The mean severity is held at 0 by so many times the information that it would otherwise have.
+_HELD = 1e4
+
+
+def marginal_covariance(
+    model: Model, integration: Integration, found: Expectation, dense: bool | None = None
+) -> Covariance:
+    """A sandwich under sampling weights or clusters."""
+    responses, information = integration.responses, ObservedInformation(model, integration, found)
+    prior = prior_blocks(model, found.parameters)
+    dense = is_small(model, responses) if dense is None else dense
+    covariance = inverted(model, found.parameters, information, prior, dense, is_learned=True)
+    if responses.weight is None and responses.cluster is None:
+        return covariance
+    persons, weight = np.flatnonzero(responses.mass), responses.weight
+    squares = responses.mass * (1.0 if weight is None else weight)
+    scores = by_cluster(responses, persons, information.scores(persons, squares))
+    return sandwich(covariance, scores, prior)
+
+
+def by_cluster(responses: Responses, persons: Ints, scores: csr_array) -> csr_array:
+    """The scores of the independent units, from those of these persons times √count · weight."""
+    if responses.cluster is None:
+        return scores
+    labels, cluster = np.unique(responses.cluster[persons], return_inverse=True)
+    # The scores sum to 0 at the estimates, which costs a degree of freedom.
+    factor = np.sqrt(responses.heads[persons] * len(labels) / max(len(labels) - 1, 1))
+    return csr_array((factor, (cluster, np.arange(len(persons))))) @ scores  # type: ignore[no-any-return]
+
+
+def is_small(model: Model, responses: Responses) -> bool:
+    """Whether the whole matrix is quick to form and to invert."""
+    items = model.specification.start
+    n_rows, width = len(items) + len(model.raters or ()), items.layout.width
+    scatter = float((np.diff(responses.form_start) ** 2.0).sum()) * width**2
+    return (
+        model.n_parameters <= MOST_DENSE
+        and n_rows * width <= 2 * MOST_DENSE
+        and scatter <= _SCATTER_BASE + _SCATTER_PER_RESPONSE * len(responses.scores)
+        and len(responses.scores) < _LONG_TEST * responses.n_persons
+    )
+
+
+def prior_blocks(model: Model, parameters: Parameters) -> Floats:
+    """The priors' information on each item and rater."""
+    of_items = log_prior(model.item_priors, parameters.items).information
+    of_raters = np.zeros((len(model.severity_precision), *of_items.shape[1:]))
+    of_raters[:, 0, 0] = model.severity_precision
+    return np.concatenate([of_items, of_raters])
+
+
+def inverted(
+    model: Model,
+    parameters: Parameters,
+    information: ObservedInformation,
+    added: Floats,
+    dense: bool,
+    *,
+    is_learned: bool = False,
+) -> Covariance:
+    """The inverse of the `information` plus the blocks that are `added`. If `is_learned`, it allows
+    for the model's learned prior having come from these data."""
+    free, (n_items, width) = _free_directions(model), parameters.items.values.shape
+    moves = np.zeros((2 * model.ability.n_scales, information.size))
+    of_items = model.free_part(model.scale_directions(parameters.items))
+    moves[:, : n_items * width] = of_items.reshape(len(moves), -1)
+    # The terms left·rightᵀ + right·leftᵀ are added too.
+    left, right = np.empty((2, information.size, 0))
+    if is_learned and model.learned:
+        left, right = _blind_to(moves.T, model.learned.items.precision)
+    severities = np.zeros(information.size)
+    severities[n_items * width : information.first_of_ability : width] = 1
+    if information.complete.raters:
+        held = _HELD * information.complete.raters.information.mean() / severities.sum()
+        left, right = np.c_[left, severities], np.c_[right, held / 2 * severities]
+    if dense:
+        matrix = information.matrix()
+        add_diagonal_blocks(matrix, added)
+        if left.size:
+            matrix += np.hstack([left, right]) @ np.hstack([right, left]).T
+        return full_covariance(matrix, free)
+
+    def more(vectors: Floats) -> Floats:
+        low_rank = left @ (right.T @ vectors) + right @ (left.T @ vectors)
+        return blocks_times(added, vectors) + low_rank
+
+    of_ability = parameters.ability.scale_directions().reshape(len(moves), -1)
+    moves[:, information.first_of_ability :] = of_ability
+    if information.complete.raters:
+        moves = np.vstack([moves, severities])
+    start = _free_part(free, probes(moves.T))
+    blocks, ability_block, image = information.blocks(start)
+    return blockwise_covariance(
+        blocks + added,
+        ability_block,
+        free,
+        lambda vectors: information.times(vectors) + more(vectors),
+        start,
+        image + more(start),
+    )
+
+
+def _free_directions(model: Model) -> Free:
+    constraints = model.specification.constraints
+    of_raters = np.zeros((len(model.raters or ()), *constraints.own.shape[1:]))
+    of_raters[:, 0, 0] = 1
+    return Free(constraints.with_blocks(of_raters), model.ability.free)
+
+
+def _free_part(free: Free, vectors: Floats) -> Floats:
+    shape = free.rows.own.shape[:2]
+    of_rows = [free.rows.project(own.reshape(shape).copy()) for own in vectors[: free.n_of_rows].T]
+    of_further = vectors[free.n_of_rows :] * free.further[:, None]
+    return np.ascontiguousarray(
+        np.vstack([np.reshape(of_rows, (-1, free.n_of_rows)).T, of_further])
+    )
+
+
+def _blind_to(moves: Floats, precision: Floats) -> tuple[Floats, Floats]:
+    """A prior that was learned from the items moves with their scale, so says nothing about it.
+
+    Gives the terms that turn its precision P into ΠᵀPΠ, where Π projects the `moves` out.
+    """
+    left, image = np.linalg.pinv(moves).T.astype(float), blocks_times(precision, moves)
+    return left, left @ (moves.T @ image) / 2 - image

@@ -1,0 +1,106 @@
+"""The one marginal fit, which serves jobs, banks and the tests of fit."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ogive_engine.arrays import Floats, Mask, any_along
+from ogive_engine.data.responses import Responses
+from ogive_engine.integrate.choice import integration_for
+from ogive_engine.integrate.expectation import Expectation, Integration, Parameters
+from ogive_engine.integrate.quadrature import Quadrature
+from ogive_engine.solve.covariance import Covariance
+from ogive_engine.solve.em import Effort, converge
+from ogive_engine.solve.errors import marginal_covariance, prior_blocks
+from ogive_engine.solve.estimate import Estimate
+from ogive_engine.solve.information import ObservedInformation
+from ogive_engine.solve.model import Model
+from ogive_engine.solve.monte_carlo import MonteCarlo
+from ogive_engine.solve.runaways import Runaways
+from ogive_engine.solve.shrinkage import Thin, learn_priors, shrinkable
+
+_USUAL_EFFORT = Effort()
+
+
+@dataclass(frozen=True, eq=False)
+class MarginalFit:
+    """An estimate, with what its standard errors are made from."""
+
+    estimate: Estimate
+    model: Model  # with any learned priors
+    integration: Integration
+    expectation: Expectation
+
+    def covariance(self, dense: bool | None = None) -> Covariance:
+        return marginal_covariance(self.model, self.integration, self.expectation, dense)
+
+    def own_covariances(self) -> Floats:
+        """Of each item, were all else known: (items, columns, columns)."""
+        model, found = self.model, self.expectation
+        blocks = ObservedInformation(model, self.integration, found).blocks()[0]
+        blocks = (blocks + prior_blocks(model, found.parameters))[: len(self.estimate.items)]
+        return model.specification.constraints.own_covariance(blocks)
+
+    def with_covariance(self) -> Estimate:
+        return replace(self.estimate, covariance=self.covariance())
+
+
+def fit(
+    model: Model,
+    responses: Responses,
+    effort: Effort = _USUAL_EFFORT,
+    *,
+    thin: Thin | None = None,
+    monte_carlo: MonteCarlo | None = None,
+) -> MarginalFit:
+    """Maximises the marginal likelihood times the priors, from the model's starting values.
+
+    Given `thin`, those items and raters are shrunk toward the rest, and so is any item whose
+    estimate proves infinite. With raters, the `responses` are to their pairs.
+    """
+    given, varies = model.specification, any_along(shrinkable(model.specification))
+    integration = integration_for(responses, model.start, shortcut=monte_carlo is None)
+    shrunk = Thin.none(model) if thin is None else thin._replace(items=thin.items & varies)
+    point, spent, error = model.pack(model.start), 0, None
+    while True:
+        held = model
+        if shrunk.items.any() or shrunk.raters.any():
+            held, point, rounds = learn_priors(
+                model, integration, shrunk, point, effort.less(spent)
+            )
+            spent += rounds
+        runaway = Runaways(held, integration, varies & ~shrunk.items & (thin is not None))
+        if monte_carlo and isinstance(integration, Quadrature):
+            reached, error = monte_carlo.converge(held, integration, point, effort.less(spent))
+        else:
+            reached = converge(held, integration, point, effort.less(spent), runaway)
+        found, spent = reached.step.state, spent + reached.iterations
+        if spent >= effort.max_iterations or not runaway(found):
+            break
+        shrunk = shrunk._replace(items=shrunk.items | runaway.items)
+        point = _restarted(model, found.parameters, runaway.items)
+        integration.restart(model.unpack(point))
+
+    parameters, log_likelihood = model.unpack(reached.point), found.log_likelihood
+    if held.learned:  # whose curves were averaged over the errors of the thin items
+        log_likelihood = integration.expect(parameters).log_likelihood
+    estimate = Estimate(
+        parameters.items,
+        parameters.ability,
+        log_likelihood,
+        n_parameters=model.n_parameters,
+        iterations=min(spent, effort.max_iterations),
+        converged=reached.converged,
+        moving=reached.still_moving(given.start.values.shape),
+        shrunk=shrunk.items,
+        unbounded=any_along(model.at_bounds(parameters.items) & shrinkable(given)),
+        raters=parameters.raters,
+        monte_carlo_error=error,
+    )
+    return MarginalFit(estimate, held, integration, found)
+
+
+def _restarted(model: Model, parameters: Parameters, chosen: Mask) -> Floats:
+    """The point with the `chosen` items back at their starting values."""
+    values = np.where(chosen[:, None], model.specification.start.values, parameters.items.values)
+    return model.confine(model.pack(replace(parameters, items=parameters.items.at(values))))

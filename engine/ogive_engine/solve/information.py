@@ -1,0 +1,207 @@
+"""The observed information of a marginal fit.
+
+By Louis's (1982) identity it is the complete-data information less the *missing information*: the
+posterior covariance of each person's complete-data score.
+"""
+
+from collections.abc import Callable, Iterator
+from functools import cached_property
+
+import numpy as np
+from scipy.sparse import csr_array, vstack
+
+from ogive_engine.arrays import Floats, Ints
+from ogive_engine.compiled import in_parallel, split_evenly
+from ogive_engine.integrate.expectation import Expectation, Integration
+from ogive_engine.integrate.rows import Rows
+from ogive_engine.integrate.scores import ScoreRows, ScoreTable
+from ogive_engine.items.families.base import SLOPE
+from ogive_engine.solve.complete_data import complete_data
+from ogive_engine.solve.model import Model
+
+# A wide posterior needs more polynomials to follow the items' curves: this many over its answers.
+_TERMS_BY_LENGTH = 100
+_MOST_TERMS, _MOST_TERMS_OF_MANY = 16, 8
+_ENTRIES_AT_ONCE = 200_000
+# Of the persons' vectors, for the products that follow the first.
+_MOST_BYTES_KEPT = 2**27
+
+
+class ObservedInformation:
+    """Without priors. Its coordinates are the values of each item, a like row for each rater with
+    the severity first, and then the values of the ability."""
+
+    def __init__(
+        self, model: Model, integration: Integration, found: Expectation, mass: Floats | None = None
+    ) -> None:
+        """`mass` replaces the persons' weights in the missing information."""
+        self._model, self._integration, self._found = model, integration, found
+        self._responses, parameters = integration.responses, found.parameters
+        self.width = parameters.items.layout.width
+        self.n_blocks = len(parameters.items) + len(parameters.raters or ())
+        self.first_of_ability = self.n_blocks * self.width
+        self.size = self.first_of_ability + len(parameters.ability.values)
+        self._mass = self._one_per_raw_score() if mass is None else mass
+        self._kept: dict[int, list[ScoreRows]] = {}
+
+        self.complete = complete_data(found, observed=True)
+        self.ability_gradient, self._of_ability = parameters.ability.complete_information(
+            found.moments
+        )
+        self.complete_blocks = np.zeros((self.n_blocks, self.width, self.width))
+        self.complete_blocks[: len(parameters.items)] = self.complete.items.information
+        self._between = None  # items and raters
+        if parameters.raters and self.complete.raters:
+            self.complete_blocks[len(parameters.items) :, 0, 0] = self.complete.raters.information
+            rows = parameters.raters.item[:, None] * self.width + np.arange(self.width)
+            columns = (len(parameters.items) + parameters.raters.rater) * self.width
+            entries = (
+                self.complete.raters.with_items.ravel(),
+                (rows.ravel(), columns.repeat(self.width)),
+            )
+            between = csr_array(entries, shape=(self.size, self.size))
+            self._between = between + between.T
+
+    def matrix(self) -> Floats:
+        def add(rows: ScoreRows, sums: list[Floats]) -> None:
+            self._joined(rows).add_products(sums[0])
+
+        (half,) = self._sum(add, [(self.size, self.size)], _MOST_TERMS)
+        matrix = -(half + half.T)
+        add_diagonal_blocks(matrix, self.complete_blocks)
+        matrix[self.first_of_ability :, self.first_of_ability :] += self._of_ability
+        return matrix if self._between is None else matrix + self._between  # type: ignore[return-value]
+
+    def blocks(self, vectors: Floats | None = None) -> tuple[Floats, Floats, Floats]:
+        """Its diagonal blocks, those of the rows and that of the ability; and, from the same pass,
+        its product with the `vectors`."""
+        given = np.empty((self.size, 0)) if vectors is None else vectors
+
+        def add(rows: ScoreRows, sums: list[Floats]) -> None:
+            rows.items.add_blocks(sums[0])
+            rows.ability.add_products(sums[1])
+            if given.size:
+                self._joined(rows).add_image(given, sums[2])
+
+        shapes = [self.complete_blocks.shape, self._of_ability.shape, given.shape]
+        of_rows, of_ability, image = self._sum(
+            add, shapes, _MOST_TERMS_OF_MANY, keep=bool(given.size)
+        )
+        return (
+            self.complete_blocks - of_rows - of_rows.transpose(0, 2, 1),
+            self._of_ability - of_ability - of_ability.T,
+            self._complete_times(given) - image,
+        )
+
+    def times(self, vectors: Floats) -> Floats:
+        """`vectors` is (size, a multiple of `blocks.WIDTH`)."""
+
+        def add(rows: ScoreRows, sums: list[Floats]) -> None:
+            self._joined(rows).add_image(vectors, sums[0])
+
+        return (
+            self._complete_times(vectors) - self._sum(add, [vectors.shape], _MOST_TERMS_OF_MANY)[0]
+        )
+
+    def scores(self, persons: Ints, mass: Floats) -> csr_array:
+        """Each one's gradient of their own log likelihood, times the root of their `mass`."""
+        rows_of = self._integration.mean_scores(self._found, self.table)
+        parts = in_parallel(lambda some: rows_of(some, mass)[0], self._batches(persons))
+        return vstack([self._joined(rows).as_matrix(self.size) for rows in parts], format="csr")
+
+    def _joined(self, rows: ScoreRows) -> Rows:
+        return rows.items.beside(rows.ability, self.first_of_ability)
+
+    def _complete_times(self, vectors: Floats) -> Floats:
+        of_rows = blocks_times(self.complete_blocks, vectors)
+        of_rows[self.first_of_ability :] = self._of_ability @ vectors[self.first_of_ability :]
+        return of_rows if self._between is None else of_rows + self._between @ vectors
+
+    @cached_property
+    def table(self) -> ScoreTable:
+        parameters, movable = self._found.parameters, self._model.specification.constraints.movable
+        return ScoreTable.of(parameters.items, parameters.raters, self._found.curves, movable)
+
+    def _batches(self, persons: Ints) -> list[Ints]:
+        width = self.width * self._found.moments.first.shape[1]
+        entries = np.cumsum(self._responses.lengths[persons] * width + self._n_ability_entries)
+        cuts = np.arange(_ENTRIES_AT_ONCE, entries[-1], _ENTRIES_AT_ONCE)
+        return [some for some in np.split(persons, np.searchsorted(entries, cuts)) if len(some)]
+
+    @property
+    def _n_ability_entries(self) -> int:
+        return (self.size - self.first_of_ability) // len(self._found.moments.size)
+
+    def _sum(
+        self,
+        add: Callable[[ScoreRows, list[Floats]], None],
+        shapes: list[tuple[int, ...]],
+        most_terms: int,
+        keep: bool = False,
+    ) -> list[Floats]:
+        """Has `add` put each batch of the missing information into arrays of these `shapes`."""
+        responses, found = self._responses, self._found
+        n_posteriors = np.count_nonzero(responses.lengths) * found.moments.first.shape[1]
+        n_terms = int(np.ceil(_TERMS_BY_LENGTH * n_posteriors / len(responses.scores)))
+        n_terms = min(max(n_terms, 2), most_terms)
+        rows_of = self._integration.score_spreads(found, self.table, n_terms)
+        batches = self._batches_by_form
+        keep &= 8 * (n_terms + 1) * _ENTRIES_AT_ONCE * len(batches) < _MOST_BYTES_KEPT
+
+        def batches_of(half: tuple[int, int]) -> Iterator[ScoreRows]:
+            for at in range(*half):
+                parts = self._kept.get(at) or rows_of(batches[at], self._mass)
+                if keep:
+                    self._kept[at] = parts
+                yield from parts
+
+        def add_up(half: tuple[int, int]) -> list[Floats]:
+            sums = [np.zeros(shape) for shape in shapes]
+            for rows in batches_of(half):
+                add(rows, sums)
+            return sums
+
+        halves = in_parallel(add_up, split_evenly(np.arange(len(batches) + 1), 1, most=2))
+        return [sum(parts[1:], parts[0]) for parts in zip(*halves, strict=True)]
+
+    @cached_property
+    def _batches_by_form(self) -> list[Ints]:
+        """So that a batch has few items, and its products are dense."""
+        persons = np.flatnonzero(self._mass > 0)
+        return self._batches(persons[np.argsort(self._cohort[persons], kind="stable")])
+
+    @cached_property
+    def _cohort(self) -> Ints:
+        forms, n_groups = (
+            self._responses.person_form.astype(np.int64),
+            len(self._found.moments.size),
+        )
+        return forms * n_groups + self._model.ability.group
+
+    def _one_per_raw_score(self) -> Floats:
+        """With one fixed slope, all who share a form, a prior and a raw score have the same missing
+        information. The first of each such set then gets the mass of all."""
+        responses, items = self._responses, self._found.parameters.items
+        is_rasch = items.layout.is_exponential and not np.ptp(items.slopes)
+        slopes_move = self._model.specification.constraints.movable[:, SLOPE].any()
+        if not is_rasch or slopes_move or self._found.moments.residual is not None:
+            return responses.mass
+        key = self._cohort * (responses.raw_scores.max() + 1) + responses.raw_scores
+        _, first, kind = np.unique(key, return_index=True, return_inverse=True)
+        mass = np.zeros(responses.n_persons)
+        mass[first] = np.bincount(kind, responses.mass)
+        return mass
+
+
+def add_diagonal_blocks(matrix: Floats, blocks: Floats) -> None:
+    places = np.arange(len(blocks) * blocks.shape[1]).reshape(len(blocks), -1)
+    matrix[places[:, :, None], places[:, None]] += blocks
+
+
+def blocks_times(blocks: Floats, vectors: Floats) -> Floats:
+    """The product of a block-diagonal matrix, which is 0 beyond its blocks."""
+    n_blocks, width, n_vectors = len(blocks), blocks.shape[1], vectors.shape[1]
+    image, size = np.zeros(vectors.shape), n_blocks * width
+    own = blocks @ vectors[:size].reshape(n_blocks, width, n_vectors)
+    image[:size] = own.reshape(size, n_vectors)
+    return image
