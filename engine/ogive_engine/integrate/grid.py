@@ -77,7 +77,7 @@ def _coarsest(items: Items, populations: Populations) -> float:
     # A partial credit item with many steps is as steep as its slope times their number's root.
     steepness = np.abs(items.slopes)
     for block in items.layout.blocks:
-        if block.layout.is_exponential and block.n_categories > 4:
+        if block.family.is_exponential and block.n_categories > 4:
             steepness[block.items] *= math.sqrt(block.n_categories - 1) / 1.8
     for_items = _STEEPEST / max(float(steepness.max()), 1e-9)
     return min(_COARSEST * float(min(populations.sd)), for_items)
