@@ -29,9 +29,7 @@ class Absentees(NamedTuple):
         """The same rows, in which these together count only as `n_present` persons."""
         count = np.where(self.rows, self.n_present / self.n, 1.0)
         left = replace(responses, count=count * (1 if responses.count is None else responses.count))
-        if left.weight is None:
-            return left
-        return replace(left, weight=left.weight * (left.heads.sum() / left.mass.sum()))
+        return left.with_unit_weights()
 
 
 def find_absentees(coding: Coding) -> Absentees | None:

@@ -1,6 +1,6 @@
 """Turns callers' arrays into scores, codes and weights, or says what is wrong with them."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -145,3 +145,54 @@ def person_groups(values: Any, person_ids: pl.Series) -> tuple[Ints, list[str]]:
             "too_many_groups", f"There are {len(labels):,} groups; the limit is {MAX_GROUPS}."
         )
     return series.cast(pl.Enum(labels)).to_physical().to_numpy().astype(np.int32), labels.to_list()
+
+
+def person_clusters(values: Any, person_ids: pl.Series) -> Ints:
+    series = _as_series(values)
+    if len(series) != len(person_ids):
+        raise InputError("invalid_cluster", "Give one cluster for each person.")
+    if series.has_nulls():
+        person = str(person_ids[int(series.is_null().arg_max() or 0)])
+        raise InputError("invalid_cluster", f"Person {person!r} has no cluster; give them one.")
+    return numbered(series, "cluster")[0]
+
+
+def covariate_columns(covariates: Any) -> dict[str, Any]:
+    """From a data frame, or a dict of columns."""
+    if covariates is None:
+        return {}
+    if not isinstance(covariates, Mapping) and not hasattr(covariates, "columns"):
+        raise InputError(
+            "invalid_covariates", "Give `covariates` as a data frame, or as a dict of columns."
+        )
+    return {str(name): covariates[name] for name in getattr(covariates, "columns", covariates)}
+
+
+def person_covariates(columns: Mapping[str, Any], person_ids: pl.Series) -> pl.DataFrame:
+    """Each as numbers or as text."""
+    typed = []
+    for name, values in columns.items():
+        series = _as_series(values)
+        if len(series) != len(person_ids):
+            raise InputError("invalid_covariates", f"Give one value of {name!r} for each person.")
+        is_number = series.dtype.is_numeric() or series.dtype == pl.Boolean
+        typed.append(series.cast(pl.Float64 if is_number else pl.String).alias(name))
+        if is_number and typed[-1].is_infinite().any():
+            raise InputError("invalid_covariates", f"The covariate {name!r} has an infinite value.")
+    return pl.DataFrame(typed)
+
+
+def per_person(values: Any, person: Ints, person_ids: pl.Series, what: str) -> pl.Series | None:
+    """From an entry for each record."""
+    if values is None:
+        return None
+    series = _as_series(values)
+    if len(series) != len(person):
+        raise InputError(f"invalid_{what}", f"Give one {what} for each record.")
+    record = np.empty(len(person_ids), np.int64)
+    record[person] = np.arange(len(person))
+    chosen = series.gather(record)
+    if (differs := chosen.gather(person).ne_missing(series)).any():
+        name = str(person_ids[int(person[differs.arg_max() or 0])])
+        raise InputError(f"invalid_{what}", f"Person {name!r} has more than one {what}.")
+    return chosen

@@ -13,6 +13,7 @@ from ogive_engine.arrays import Floats, Ints, Mask
 from ogive_engine.compiled import in_parallel, kernel, split_evenly
 from ogive_engine.data import intake
 from ogive_engine.data.forms import NOT_OBSERVED, gather_forms, sort_by_person
+from ogive_engine.data.ratings import Ratings
 from ogive_engine.errors import InputError
 from ogive_engine.limits import MAX_ITEMS, MAX_PERSONS
 
@@ -39,6 +40,8 @@ class Responses:
     weight: Floats | None = None  # sampling weights, with mean 1
     count: Floats | None = None  # how many persons each row stands for
     cluster: Ints | None = None
+    covariates: pl.DataFrame | None = None  # numbers or text, null in a gap
+    ratings: Ratings | None = None  # with which a row is one rater's scores of one person
     excluded_persons: Mask | None = None
     excluded_items: Mask | None = None
     # How many of the values given do not count, by kind: `blank`, `missing_code` and `repeat`.
@@ -55,6 +58,8 @@ class Responses:
         group: ArrayLike | None = None,
         weight: ArrayLike | None = None,
         count: ArrayLike | None = None,
+        cluster: ArrayLike | None = None,
+        covariates: Any = None,
     ) -> "Responses":
         """From an array or data frame of persons by items. NaN, None and −1 are not observed."""
         values = intake.as_numbers(matrix, "responses")
@@ -79,7 +84,8 @@ class Responses:
         full = cls(person_ids, item_ids, scores, start, *one_form, locate=locate)
         if not complete:
             full = replace(full.with_scores(scores), passed_over=intake.gaps_by_kind(values))
-        return full._described(group, weight, count)
+        traits = {"group": group, "weight": weight, "count": count, "cluster": cluster}
+        return full._described(traits, intake.covariate_columns(covariates))
 
     @classmethod
     def from_records(
@@ -91,10 +97,13 @@ class Responses:
         group: ArrayLike | None = None,
         weight: ArrayLike | None = None,
         count: ArrayLike | None = None,
+        cluster: ArrayLike | None = None,
+        covariates: Any = None,
+        rater: ArrayLike | None = None,
     ) -> "Responses":
         """From arrays with an entry per response. A person's first answer to an item counts.
 
-        `group`, `weight` and `count` also have an entry per response, the same for each person.
+        What describes a person also has an entry per response, the same for each person.
         """
         values = intake.as_numbers(score, "scores")
         columns = [(person, "person"), (item, "item")]
@@ -103,13 +112,14 @@ class Responses:
             raise InputError("no_responses", "Give equally long persons, items and scores.")
         scores, complete = intake.checked_scores(values, lambda at: f"record {at + 1}")
         names = item_ids.cast(pl.String).to_list()
-        traits = {"group": group, "weight": weight, "count": count}
-        _check_size(len(person_ids), len(names))
-        whole = cls._assembled(person_ids, names, rows, items, scores)
+        whole = cls._of_cells(person_ids, names, rows, items, scores, rater)
         gaps = {} if complete else intake.gaps_by_kind(values)
-        return replace(whole, passed_over={**gaps, **whole.passed_over})._described(
-            *(_per_person(values, rows, person_ids, name) for name, values in traits.items())
+        traits = {"group": group, "weight": weight, "count": count, "cluster": cluster}
+        described = (
+            {name: intake.per_person(own, rows, person_ids, name) for name, own in part.items()}
+            for part in (traits, intake.covariate_columns(covariates))
         )
+        return replace(whole, passed_over={**gaps, **whole.passed_over})._described(*described)
 
     @classmethod
     def from_indices(
@@ -122,26 +132,53 @@ class Responses:
         item_ids: list[str],
         exclude_items: Collection[str] = (),
         exclude_persons: Collection[str] = (),
-        group: ArrayLike | pl.Series | None = None,
-        weight: ArrayLike | pl.Series | None = None,
-        count: ArrayLike | pl.Series | None = None,
+        traits: Mapping[str, pl.Series] | None = None,
+        covariates: Mapping[str, pl.Series] | None = None,
+        rater: pl.Series | None = None,
         locate: Locate | None = None,
     ) -> "Responses":
-        """From positions in the two lists of ids. Excluded ids stay listed, without responses."""
+        """From positions in the two lists of ids. Excluded ids stay listed, without responses.
+
+        The `traits` are any of `group`, `weight`, `count` and `cluster`.
+        """
         no_person = intake.listed(person_ids, exclude_persons, "exclude_persons")
         no_item = intake.listed(item_ids, exclude_items, "exclude_items")
         values = intake.as_numbers(value, "scores")
         if len(exclude_items) or len(exclude_persons):
             kept = ~(no_person[person] | no_item[item])
             person, item, values = person[kept], item[kept], values[kept]
+            rater = None if rater is None else rater.filter(kept)
         place = locate or _by_ids(person_ids, item_ids)
         scores, _ = intake.checked_scores(
             values, lambda at: place(int(person[at]), int(item[at])), minus_one_is_gap=False
         )
-        _check_size(len(person_ids), len(item_ids))
-        whole = cls._assembled(person_ids, item_ids, _int32(person), _int32(item), scores)
+        whole = cls._of_cells(person_ids, item_ids, _int32(person), _int32(item), scores, rater)
+        if whole.ratings:
+            no_person, locate = no_person[whole.ratings.person], None
         marked = replace(whole, excluded_persons=no_person, excluded_items=no_item, locate=locate)
-        return marked._described(group, weight, count)
+        return marked._described(traits or {}, covariates)
+
+    @classmethod
+    def _of_cells(
+        cls,
+        person_ids: pl.Series,
+        item_ids: list[str],
+        person: Ints,
+        item: Ints,
+        score: Ints,
+        rater: ArrayLike | pl.Series | None,
+    ) -> "Responses":
+        _check_size(len(person_ids), len(item_ids))
+        if rater is None or not len(person):
+            return cls._assembled(person_ids, item_ids, person, item, score)
+        raters, rater_ids = intake.numbered(rater, "rater")
+        if len(raters) != len(person):
+            raise InputError("invalid_rater", "Give one rater for each record.")
+        ratings, sheet = Ratings.of(person, raters, person_ids, rater_ids.cast(pl.String).to_list())
+        owners = person_ids.gather(ratings.person)
+        return replace(
+            cls._assembled(owners, item_ids, _int32(sheet), item, score), ratings=ratings
+        )
 
     @classmethod
     def _assembled(
@@ -156,18 +193,41 @@ class Responses:
         repeats = {"repeat": n} if (n := len(scores) - int(start[-1])) else {}
         return cls(person_ids, item_ids, scores[: start[-1]], *layout, passed_over=repeats)
 
-    def _described(self, group: Any, weight: Any, count: Any) -> "Responses":
-        traits: dict[str, Any] = {}
-        if group is not None:
-            traits["group"], traits["group_labels"] = intake.person_groups(group, self.person_ids)
-        if count is not None:
-            traits["count"] = intake.person_numbers(count, "count", self.person_ids)
-        if weight is not None:
-            weights = intake.person_numbers(weight, "weight", self.person_ids)
-            counts = traits.get("count", self.count)
-            heads = (1.0 if counts is None else counts) * (self.lengths > 0)
-            traits["weight"] = weights * (heads.sum() / ((weights * heads).sum() or 1.0))
-        return replace(self, **traits) if traits else self
+    def _described(
+        self, given: Mapping[str, Any], covariates: Mapping[str, Any] | None = None
+    ) -> "Responses":
+        """With the traits that are `given` for each person, and not None."""
+        ids, traits = self.ratings.person_ids if self.ratings else self.person_ids, dict[str, Any]()
+        if given.get("group") is not None:
+            traits["group"], traits["group_labels"] = intake.person_groups(given["group"], ids)
+        for name in "count", "weight":
+            if given.get(name) is not None:
+                traits[name] = intake.person_numbers(given[name], name, ids)
+        if given.get("cluster") is not None:
+            traits["cluster"] = intake.person_clusters(given["cluster"], ids)
+        if covariates:
+            traits["covariates"] = intake.person_covariates(covariates, ids)
+        if not traits:
+            return self
+        described = replace(self, **traits)
+        if self.ratings:
+            return self.with_traits_of(described, self.ratings.person)
+        return described.with_unit_weights()
+
+    def with_traits_of(self, other: "Responses", rows: Ints) -> "Responses":
+        """With all that describes these `rows` of the `other`."""
+        names = "group", "weight", "count", "cluster", "covariates"
+        traits = {name: own[rows] for name in names if (own := getattr(other, name)) is not None}
+        if other.excluded_persons is not None and self.excluded_persons is None:
+            traits["excluded_persons"] = other.excluded_persons[rows]
+        return replace(self, group_labels=other.group_labels, **traits).with_unit_weights()
+
+    def with_unit_weights(self) -> "Responses":
+        """With sampling weights of mean 1."""
+        if self.weight is None:
+            return self
+        heads = (1.0 if self.count is None else self.count) * (self.lengths > 0)
+        return replace(self, weight=self.weight * (heads.sum() / (self.weight @ heads or 1.0)))
 
     @property
     def n_persons(self) -> int:
@@ -282,7 +342,7 @@ class Responses:
         person, item = self.cells()
         scores = np.where(no_person[person] | no_item[item], np.int8(NOT_OBSERVED), self.scores)
         left = replace(self.with_scores(scores), excluded_persons=no_person, excluded_items=no_item)
-        return left._described(None, self.weight, None)
+        return left.with_unit_weights()
 
     def of_persons(self, chosen: Mask) -> "Responses":
         """The same rows, of which only those chosen count in a fit."""
@@ -303,21 +363,6 @@ def _by_ids(person_ids: pl.Series, item_ids: list[str]) -> Locate:
 
 def _int32(indices: Ints) -> Ints:
     return indices.view(np.int32) if indices.dtype == np.uint32 else indices.astype(np.int32)
-
-
-def _per_person(values: Any, person: Ints, person_ids: pl.Series, what: str) -> Any:
-    if values is None:
-        return None
-    values = np.asarray(values)
-    if values.shape != person.shape:
-        raise InputError(f"invalid_{what}", f"Give one {what} for each record.")
-    chosen = np.empty(len(person_ids), values.dtype)
-    chosen[person] = values
-    differs = (chosen[person] != values) & (values == values)
-    if differs.any():
-        name = str(person_ids[int(person[differs.argmax()])])
-        raise InputError(f"invalid_{what}", f"Person {name!r} has more than one {what}.")
-    return chosen
 
 
 @kernel

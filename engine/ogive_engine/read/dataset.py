@@ -110,17 +110,24 @@ class Dataset:
     ) -> "Responses":
         from ogive_engine.data.responses import Responses
 
-        person, item, value = self.counted("person", "item", "value")
+        cells = self.counted(*(c for c in ("person", "item", "value", "rater") if c in self.cells))
+        described = self.persons.drop("id").to_dict()
         return Responses.from_indices(
-            person.to_numpy(),
-            item.to_numpy(),
-            value.to_numpy(),
+            cells["person"].to_numpy(),
+            cells["item"].to_numpy(),
+            cells["value"].to_numpy(),
             person_ids=self.persons["id"],
             item_ids=self.items["id"].to_list(),
             exclude_items=exclude_items,
             exclude_persons=exclude_persons,
+            traits=described,
+            covariates={
+                name.removeprefix(COVARIATE): column
+                for name, column in described.items()
+                if name.startswith(COVARIATE)
+            },
+            rater=cells.get_column("rater", default=None),
             locate=self.locate,
-            **{name: self.persons[name] for name in self.persons.columns if name != "id"},
         )
 
     def observations(

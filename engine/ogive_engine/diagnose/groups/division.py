@@ -21,6 +21,8 @@ def only_persons(responses: Responses, chosen: Mask) -> Responses:
         person_form=responses.person_form[chosen],
         weight=None if responses.weight is None else responses.weight[chosen],
         count=None if responses.count is None else responses.count[chosen],
+        cluster=None if responses.cluster is None else responses.cluster[chosen],
+        covariates=None,
         group=None,
         excluded_persons=None,
     )
