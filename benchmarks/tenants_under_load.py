@@ -162,6 +162,8 @@ def measure(deployment, loads):
                 holds &= middle <= 3 and slowest <= 100
             for left in ok(greedy.get("/v1/jobs"))["jobs"]:
                 greedy.delete(f"/v1/jobs/{left['id']}")
+            # Processes that grew are being replaced, and count as that tenant's until they are.
+            time.sleep(3)
     return holds
 
 

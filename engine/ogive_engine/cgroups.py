@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import pairwise
 from math import inf
 from pathlib import Path
 
@@ -20,11 +21,22 @@ def cores() -> float:
 
 def memory_bytes() -> float:
     """Infinite, or huge, where there is no limit."""
-    limits = [inf]
+    return min((limit for _, limit in _memory_limits()), default=inf)
+
+
+def share_of_memory_in_use() -> float:
+    """By all processes of the group, not counting cached files, which the kernel can drop."""
+    shares = [0.0]
+    for folder, limit in _memory_limits():
+        words = _words(folder, "memory.stat")
+        shares += [int(n) / limit for name, n in pairwise(words) if name in ("anon", "total_rss")]
+    return max(shares)
+
+
+def _memory_limits() -> Iterator[tuple[Path, int]]:
     for folder in _folders("memory"):
         words = _words(folder, "memory.max", "memory.limit_in_bytes")
-        limits += [int(word) for word in words if word.isdigit()]
-    return min(limits)
+        yield from ((folder, int(word)) for word in words if word.isdigit())
 
 
 def _folders(controller: str) -> Iterator[Path]:

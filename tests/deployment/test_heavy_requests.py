@@ -6,9 +6,13 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import sqlalchemy as sa
 
+from ogive_engine import cgroups
 from ogive_engine.read.inline import from_matrix
 from ogive_service.waiting import Watch
 from ogive_store import calibrations
+from ogive_store.errors import TooLarge
+from ogive_store.settings import Settings
+from ogive_worker.request_pool import RequestPool
 from tests.support import faulty_ogive as seeds
 from tests.support.deployments import WAIT, Deployment, ok, refused
 from tests.support.processes import eventually
@@ -48,6 +52,26 @@ def test_a_request_that_outgrows_the_memory_limit_is_refused_and_stores_nothing(
     assert "900 MiB (OGIVE_MAX_MEMORY_MB)" in refused(hungry, 413)["detail"]
     assert ok(api.get("/v1/jobs"))["jobs"] == []
     api.run(**LARGE)
+
+
+def test_of_two_requests_that_fit_only_one_at_a_time_the_newer_comes_again(service):
+    api, hoarding = service.new_tenant(), LARGE | {"seed": seeds.REQUEST_HOLDS_MEMORY}
+    with ThreadPoolExecutor() as pool:
+        older = pool.submit(api.post, "/v1/jobs", json=hoarding)
+        try:
+            eventually(lambda: list(service.folder.glob("holding-*")))
+            assert refused(api.post("/v1/jobs", json=hoarding), 429)["code"] == "memory_in_use"
+        finally:
+            (service.folder / "let-go").touch()
+    ok(older.result(), 202)
+
+
+def test_a_request_that_fills_the_container_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(cgroups, "share_of_memory_in_use", lambda: 0.95)
+    pool = RequestPool(Settings(data_dir=tmp_path, database_url=None), seeds.do_nothing)
+    pool.call("a", seeds.do_nothing)
+    with pytest.raises(TooLarge, match="container is full"):
+        pool.call("a", seeds.eat_memory)
 
 
 def test_a_request_whose_process_freezes_is_told_to_come_again(service):

@@ -33,16 +33,20 @@ def test_threads_and_memory_follow_the_control_group(tmp_path, needs, version, f
     needs("A way to mount file systems", may_mount())
     rest = {"cpu/cpu.cfs_period_us": "100000", "own": version}
     limit = "pod/box/memory.max" if version[0] == "0" else "memory/memory.limit_in_bytes"
+    rest[f"{Path(limit).parent}/memory.stat"] = (
+        f"file 9\n{'anon' if version[0] == '0' else 'total_rss'} {2**28}"
+    )
     for name, text in (files | rest | {limit: str(2**30)}).items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(f"{text}\n")
     views = 'mount --bind "$0" /sys/fs/cgroup && mount --bind "$0/own" /proc/$$/cgroup && exec "$@"'
     script = (
         "from ogive_engine.compiled import thread_count; from ogive_store.settings import Settings;"
-        "print(thread_count(), Settings().memory_mb, Settings(max_memory_mb=500).memory_mb)"
+        "print(thread_count(), Settings().memory_mb, Settings(max_memory_mb=500).memory_mb);"
+        "from ogive_engine import cgroups; print(cgroups.share_of_memory_in_use())"
     )
     done = python(script, "unshare", "--mount", "sh", "-c", views, tmp_path)
-    assert done.stdout.split() == ["1", "768.0", "500.0"], done.stderr
+    assert done.stdout.split() == ["1", "768.0", "500.0", "0.25"], done.stderr
 
 
 def test_kernels_run_with_no_writable_folder(tmp_path):

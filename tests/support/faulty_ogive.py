@@ -23,6 +23,7 @@ FREEZES_IN_A_WRITE = 9_008  # at its first attempt
 STALLS_ITS_REQUEST = 9_009  # until there is a file named go-on
 REQUEST_EATS_MEMORY = 9_010
 FREEZES_ITS_REQUEST = 9_011
+REQUEST_HOLDS_MEMORY = 9_012  # 400 MiB, until there is a file named let-go
 
 
 def misbehave(seed, database, attempt, progress):
@@ -46,7 +47,17 @@ def misbehave(seed, database, attempt, progress):
         raise KeyError(attempt.request)
 
 
-def eat_memory():
+def do_nothing(*_):
+    pass
+
+
+def pause(sign, until):
+    Path(f"{sign}-{os.getpid()}").touch()
+    while not Path(until).exists():
+        time.sleep(0.02)
+
+
+def eat_memory(*_):
     hoard = []
     while len(hoard) < 100:
         hoard.append(b"x" * 2**25)
@@ -56,10 +67,11 @@ def eat_memory():
 def submitting_badly(submit):
     def submit_badly(database, settings, tenant, order, *rest):
         if order.seed == STALLS_ITS_REQUEST:
-            Path(f"stalled-{os.getpid()}").touch()
-            while not Path("go-on").exists():
-                time.sleep(0.02)
+            pause("stalled", until="go-on")
             raise InputError("stalled", "Nothing is stored.")
+        if order.seed == REQUEST_HOLDS_MEMORY:
+            _hoard = b"x" * 400 * 2**20
+            pause("holding", until="let-go")
         if order.seed == REQUEST_EATS_MEMORY:
             eat_memory()
         if order.seed == FREEZES_ITS_REQUEST:

@@ -9,6 +9,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar
 
+from ogive_engine import cgroups
 from ogive_store.database import Database
 from ogive_store.errors import QueueFull, TooLarge
 from ogive_store.logs import log
@@ -18,6 +19,8 @@ from ogive_worker.child import CallFailed, Child, ChildDied, interrupted
 T = TypeVar("T")
 
 MOST_PROCESSES = 3
+# In a container that is this full, requests that have grown this much end, before the kernel acts.
+_FULL_CONTAINER, _MUCH = 0.9, 64 * MIB
 
 
 class RequestPool:
@@ -114,16 +117,19 @@ class RequestPool:
         (tenant, before), grown = busy[child], Counter[str]()
         for other, (its_tenant, its_before) in busy.items():
             grown[its_tenant] += other.memory - its_before
-        if child.memory > (limit := settings.memory_mb * MIB):
+        limit = settings.memory_mb * MIB
+        is_full = grown[tenant] > _MUCH and cgroups.share_of_memory_in_use() > _FULL_CONTAINER
+        if child.memory > limit or (is_full and len(busy) == 1):
+            cause = "the container is full" if is_full else settings.memory_allowance
             raise TooLarge(
                 "request_memory_limit",
-                f"Answering this request ran out of memory; {settings.memory_allowance}. "
+                f"Answering this request ran out of memory; {cause}. "
                 "Send less at a time, or upload the data as a file.",
             )
         # The tenant that uses the most gives up its newest request, so that its oldest ends.
         newest = [other for other in busy if busy[other][0] == tenant][-1]
         gives_way = len(busy) > 1 and child is newest and grown[tenant] == max(grown.values())
-        if gives_way and before + grown.total() > limit:
+        if gives_way and (is_full or before + grown.total() > limit):
             raise QueueFull(
                 "memory_in_use",
                 "Other requests are using the memory that this one needs. Send it again shortly.",
