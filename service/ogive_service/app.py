@@ -17,6 +17,7 @@ from ogive_service.description import DescribedApi
 from ogive_service.edge import Edge
 from ogive_service.jobs import downloads, life_cycle, outputs
 from ogive_service.pages import routes as pages
+from ogive_service.pages.refusals import ProblemPages
 from ogive_service.problems import answer_to
 from ogive_service.services import Services
 
@@ -54,8 +55,8 @@ def create_app(
         version=version("ogive"),
         summary="Calibrates item response models, scores persons and tests the fit.",
         lifespan=lifespan,
-        # A request that is answered aside has passed both already.
-        middleware=[] if is_aside else [Middleware(Edge), Middleware(Gate)],
+        # A request that is answered aside has passed them already.
+        middleware=[] if is_aside else [Middleware(each) for each in (ProblemPages, Edge, Gate)],
         # All other exceptions reach `Edge`.
         exception_handlers={HTTPException: _refuse, RequestValidationError: _refuse},
         generate_unique_id_function=lambda route: route.name,

@@ -2,14 +2,13 @@
 
 import json
 import re
-import shutil
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from ogive_engine import calibrate, render_report
 from ogive_engine.report.words import MODEL_NAMES
-from ogive_service.pages.forms import MODELS
+from ogive_service.pages.choice import MODELS
 from ogive_store import datasets
 from tests.support.deployments import ok
 from tests.support.reports import AWKWARD_IDS, EXAMPLES
@@ -18,35 +17,9 @@ from tests.support.samples import matrix, wide_csv
 AS_A_BROWSER = {"headers": {"Accept": "text/html"}, "follow_redirects": True}
 CHOICES = "person,Q 1,q2,q3\na,A,B,C\nb,A,C,8\nc,B,B,C\n"
 
-expect.set_options(timeout=60_000)
 
-
-@pytest.fixture(scope="module")
-def browser(needs):
-    chromium = needs("chromium", shutil.which("chromium"))
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
-
-
-@pytest.fixture
-def page(browser, embedded):
-    """A tab in which no script may fail, and nothing may come from another host."""
-    faults = []
-    page = browser.new_page(base_url=embedded.url)
-    ours = (embedded.url, "data:", "file:")
-    page.on("request", lambda sent: sent.url.startswith(ours) or faults.append(sent.url))
-    page.on("pageerror", lambda error: faults.append(error))
-    page.on("console", lambda said: "Security Policy" in said.text and faults.append(said.text))
-    yield page
-    page.close()
-    assert faults == []
-
-
-def test_from_the_front_page_to_a_report(page, api):
-    page.goto("/")
-    page.get_by_label("API key").fill(api.key)
-    page.get_by_role("button", name="Sign in").click()
-
+def test_from_the_front_page_to_a_report(tab, api):
+    page = tab
     # Unscored choices cannot be read yet. The file stays chosen while the key is typed.
     page.locator("[type=file]").set_input_files(EXAMPLES / "quiz_choices.csv")
     expect(page.get_by_role("alert")).to_contain_text("key")
@@ -55,9 +28,7 @@ def test_from_the_front_page_to_a_report(page, api):
     page.get_by_role("button", name="Read the file").click()
     expect(page.locator("#outcome")).to_contain_text("10,000 responses of 500 persons to 20 items")
 
-    page.locator("[name=group]").fill("class")
-    expect(page.get_by_role("button", name="Calibrate")).to_have_count(0)
-    page.get_by_role("button", name="Read the file").click()
+    page.get_by_label("Role of class").select_option(label="Group")
     expect(page.locator("#outcome")).to_contain_text("'class' as group")
     expect(page.locator("[name=model]:checked")).to_have_value("2pl")
 
@@ -66,6 +37,10 @@ def test_from_the_front_page_to_a_report(page, api):
     expect(page.locator("#verdict h2")).to_contain_text("of 20 items need a look")
     expect(page.locator("#findings h3").first).to_contain_text("q07 key may be wrong")
     assert page.evaluate("[...document.images].every((image) => image.naturalWidth > 0)")
+
+    page.get_by_role("link", name="Back to the job").click()
+    report = page.get_by_role("link", name="HTML file").get_attribute("href")
+    assert "Back to the job" not in api.get(report).text  # a saved copy has nowhere to go back to
 
     page.goto("/")
     expect(page.locator("#jobs")).to_contain_text("quiz_choices.csv")
@@ -109,6 +84,10 @@ def upload(api, content, name="quiz.csv", **fields):
     return api.post("/datasets", files={"file": (name, content)}, data=fields, **AS_A_BROWSER)
 
 
+def calibrate_route(page):
+    return re.search(r'action="(/datasets/\w+/jobs)"', page.text)[1]
+
+
 @pytest.mark.parametrize(
     "key",
     [
@@ -116,6 +95,7 @@ def upload(api, content, name="quiz.csv", **fields):
         "Q 1: A\nq2 = B\nq3,C",
         "Q 1\tA\nq2\tB\nq3\tC\n",
         "Q 1\tq2\tq3\nA\tB\tC",
+        "Q 1,q2,q3\nA,B,C",
         '{"Q 1": "A", "q2": "B", "q3": "C"}',
     ],
 )
@@ -123,17 +103,17 @@ def test_a_key_is_taken_as_people_type_or_paste_it(api, embedded, key):
     page = upload(api, CHOICES, key=key, missing=["8", ""], person="", header="", blanks="")
     assert "8 responses of 3 persons to 3 items" in page.text
     with embedded.database.read() as connection:
-        stored = datasets.load(connection, api.tenant, page.url.path.split("/")[-1])
+        stored = datasets.load(connection, api.tenant, calibrate_route(page).split("/")[2])
     assert stored.cells["value"].to_list().count(1) == 6  # two right answers to each item
 
 
 def test_a_mistake_is_explained_on_a_page(api):
     twice = upload(api, CHOICES, key="q2 B\nq2 C")
     assert (twice.status_code, "each item once" in twice.text) == (422, True)
-    route = f"{upload(api, wide_csv(matrix())).url.path}/jobs"
+    route = calibrate_route(upload(api, wide_csv(matrix())))
     unsuited = api.post(route, data={"model": "2pl", "method": "cml"}, **AS_A_BROWSER)
     assert unsuited.status_code == 422
-    assert re.search('role="alert">.*method.*mml', unsuited.text)
+    assert re.search(r'role="alert">\s*.*method.*mml', unsuited.text)
 
     job = api.post(route, data={"exclude_items": "<i>q9"}, **AS_A_BROWSER).url.path
     api.get(f"/v1{job}", headers={"Prefer": "wait=60"})
@@ -143,7 +123,7 @@ def test_a_mistake_is_explained_on_a_page(api):
 def test_names_of_files_and_items_stay_text(api):
     content = wide_csv(matrix()).replace(b"q0", AWKWARD_IDS[0].encode())
     dataset = upload(api, content, name="<img src=x>.csv")
-    job = api.post(f"{dataset.url.path}/jobs", **AS_A_BROWSER)
+    job = api.post(calibrate_route(dataset), **AS_A_BROWSER)
     for page in dataset, job, api.get("/"):
         assert "&lt;img src=x&gt;.csv" in page.text
         assert not re.search("<img src=x|<script>", page.text)

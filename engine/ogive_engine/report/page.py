@@ -24,9 +24,16 @@ _SCRIPT_HASH = b64encode(sha256(_TEMPLATES.get_template("report.js").render().en
 
 
 def render_report(
-    result: Result, name: str | None = None, summary: DatasetSummary | None = None
+    result: Result,
+    name: str | None = None,
+    summary: DatasetSummary | None = None,
+    *,
+    back: str | None = None,
 ) -> str:
-    """One self-contained HTML page. `name` heads it, and `summary` adds how the data were read."""
+    """One self-contained HTML page. `name` heads it, and `summary` adds how the data were read.
+
+    `back` is the address of the job's page, for a report that is served and not saved.
+    """
     verdict = verdict_on(result)
     gravest = verdict.flagged[:MOST_FINDINGS]
     pictures: list[Picture | None] = []
@@ -43,6 +50,7 @@ def render_report(
             sections = mixtures.of_components(result)
     return _TEMPLATES.get_template("report.html").render(
         name=name,
+        back=back,
         subtitle=subtitle(result),
         verdict=verdict,
         shows_curves=any(picture in curves.values() for picture in pictures),

@@ -51,7 +51,9 @@ def read_report(
         with suppress(NotFound):  # a job outlives its dataset
             summary = datasets.get(connection, tenant, job.dataset_id or "").summary
     headers = _saved_as(job, "report.html") if download else None
-    return HTMLResponse(ogive_engine.render_report(result, job.name, summary), headers=headers)
+    back = None if download else f"/jobs/{job.id}"
+    report = ogive_engine.render_report(result, job.name, summary, back=back)
+    return HTMLResponse(report, headers=headers)
 
 
 @router.get("/exports/items", **_A_TABLE)

@@ -1,16 +1,17 @@
-"""Fills in templates, and shows a refusal as a page when a browser asked."""
+"""Fills in the pages' templates."""
 
-from collections.abc import Callable, Coroutine
 from typing import Any
 
 from fastapi import Request, Response
 from fastapi.responses import HTMLResponse
 
 from ogive_engine.report.templating import environment
-from ogive_service.bodies import BoundedRoute
-from ogive_service.problems import Problem, answer_to
+from ogive_engine.report.words import MODEL_NAMES
 
 _TEMPLATES = environment(__package__)
+_TEMPLATES.globals["model_names"] = MODEL_NAMES
+# An id starts with the time, so its end tells it from others.
+_TEMPLATES.filters["tag"] = lambda id: f"#{id[-5:]}"
 _POLICY = "default-src 'self'; base-uri 'none'; form-action 'self'; frame-ancestors 'self'"
 
 
@@ -18,19 +19,3 @@ def page(request: Request, template: str, status: int = 200, **values: Any) -> R
     signed_in = getattr(request.state, "signed_in", False)
     html = _TEMPLATES.get_template(template).render(signed_in=signed_in, **values)
     return HTMLResponse(html, status, {"Content-Security-Policy": _POLICY})
-
-
-class PageRoute(BoundedRoute):
-    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-        handle = super().get_route_handler()
-
-        async def handle_or_explain(request: Request) -> Response:
-            try:
-                return await handle(request)
-            except Exception as error:
-                if "text/html" not in request.headers.get("accept", ""):
-                    raise
-                problem = Problem.model_validate_json(bytes(answer_to(error).body))
-                return page(request, "problem.html", problem.status, problem=problem)
-
-        return handle_or_explain

@@ -1,0 +1,51 @@
+"""A form cannot go to another process whole, as `@heavy` requests do. Its heavy steps can."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from math import inf
+from pathlib import Path
+from shutil import copyfileobj
+from tempfile import TemporaryDirectory
+from typing import Any, BinaryIO, TypeVar
+
+from anyio import CapacityLimiter, to_thread
+
+from ogive_service.services import Services
+from ogive_service.turns import Turns
+from ogive_store.settings import MIB
+
+T = TypeVar("T")
+
+_TURNS = Turns(1, 100, "forms")
+# A thread waits for each call whose turn it is, and must not be one that others need.
+_THREADS = CapacityLimiter(inf)
+
+
+async def aside(
+    running: Services,
+    tenant: str,
+    function: Callable[..., T],
+    *arguments: Any,
+    file: BinaryIO | None = None,
+) -> T:
+    """`function` gets a database, the settings, the arguments and last the path of any `file`."""
+
+    def call() -> T:
+        assert running.aside is not None
+        if file is None:
+            return running.aside.call(tenant, function, *arguments)
+        with _on_disk(file) as path:
+            return running.aside.call(tenant, function, *arguments, path)
+
+    async with _TURNS.of(tenant):
+        return await to_thread.run_sync(call, limiter=_THREADS)
+
+
+@contextmanager
+def _on_disk(file: BinaryIO) -> Iterator[Path]:
+    # Named as the copies of uploads are, so that it is removed even if this process is killed.
+    with TemporaryDirectory(prefix="ogive-upload-") as folder:
+        file.seek(0)
+        with (path := Path(folder, "upload")).open("wb") as copy:
+            copyfileobj(file, copy, MIB)
+        yield path
