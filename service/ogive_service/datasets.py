@@ -23,7 +23,7 @@ LARGE_BYTES = 16 * MIB
 
 
 class Upload(ReadOptions):
-    file: UploadFile = Field(description="The table: CSV, xlsx, Parquet or JSON Lines, or a gzip.")
+    file: UploadFile = Field(description="The table: CSV, Excel, SPSS, Parquet or JSON Lines.")
 
     @model_validator(mode="before")
     @classmethod

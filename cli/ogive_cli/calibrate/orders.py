@@ -7,6 +7,7 @@ from typing import Any, get_args
 
 from pydantic import BaseModel
 
+from ogive_cli.calibrate.apart import read_apart
 from ogive_engine.errors import InputError
 from ogive_engine.export.anchors import read_anchors
 from ogive_engine.read.item_sheet import read_item_sheet
@@ -20,7 +21,7 @@ def with_item_sheet(given: Given) -> tuple[Given, list[str]]:
     """The options that the item sheet fills, beside those given; and the columns it left unread."""
     if "item_sheet" not in given:
         return given, []
-    sheet = read_item_sheet(given["item_sheet"], given.get("encoding", "utf-8"))
+    sheet = read_apart(read_item_sheet, given["item_sheet"], given.get("encoding", "utf-8"))
     filled = sheet.model_options | ({"key": sheet.key} if sheet.key else {})
     if twice := sorted(filled.keys() & given.keys()):
         raise InputError(
@@ -35,7 +36,7 @@ def reading(given: Given) -> ReadOptions:
         named = [*options.get("covariates", ()), *given["regression"]]
         options["covariates"] = list(dict.fromkeys(named))
     if key_file := _key_file(given):
-        options["key"] = read_item_sheet(key_file, given.get("encoding", "utf-8")).key
+        options["key"] = read_apart(read_item_sheet, key_file, given.get("encoding", "utf-8")).key
         if not options["key"]:
             raise InputError("invalid_key", "The file under `key` holds no right answers.")
     return ReadOptions.model_validate(options)
@@ -46,7 +47,7 @@ def request(given: Given) -> CalibrationRequest:
     model = _fields_of(given, *get_args(get_args(Model)[0]))
     model["type"] = given["model"].lower()
     if "anchors" in model:
-        model["anchors"] = read_anchors(model["anchors"])
+        model["anchors"] = read_apart(read_anchors, model["anchors"])
     if model.get("priors", "auto") not in ("auto", "none"):
         model["priors"] = _parsed("priors", model["priors"])
     for name in model.keys() & {"item_types", "dimensions", "testlets"}:

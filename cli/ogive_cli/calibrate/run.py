@@ -11,6 +11,7 @@ from pydantic import ValidationError
 
 import ogive_engine
 from ogive_cli.calibrate import orders, outputs
+from ogive_cli.calibrate.apart import read_apart
 from ogive_cli.calibrate.terminal import Terminal
 from ogive_engine.errors import InputError, name_some
 from ogive_engine.read.file import read_file
@@ -42,7 +43,7 @@ def _calibrate(given: orders.Given, terminal: Terminal) -> None:
         terminal.remark(f"Note: Not read from `item_sheet`: {name_some(unread)}.", "yellow")
     reading, request = orders.reading(given), orders.request(given)
     with terminal.progress("reading"):
-        dataset = read_file(file, reading)
+        dataset = read_apart(read_file, file, reading)
     terminal.show_reading(dataset.summary)
     with terminal.progress("starting") as progress:
         result = ogive_engine.calibrate(

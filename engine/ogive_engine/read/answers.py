@@ -10,13 +10,24 @@ import polars as pl
 from ogive_engine.arrays import Ints, Mask
 from ogive_engine.errors import name_some
 from ogive_engine.read.assemble import narrow
-from ogive_engine.read.codebook import Coded, code_all
+from ogive_engine.read.blanks import were_put
+from ogive_engine.read.codebook import Coded, Codes, code_all
 from ogive_engine.read.key import ANY_ANSWER, right_answers
 from ogive_engine.read.options import ReadOptions
 from ogive_engine.read.refusal import ReadError
 from ogive_engine.read.table import brief, tidy_all
 from ogive_engine.read.values import UNSCORED, Meanings, interpret
 from ogive_engine.schema.base import Notice
+
+
+class Marking(NamedTuple):
+    """Cells to be scored. Those of one sitting come in the order in which they were put."""
+
+    answers: Coded
+    item: Ints
+    sitting: Ints
+    place: Callable[[int], str]  # words a cell
+    shows_blanks: bool = False  # whether each blank is a question that was put
 
 
 class Scored(NamedTuple):
@@ -26,8 +37,28 @@ class Scored(NamedTuple):
     warnings: list[Notice]
 
 
+class Answers(NamedTuple):
+    """What every layout comes to: who gave which answer to what, in which row."""
+
+    kept: Mask  # the rows that hold answers
+    persons: Coded  # by row, where a row is one person's
+    items: pl.DataFrame
+    row: Codes | None  # by response, as are the rest; None where each row is one
+    person: Codes
+    item: Codes
+    scored: Scored
+
+
+def items_with_keys(ids: pl.Series, keys: list[str | None]) -> pl.DataFrame:
+    items = ids.to_frame("id")
+    if not keys:
+        return items
+    choices = as_choices(pl.Series(keys, dtype=pl.String))
+    return items.with_columns(key=choices.set(choices == "", None))
+
+
 def meanings_of(answers: Coded, options: ReadOptions) -> Meanings:
-    meanings = interpret(answers.texts, options.missing, options.decimal)
+    meanings = interpret(answers.texts, options.missing, options.decimal, options.ratings)
     # Yes and no are scores in a table of them, but not in a column for consent beside the items.
     if meanings.yes_no.any():
         uses = np.bincount(answers.codes, minlength=len(answers.texts))
@@ -36,45 +67,42 @@ def meanings_of(answers: Coded, options: ReadOptions) -> Meanings:
     return meanings
 
 
-def score_answers(
-    answers: Coded,
-    meanings: Meanings,
-    item: Ints,
-    items: pl.DataFrame,
-    sitting: Ints,
-    options: ReadOptions,
-    place: Callable[[int], str],
-) -> Scored:
-    """`items` has an `id` and perhaps a `key` for each value of `item`; `place` words a cell.
-
-    The cells of one `sitting` come in the order in which their questions were put.
-    """
-    codes, is_gap = answers.codes, meanings.blank | meanings.missing
-    unreadable = answers.where(np.isnan(meanings.number) & ~is_gap)
-    value = narrow(np.nan_to_num(meanings.number))[codes]
+def score_answers(marking: Marking, items: pl.DataFrame, options: ReadOptions) -> Scored:
+    """`items` has an `id` and perhaps a `key` for each value of `marking.item`."""
+    answers, item, sitting, place, shows_blanks = marking
+    meanings = meanings_of(answers, options)
+    unreadable = answers.where(np.isnan(meanings.number) & ~meanings.blank & ~meanings.missing)
+    value = narrow(np.nan_to_num(meanings.number))[answers.codes]
     blank, missing = answers.where(meanings.blank), answers.where(meanings.missing)
+    is_put = options.blanks != "missing" and (shows_blanks or options.blanks is not None)
+    wrong = blank if is_put else None
     warnings = []
-    columns: dict[str, Any] = {}
+    columns: dict[str, Any] = {"value": value}
     if "key" in items:
         keyed = items["key"].is_not_null().to_numpy()[item]
-        choice, right = _marked(answers, item, items["key"])
+        choice, right = marked(answers, item, items["key"])
         right &= ~missing
-        blank &= ~right  # "NA" or "-" may be the very answer
+        if not is_put and options.blanks is None:
+            wrong = blank & keyed & were_put(sitting, item, keyed & ~blank, len(items))
+        is_gift = (items["key"] == ANY_ANSWER).fill_null(False).to_numpy()[item]
+        # "NA" or "-" may be the very answer, and credit for all is for all who were asked.
+        right &= ~(is_gift & blank) | (False if wrong is None else wrong)
+        blank = blank & ~right
         unreadable &= ~keyed
-        value = np.where(keyed, right, value)
-        spelling = choice.scatter(np.flatnonzero(right), items["key"].gather(item[right]))
-        columns["choice"] = spelling.set(pl.Series(blank | ~keyed), None)
+        choice = choice.scatter(np.flatnonzero(right), items["key"].gather(item[right]))
+        columns["value"] = np.where(keyed, right, value)
+        columns["choice"] = choice.set(pl.Series(blank | ~keyed | is_gift), None)
         warnings += _check_key(items, item[keyed & ~blank & ~missing], item[right])
     if unreadable.any():
         cell = int(unreadable.argmax())
-        raise _not_a_score(answers.text(cell), meanings.unclear[codes[cell]], place(cell))
-    columns = {"value": value} | columns
+        raise _not_a_score(answers.text(cell), meanings.unclear[answers.codes[cell]], place(cell))
     observed = ~(missing | blank)
-    if options.blanks in ("wrong", "not-reached"):
-        columns |= {"blank": blank, "trailing": blank & _after_the_last(observed, sitting)}
+    if wrong is not None:
+        wrong = wrong & blank
+        columns |= {"blank": wrong, "trailing": wrong & _after_the_last(observed, sitting)}
         if options.blanks == "not-reached":
             columns["not_reached"] = columns["trailing"]
-        observed = ~missing
+        observed |= wrong
     passed_over, notices = _count_gaps(answers, meanings, ~observed)
     if not observed.all():
         columns = {name: take(column, observed) for name, column in columns.items()}
@@ -97,7 +125,7 @@ def as_choices(texts: pl.Series) -> pl.Series:
     return texts.str.to_uppercase().zip_with(texts.str.len_chars() == 1, texts)
 
 
-def _marked(answers: Coded, item: Ints, keys: pl.Series) -> tuple[pl.Series, Mask]:
+def marked(answers: Coded, item: Ints, keys: pl.Series) -> tuple[pl.Series, Mask]:
     """Each answer in one spelling, whatever its letter case, and whether it is right."""
     pairs = [(n, answer) for n, key in enumerate(keys) if key for answer in right_answers(key)]
     keyed = np.array([n for n, _ in pairs], dtype=np.int64)
@@ -148,7 +176,8 @@ def _not_a_score(text: str, is_unclear: bool, place: str) -> ReadError:
         "not_a_number",
         f"The value {brief(text)} at {place} is not a score. Correct it, or list it under "
         "`missing` if it means 'not observed'. If the cells hold the chosen answers, give the "
-        "right ones as `key`. `ignore` leaves a column out.",
+        "right ones as `key`; if they hold ratings, list all the words under `ratings`. `ignore` "
+        "leaves a column out.",
     )
 
 

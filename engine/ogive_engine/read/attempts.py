@@ -7,10 +7,9 @@ import polars as pl
 
 from ogive_engine.arrays import Ints, Mask
 from ogive_engine.read.assemble import TIME, Attempts
-from ogive_engine.read.codebook import Codes
-from ogive_engine.read.layouts import at
+from ogive_engine.read.codebook import Codes, at
+from ogive_engine.read.columns import Plan
 from ogive_engine.read.options import ReadOptions
-from ogive_engine.read.plan import Plan
 from ogive_engine.read.refusal import ReadError
 from ogive_engine.read.repeats import NO_TIME
 from ogive_engine.read.scan import Scan

@@ -1,6 +1,6 @@
 """Numbers the distinct texts of a column, so that each is tidied and interpreted only once."""
 
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import polars as pl
@@ -10,6 +10,7 @@ from ogive_engine.arrays import Ints, Mask
 
 Codes = NDArray[np.uint32]
 Hashes = NDArray[np.uint64]
+Number = TypeVar("Number", bound=np.generic)
 SLOTS_PER_TEXT = 4
 IN_CACHE = 2**15  # hashes probed at once
 
@@ -99,6 +100,15 @@ class Codebook:
             self._slots[slot[free]] = codes[free]
             lost = self._slots[slot] != codes
             codes, slot = codes[lost], (slot[lost] + 1) % len(self._slots)
+
+
+def at(values: NDArray[Number], rows: Codes | None) -> NDArray[Number]:
+    """None stands for all the rows."""
+    return values if rows is None else values[rows]
+
+
+def rows_where(chosen: Mask) -> Codes:
+    return np.arange(len(chosen), dtype=np.uint32)[chosen]
 
 
 def code_all(texts: pl.Series) -> Coded:

@@ -17,7 +17,10 @@ from ogive_engine.schema.base import Notice, Record
 if TYPE_CHECKING:
     from ogive_engine.data.responses import Responses
 
-Format = Literal["csv", "xlsx", "parquet", "jsonl", "inline"]
+Format = Literal["csv", "xlsx", "xls", "sav", "parquet", "jsonl", "inline"]
+Platform = Literal[
+    "moodle", "canvas", "gradescope", "zipgrade", "google-forms", "microsoft-forms", "qualtrics"
+]
 Role = Literal[
     "person", "item", "score", "time", "event_id", "rater", "skill",
     "group", "weight", "count", "cluster",
@@ -44,10 +47,11 @@ class DatasetSummary(Record):
     n_responses: int = Field(description="Without the repeats.")
     warnings: list[Notice]
     format: Format = "inline"
-    platform: Literal["moodle", "canvas"] | None = None
+    platform: Platform | None = None
     sheet: str | None = None
     header_row: int | None = None
     columns: dict[Role, str] = Field({}, description="The column that was read in each role.")
+    joined: dict[Role, list[str]] = Field({}, description="All the columns of an id in several.")
     left_out: list[LeftOut] = Field([], description="The first 100 columns that were not read.")
     covariates: list[str] = Field([], description="The columns that were read as covariates.")
     skipped_rows: list[SkippedRow] = Field(
@@ -164,6 +168,8 @@ class Dataset:
                 return f"responses[{row!r}][{item}] ({whose})"
             case _, "long":
                 return f"column {self.summary.columns['score']!r}, row {row!r} (item {item_id!r})"
+            case _, "items-in-rows":
+                return f"column {person_id!r}, row {row!r}"
         return f"column {item_id!r}, row {row!r}"
 
 

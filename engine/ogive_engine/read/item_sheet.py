@@ -77,7 +77,7 @@ def _rows(path: Path, encoding: str) -> list[list[str]]:
     with open_table(path, ReadOptions(header=0, encoding=encoding), MAX_BYTES) as table:
         blocks = list(table.blocks)
     rows = [tidy_row(row) for row in pl.concat(blocks).iter_rows()] if blocks else []
-    if table.format not in ("csv", "xlsx", "xls"):
+    if table.has_names:
         rows.insert(0, table.names)
     used = [any(column) for column in zip(*rows, strict=True)]
     return [list(compress(row, used)) for row in rows if any(row)]

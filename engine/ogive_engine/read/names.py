@@ -1,4 +1,7 @@
-"""The column names and row labels that people and platforms use."""
+"""The column names and row labels that people and platforms use.
+
+These only give a first guess or break a tie. What is not listed is told by its place and values.
+"""
 
 import re
 
@@ -30,19 +33,24 @@ USUAL_NAMES: dict[Role, list[str]] = {
     ),
 }
 CHOICE_NAMES = _words("choice answer answervalue useranswer selected option response resp")
+ORDER_NAMES = _words("orderid order time")
+ATTEMPT_NAMES = _words("attempt attemptnumber attemptno")
+RATER_NAMES = _words("rater raters raterid judge marker grader")
 _ROLE_NAMES = {name for names in USUAL_NAMES.values() for name in names}
 
+NAME_NAMES = _words("name fullname firstname lastname surname")
 # These are about one person: one id never goes with two of their values.
-PERSONAL_NAMES = _words("email emailaddress name fullname firstname lastname surname class school")
+PERSONAL_NAMES = [*NAME_NAMES, *_words("email emailaddress class school")]
+INDEX_NAMES = _words("index row rownames unnamed0 indexlevel0")
 # In a wide table, these describe the person or the sitting.
 _NEVER_ITEMS = {
     *USUAL_NAMES["person"],
     *PERSONAL_NAMES,
+    *INDEX_NAMES,
     *_words(
-        "index row rownames unnamed0 group section cohort country gender sex age grade weight "
-        "count booklet attempt indexlevel0 score total totalscore rawscore sumscore comment "
-        "comments notes pass passed passfail female male treatment condition period semester "
-        "form version gruppe klasse geschlecht bestanden"
+        "group section cohort country gender sex age grade weight count booklet attempt score "
+        "total totalscore rawscore sumscore comment comments notes pass passed passfail female "
+        "male treatment condition period semester form version gruppe klasse geschlecht bestanden"
     ),
 }
 # These may also name an item ("mean", "percent_2"), so the values have to bear them out.
@@ -55,16 +63,22 @@ _DOUBTFUL_WORDS = set(
         "somme pourcentage porcentaje"
     )
 )
+_ID_WORD = re.compile(r"(?i:\b(s?id|n[or°º]|code)\b|n[uú]m(b?er|[mé]|ero)|matri[ck]|_id$)|I[dD]$|#")
 
-# The label of a row that is about the items, not a person's answers.
-SUMMARY_LABEL = (
-    r"(?i)^(?:(?:grand|overall|class|group|item) )?(?:totals?|sum|mean|averages?|avg|median"
-    r"|std\.? ?dev\.?|p[- ]?value|(?:%|n|number|percent|proportion|total) correct|(?:answer )?key"
-    r"|points|(?:points|marks) (?:possible|available)|out of|maximum|difficulty|facility"
-    r"|max(?:imum|\.)? (?:points|score|marks?)|summe|gesamt|mittelwert|durchschnitt|moyenne|somme"
-    r"|promedio|suma|totale|totaal|gemiddelde|(?:source|notes?):.*|(?:exported|generated)\b.*|```)"
-    r" ?:?$"
+KEY_LABEL = re.compile(
+    r"(?i)(?:(?:answer|correct|right)[ _]?)?(?:key|answers?):?|correct|solution|lösung|corrigé"
 )
+# The label of a row that is about the items, not a person's answers.
+SUMMARY_LABEL = re.compile(
+    r"(?i)(?:(?:(?:grand|overall|class|group|item) )?(?:totals?|sum|mean|averages?|avg|median"
+    r"|std\.? ?dev\.?|p[- ]?value|(?:%|n|number|percent|proportion|total) correct|(?:answer )?key"
+    r"|points|(?:points|marks) (?:possible|available)|out of|maximum|minimum|difficulty|facility"
+    r"|max(?:imum|\.)? (?:points|score|marks?)|summe|gesamt|mittelwert|durchschnitt|moyenne|somme"
+    r"|promedio|suma|totale|totaal|gemiddelde|(?:source|notes?):.*|(?:exported|generated)\b.*|```))"
+    r" ?:?"
+)
+# Beside the top score on every item, this settles that a row is no person.
+POINTS_WORD = re.compile(r"(?i)\b(max\.|maximal|punkt|points?\b|punt[eio]|pontos|barème)")
 
 
 def plain(name: str) -> str:
@@ -76,13 +90,12 @@ def names_a_role(name: str) -> bool:
     return plain(name) in _ROLE_NAMES
 
 
+def names_an_id(name: str) -> bool:
+    return plain(name) in USUAL_NAMES["person"] or bool(_ID_WORD.search(name))
+
+
 def is_never_an_item(name: str) -> bool:
     return plain(name) in _NEVER_ITEMS
-
-
-def holds_points_of_a_form(name: str) -> bool:
-    """Google Forms and Microsoft Forms give each question an answer, points and feedback."""
-    return name.endswith(" [Score]") or name.startswith("Points - ")
 
 
 def is_doubtful_item(name: str) -> bool:

@@ -1,139 +1,47 @@
-"""Decides from a table's names and first rows which column is what."""
+"""Decides from a table's names and first rows what its layout is, and which column is what."""
 
-from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Literal, get_args
+import re
+from collections import Counter
+from itertools import groupby, pairwise
 
-from ogive_engine.read.dataset import Role
+from ogive_engine.read.columns import ROLES, Columns, Plan
 from ogive_engine.read.names import (
+    ATTEMPT_NAMES,
     CHOICE_NAMES,
-    USUAL_NAMES,
-    holds_points_of_a_form,
+    ORDER_NAMES,
+    SUMMARY_LABEL,
     is_never_an_item,
+    names_a_role,
+    names_an_id,
     plain,
 )
-from ogive_engine.read.options import Layout, ReadOptions
+from ogive_engine.read.options import ReadOptions
 from ogive_engine.read.refusal import ReadError
-from ogive_engine.read.rivals import check_namesakes, check_row_ids, check_score
-from ogive_engine.read.table import Table, brief, tidy
-from ogive_engine.read.times import holds_dates
+from ogive_engine.read.rivals import check_row_ids, check_score
+from ogive_engine.read.table import Table, brief
 from ogive_engine.read.values import is_blank, looks_like_score
 
-ROLES: tuple[Role, ...] = get_args(Role)
+MOST_LABELS = 24
+MOST_CHOICES = 12  # A column with more distinct texts holds names or remarks, not answers.
 
 
-@dataclass
-class Plan:
-    """Columns go by their positions."""
-
-    layout: Layout
-    roles: dict[Role, int]
-    left_out: dict[int, str]  # with the reason
-    items: list[int] = field(default_factory=list)  # of a wide table; the values may rule some out
-    certain: set[int] = field(default_factory=set)  # items, whatever their values
-    person_is_guess: bool = False  # taken for its distinct values, not for its name
-    key: dict[int, str] = field(default_factory=dict)  # of a wide table
-    attempt: int | None = None  # orders the repeats in place of the time
-    platform: Literal["moodle", "canvas"] | None = None
-    covariates: list[int] = field(default_factory=list)
-
-
-class Columns:
-    """A table's columns, and those that the options or earlier choices have taken."""
-
-    def __init__(self, table: Table, options: ReadOptions) -> None:
-        self.table, self.options = table, options
-        self._exact: dict[str, list[int]] = defaultdict(list)
-        self._plain: dict[str, list[int]] = defaultdict(list)
-        for position, name in enumerate(table.names):
-            self._exact[name].append(position)
-            self._plain[plain(name)].append(position)
-        for position, alias in enumerate(table.aliases):
-            self._exact.setdefault(alias, [position])
-        self.left_out = dict.fromkeys(self.all_named(options.ignore, "ignore"), "ignored")
-        self.included = set(self.all_named(options.include, "include"))
-        self.roles: dict[Role, int] = {}
-        for role in ROLES:
-            if (name := getattr(options, role)) is not None:
-                self._assign(role, self.named(name, role))
-        self.covariates = list(dict.fromkeys(self.all_named(options.covariates, "covariates")))
-        describing = {self.roles.get("group"), self.roles.get("cluster")}
-        for column in set(self.covariates) - describing:
-            if self._is_taken(column):
-                raise _two_roles(table.names[column], "covariates")
-
-    def named(self, name: str, option: str) -> list[int]:
-        if found := self.matching(name):
-            return found
-        raise ReadError(
-            "unknown_column",
-            f"`{option}` names the column {brief(name)}, which the table does not have. "
-            f"Its columns are {self.table.listed()}.",
-        )
-
-    def matching(self, name: str) -> list[int]:
-        return self._exact.get(tidy(name)) or self._plain.get(plain(tidy(name)) or "?", [])
-
-    def all_named(self, names: Sequence[str], option: str) -> list[int]:
-        return [position for name in names for position in self.named(name, option)]
-
-    def is_free(self, column: int) -> bool:
-        return not self._is_taken(column) and column not in self.covariates
-
-    def _is_taken(self, column: int) -> bool:
-        return column in self.left_out or column in self.included or column in self.roles.values()
-
-    def free(self) -> list[int]:
-        return [column for column in range(len(self.table.names)) if self.is_free(column)]
-
-    def recognise(self, role: Role, names: Sequence[str] = ()) -> None:
-        """Gives a role that is still open to the first column with one of its usual names."""
-        for name in [*names, *USUAL_NAMES[role]]:
-            found = [column for column in self._plain.get(name, []) if self.is_free(column)]
-            if role == "time" and name != "timestamp":  # `time` is often the seconds taken
-                found = [column for column in found if holds_dates(self.table.values(column))]
-            if found and role not in self.roles:
-                self._assign(role, found)
-
-    def _assign(self, role: Role, found: list[int]) -> None:
-        name = brief(self.table.names[found[0]])
-        if len(found) > 1:
-            raise ReadError(
-                "duplicate_columns",
-                f"{len(found)} columns are called {name}, so the {role} could be either. "
-                "Rename or remove one.",
-            )
-        # Classes may be both the groups and the clusters.
-        if self._is_taken(found[0]) and (role, found[0]) != ("cluster", self.roles.get("group")):
-            raise _two_roles(self.table.names[found[0]], role)
-        self.roles[role] = found[0]
-
-
-def _two_roles(name: str, option: str) -> ReadError:
-    return ReadError(
-        "conflicting_options",
-        f"The column {brief(name)} is named by `{option}` and by another option. Give it one role.",
-        [name],
-    )
-
-
-def make_plan(table: Table, options: ReadOptions) -> Plan:
-    columns = Columns(table, options)
+def make_plan(columns: Columns) -> Plan:
+    options = columns.options
     if options.layout != "wide":
         columns.recognise("item")
-    is_long = columns.roles.keys() & {"item", "score", "skill"} or options.layout == "long"
-    plan = (_plan_long if is_long else _plan_wide)(columns, options)
-    plan.covariates = columns.covariates
-    return plan
+    if options.layout == "items-in-rows" or (not options.layout and _has_items_in_rows(columns)):
+        return _plan_items_in_rows(columns, options)
+    if columns.roles.keys() & {"item", "score", "skill"} or options.layout == "long":
+        return _plan_long(columns, options)
+    return _plan_wide(columns)
 
 
 def _plan_long(columns: Columns, options: ReadOptions) -> Plan:
+    table = columns.table
     if options.layout == "wide":
-        raise ReadError(
-            "conflicting_options",
-            "`item`, `score` and `skill` are for long tables, but `layout` is wide.",
-        )
+        raise _conflict("`item`, `score` and `skill` are for long tables, but `layout` is wide.")
+    if options.key_row is not None:
+        raise _conflict("`key_row` is for wide tables. Give a long table's right answers as `key`.")
     columns.recognise("score", CHOICE_NAMES if options.key else ())
     for role in "person", "time", "event_id", "skill":
         columns.recognise(role)
@@ -141,23 +49,27 @@ def _plan_long(columns: Columns, options: ReadOptions) -> Plan:
         raise ReadError(
             "unknown_layout",
             "The table seems to have a row per response, but no column was recognised as "
-            f"{' or '.join(lacking)}. Name it with that option; the columns are "
-            f"{columns.table.listed()}. If the table has a column per item, set `layout=wide`.",
+            f"{' or '.join(lacking)}. Name it with that option; the columns are {table.listed()}. "
+            "For a column per item set `layout=wide`, and per person `layout=items-in-rows`.",
         )
-    if options.layout is None and options.item is None and _could_be_wide(columns):
+    if options.layout is None and not options.item and _could_be_wide(columns):
         raise ReadError(
             "unknown_layout",
-            f"The column {brief(columns.table.names[columns.roles['item']])} could name the items "
+            f"The column {brief(table.names[columns.roles['item']])} could name the items "
             "or be one. Set `layout` to long (a row per response) or wide (a column per item).",
+            [table.names[columns.roles["item"]]],
         )
-    if options.person is None:
-        check_row_ids(columns.table, columns.roles["person"], columns.free())
+    if not options.person:
+        check_row_ids(table, columns.roles["person"], columns.free())
     if options.score is None and not options.key:
-        check_score(columns.table, columns.roles["score"], columns.free(), options.missing)
-    unused = [
-        column for column in [*columns.free(), *columns.included] if columns.table.names[column]
-    ]
-    return Plan("long", columns.roles, columns.left_out | dict.fromkeys(unused, "not needed"))
+        check_score(table, columns.roles["score"], columns.free(), options.missing)
+    for column in _numbers_named(columns, ORDER_NAMES):
+        if plain(table.names[column]) != "time" or _rises(table, column, columns.roles["person"]):
+            columns.roles.setdefault("time", column)
+    plan = _with_attempt(columns, columns.plan("long"))
+    unused = {*columns.free(), *columns.included} - {plan.attempt}
+    plan.left_out |= {column: "not needed" for column in unused if table.names[column]}
+    return plan
 
 
 def _could_be_wide(columns: Columns) -> bool:
@@ -170,68 +82,117 @@ def _could_be_wide(columns: Columns) -> bool:
     return item in digits and len(digits) > 3 and len({*table.values(item)}) > 1
 
 
-def _plan_wide(columns: Columns, options: ReadOptions) -> Plan:
-    table = columns.table
-    key = {c: answer for name, answer in options.key.items() for c in columns.named(name, "key")}
+def _numbers_named(columns: Columns, names: list[str]) -> list[int]:
+    """The free columns of these names that hold nothing but whole numbers."""
+    found = [column for name in names for column in columns.matching(name)]
+    values = columns.table.values
+    return [c for c in found if columns.is_free(c) and "".join(values(c)).isdecimal()]
+
+
+def _rises(table: Table, column: int, person: int) -> bool:
+    """Seconds taken go up and down, where an order rises along each person's rows."""
+    rows = sorted((row for row in table.sample if row[column]), key=lambda row: row[person])
+    steps = [
+        float(later[column]) - float(row[column])
+        for _, own in groupby(rows, lambda row: row[person])
+        for row, later in pairwise(own)
+    ]
+    return sum(step > 0 for step in steps) >= 10 and min(steps) >= 0
+
+
+def _with_attempt(columns: Columns, plan: Plan) -> Plan:
+    if "time" not in plan.roles:
+        plan.attempt = next(iter(_numbers_named(columns, ATTEMPT_NAMES)), None)
+    return plan
+
+
+def _has_items_in_rows(columns: Columns) -> bool:
+    """Item ids that never come twice, beside several columns of scores and none of persons."""
+    table, free = columns.table, columns.free()
+    if set(columns.roles) != {"item"} or any(names_an_id(table.names[c]) for c in free[:50]):
+        return False
+    ids = list(zip(*map(table.values, columns.plan("long").parts("item")), strict=False))
+    scored = [c for c in free[:50] if all(map(looks_like_score, _filled(table, c)))]
+    is_long = any(
+        is_never_an_item(table.names[c]) or names_a_role(table.names[c]) for c in free[:2]
+    )
+    return len(set(ids)) == len(ids) > 2 and len(scored) > 2 and not is_long
+
+
+def _plan_items_in_rows(columns: Columns, options: ReadOptions) -> Plan:
+    unsuited: list[str] = [role for role in columns.roles if role != "item"]
+    if unsuited := unsuited + [
+        name for name in ("covariates", "key_row") if getattr(options, name)
+    ]:
+        raise _conflict(f"`{unsuited[0]}` does not apply where `layout` is items-in-rows.")
+    if "item" not in columns.roles:
+        columns.roles["item"] = next(iter(columns.free()), 0)
+    for column in columns.free():
+        name = columns.table.names[column]
+        if not name or is_never_an_item(name) or SUMMARY_LABEL.fullmatch(name):
+            columns.left_out[column] = "not a person"
+    plan = columns.plan("items-in-rows")
+    plan.items, plan.certain = sorted([*columns.free(), *columns.included]), columns.included
+    return plan
+
+
+def _plan_wide(columns: Columns) -> Plan:
+    table, key = columns.table, columns.key()
     columns.included.update([column for column in key if columns.is_free(column)])
     columns.recognise("person")
     columns.recognise("time")
-    person_is_guess = "person" not in columns.roles
-    if person_is_guess and (person := _guess_person(columns)) is not None:
-        columns.roles["person"] = person
-    elif not person_is_guess and options.person is None:
-        check_namesakes(table, columns.roles["person"], columns.free())
-    points = {column for column in columns.free() if holds_points_of_a_form(table.names[column])}
-    is_form = len(points) > 1 and any("Feedback" in name for name in table.names)
-    for column in columns.free():
-        if is_form and column not in points:
-            columns.left_out[column] = "not an item"
-        elif not table.names[column]:
-            columns.left_out[column] = "no name"
-        elif is_never_an_item(table.names[column]) or _counts_rows(table, column):
-            columns.left_out[column] = "not an item"
-    if not columns.free() and not columns.included:
+    plan = _with_attempt(columns, columns.plan("wide"))
+    free = [column for column in columns.free() if column != plan.attempt]
+    reasons = {column: why for column in free if (why := _why_no_item(columns, column))}
+    if len(reasons) == len(free) and not columns.included:
         # With no items beside it, a score is no total: it is the one measurement.
-        for column in columns.matching("score"):
-            if columns.left_out.get(column) == "not an item":
-                del columns.left_out[column]
-    items = sorted([*columns.free(), *columns.included])
-    return Plan(
-        "wide", columns.roles, columns.left_out, items, columns.included, person_is_guess, key
-    )
+        reasons = {c: why for c, why in reasons.items() if c not in columns.matching("score")}
+    plan.left_out |= reasons
+    plan.labels = [c for c in reasons if table.names[c] or table.values(c)][:MOST_LABELS]
+    plan.items = sorted({*free, *columns.included} - set(reasons))
+    plan.certain, plan.key = columns.included, key
+    return plan
 
 
-def _guess_person(columns: Columns) -> int | None:
-    """A column that tells the rows apart: addresses, else other text, else leading numbers."""
-    table, free = columns.table, columns.free()
-    n_rows = sum(map(any, table.sample))
-    first = next((row for row in table.sample if any(row)), None)
-    if first is None:
+def _why_no_item(columns: Columns, column: int) -> str | None:
+    """As far as its name and first rows tell. The rest is judged once all the rows are read."""
+    table = columns.table
+    if not table.names[column]:
+        return "no name"
+    if is_never_an_item(table.names[column]) or (column < 4 and _numbers_rows(table, column)):
+        return "not an item"
+    middle = table.sample[len(table.sample) // 2][column] if table.sample else ""
+    if not middle or looks_like_score(middle):  # spares nearly all items the look at their column
         return None
-
-    def tells_apart(column: int) -> bool:
-        values = table.values(column)
-        return len(set(values)) == len(values) >= n_rows - min(3, n_rows // 4)
-
-    texts = [c for c in free if not is_blank(first[c]) and not looks_like_score(first[c])]
-    for column in sorted(filter(tells_apart, texts), key=lambda column: "@" not in first[column]):
-        values = table.values(column)
-        if not any(map(looks_like_score, values)) and not holds_dates(values):
-            return column
-    is_id = 0 in free and tells_apart(0) and (not table.names[0] or _is_numbering(table))
-    return 0 if is_id else None
+    values = _filled(table, column)
+    words = {value for value in values if not looks_like_score(value)}
+    is_varied = len(words) > MOST_CHOICES or len(words) == len(values) > 1
+    is_text = sum(map(looks_like_score, values)) < len(values) / 10
+    is_answer = max(map(len, words), default=0) <= 1 or words & set(columns.options.ratings)
+    return "text" if is_varied and is_text and not is_answer else None
 
 
-def _counts_rows(table: Table, column: int) -> bool:
-    """Each time that R or pandas saves a table again, it may gain another such column."""
-    values = table.values(column)[:20] if column < 3 else []
-    runs = ([str(n + start) for n in range(len(values))] for start in (0, 1))
-    return len(values) >= 6 and values in runs
+def _filled(table: Table, column: int) -> list[str]:
+    return [value for value in table.values(column) if not is_blank(value)]
 
 
-def _is_numbering(table: Table) -> bool:
-    """Whether the first column's distinct numbers are ids, rather than measurements."""
-    others = {cell for row in table.sample for cell in row[1:50] if looks_like_score(cell)}
-    numbers = [cell for cell in table.values(0) if cell.isdecimal()]
-    beside_scores = len(table.names) > 2 and len(set(numbers) - others) > max(len(others), 3)
-    return _counts_rows(table, 0) or beside_scores
+def _numbers_rows(table: Table, column: int) -> bool:
+    """Whether a column's distinct numbers count or name the rows, rather than measure them."""
+    numbers = [cell for cell in table.values(column) if cell.isdecimal()]
+    if len(set(numbers)) < max(len(numbers) * 0.9, 3):
+        return False
+    runs = ([str(n + start) for n in range(len(numbers[:20]))] for start in (0, 1))
+    if (len(numbers) >= 6 and numbers[:20] in runs) or names_an_id(table.names[column]):
+        return True
+    after = (
+        cell for row in table.sample for cell in row[column + 1 : 50] if looks_like_score(cell)
+    )
+    others = Counter(after)
+    scores = dict(others.most_common(MOST_CHOICES))
+    beside_scores = len(table.names) > column + 2 and sum(scores.values()) > 0.7 * others.total()
+    are_many = len(numbers) >= 15 and not re.search(r"\d", table.names[column])
+    return beside_scores and (are_many or len(set(numbers) - set(scores)) > max(len(scores), 3))
+
+
+def _conflict(message: str) -> ReadError:
+    return ReadError("conflicting_options", message)

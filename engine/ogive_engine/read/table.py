@@ -29,7 +29,13 @@ class Table:
     sheet: str | None = None
     warnings: list[Notice] = field(default_factory=list)
     aliases: list[str] = field(default_factory=list)  # the names in the file, if they were changed
+    unsaved: list[tuple[int, int]] = field(default_factory=list)  # formulas without a value
     skipped: dict[int, str] = field(default_factory=dict)  # why, by a spreadsheet's row number
+
+    @property
+    def has_names(self) -> bool:
+        """False for a table without a header, whose columns go by their numbers."""
+        return self.header_row is not None or self.format in ("parquet", "jsonl", "sav")
 
     def skip(self, row: SupportsInt, reason: str) -> None:
         self.skipped[int(row) + self.first_row] = reason

@@ -3,13 +3,14 @@
 import re
 from collections.abc import Sequence
 from typing import NamedTuple
+from unicodedata import normalize
 
 import numpy as np
 import polars as pl
 
 from ogive_engine.arrays import Floats, Mask
 
-BLANKS = ["", "na", "n/a", "#n/a", "<na>", "nan", "null", "\\n", ".", "-", "–", "—"]
+BLANKS = ["", "na", "n/a", "#n/a", "<na>", "nan", "null", "\\n", ".", "-", "'-", "–", "—"]
 # Stand in for a platform's cells that are never scored, not even when blanks count as wrong.
 UNFINISHED, UNGRADED, NOT_SHOWN = "attempt not finished", "not graded", "not shown"
 UNSCORED = {UNFINISHED: "unfinished", UNGRADED: "ungraded", NOT_SHOWN: "not_shown"}
@@ -45,21 +46,31 @@ def is_blank(cell: str) -> bool:
     return cell.lower() in BLANKS
 
 
-def interpret(texts: pl.Series, codes: Sequence[str] = (), decimal: str | None = None) -> Meanings:
-    """Reads tidied texts. `codes` mean "not observed"; the code 9 also covers 9.0."""
+def interpret(
+    texts: pl.Series,
+    codes: Sequence[str] = (),
+    decimal: str | None = None,
+    ratings: Sequence[str] = (),
+) -> Meanings:
+    """Reads tidied texts. `codes` mean "not observed"; the code 9 also covers 9.0.
+
+    The words under `ratings` are 0, 1, 2, … in their order.
+    """
     n = len(texts)
     lower = pl.concat([texts, pl.Series(codes, dtype=pl.String).str.strip_chars()])
     lower = lower.str.normalize("NFKC").str.to_lowercase()
-    digits = lower.replace(WORDS).str.replace("−", "-", literal=True).str.replace(_OUT_OF, "$1")
+    rated = {normalize("NFKC", word).strip().lower(): str(n) for n, word in enumerate(ratings)}
+    # An apostrophe keeps a spreadsheet from taking -0.33 for a formula.
+    digits = lower.replace(rated or WORDS).str.replace("^(?:−|'-)", "-").str.replace(_OUT_OF, "$1")
     number, unclear = _numbers(digits, decimal)
     lower, number, code_texts, code_numbers = lower[:n], number[:n], lower[n:], number[n:]
     missing = lower.is_in(code_texts.implode()).to_numpy() | np.isin(number, code_numbers)
     return Meanings(
         number=np.where(missing, np.nan, number),
-        blank=lower.is_in(BLANKS).to_numpy() & ~missing,
+        blank=lower.is_in(BLANKS).to_numpy() & ~missing & np.isnan(number),
         missing=missing,
         unclear=unclear[:n] & ~missing,
-        yes_no=lower.is_in(list(YES_NO)).to_numpy() & ~missing,
+        yes_no=lower.is_in([] if rated else list(YES_NO)).to_numpy() & ~missing,
     )
 
 

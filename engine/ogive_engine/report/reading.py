@@ -6,17 +6,23 @@ from ogive_engine.read.dataset import DatasetSummary
 _FORMATS = {
     "csv": "text table",
     "xlsx": "Excel workbook",
+    "xls": "Excel workbook",
+    "sav": "SPSS file",
     "parquet": "Parquet file",
     "jsonl": "JSON Lines",
     "inline": "sent with the request",
 }
-_LAYOUTS = {"wide": "a column per item", "long": "a row per response"}
+_LAYOUTS = {
+    "wide": "a column per item",
+    "long": "a row per response",
+    "items-in-rows": "a row per item",
+}
 
 
 def how_read(summary: DatasetSummary, most: int = 40) -> dict[str, str]:
     """Labels and their values. `most` bounds each list of names."""
     form = [
-        summary.platform and f"{summary.platform.title()} export",
+        summary.platform and f"{summary.platform.replace('-', ' ').title()} export",
         _FORMATS[summary.format],
         summary.sheet and f"sheet {summary.sheet!r}",
         _LAYOUTS[summary.layout],
@@ -31,7 +37,10 @@ def how_read(summary: DatasetSummary, most: int = 40) -> dict[str, str]:
         "Read": f"{summary.n_responses:,} responses of {summary.n_persons:,} {rows} "
         f"to {summary.n_items:,} items",
         "Form": ", ".join(part for part in form if part),
-        "Columns": ", ".join(f"{name!r} as {role}" for role, name in summary.columns.items()),
+        "Columns": ", ".join(
+            f"{' + '.join(map(repr, summary.joined.get(role, [name])))} as {role}"
+            for role, name in summary.columns.items()
+        ),
         "Covariates": name_some(summary.covariates, most),
         "Items": items,
         "Left out": ", ".join(left_out[:most] + ["…"] * (len(left_out) > most)),

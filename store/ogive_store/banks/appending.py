@@ -175,7 +175,7 @@ def _prefix(dataset: Dataset) -> str:
         has_ids = (ids != pl.int_range(1, len(ids) + 1, eager=True).cast(pl.String)).any()
     else:
         has_ids = "person" in summary.columns
-    if summary.layout == "long" or has_ids:
+    if summary.layout != "wide" or has_ids:
         return ""
     digest = hashlib.sha256("\0".join(dataset.items["id"]).encode())
     for column in dataset.cells["person", "item", "value"]:

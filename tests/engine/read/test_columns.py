@@ -90,6 +90,18 @@ def test_home_made_tables(content, read):
     assert dataset.cells["value"].to_list() == [1, 0, 1, 0, 0, 1, 1, 1, 0]
 
 
+def test_one_refusal_names_all_the_doubtful_columns(read, refusal):
+    random = np.random.default_rng(3)
+    ability = random.normal(size=(200, 1))
+    scores = random.binomial([1] * 8 + [5], 1 / (1 + np.exp(-1.5 * ability)))
+    table = pl.DataFrame(scores, schema=[*(f"Q{n}" for n in range(8)), "Essee"])
+    assert read(table.write_csv()).items["id"].to_list() == table.columns
+    flags = {name: random.integers(2, size=200) for name in ("Tyttö", "Myöhässä")}
+    content = table.with_columns(**flags).select("Tyttö", *table.columns, "Myöhässä").write_csv()
+    assert refusal(content).columns == list(flags)
+    assert read(content, ignore="Tyttö", include="Myöhässä").summary.n_items == 10
+
+
 def test_an_index_that_was_saved_twice_is_no_item(read):
     table = ITEMS.with_row_index("X", 1).with_row_index("", 1)
     assert read(table.write_csv()).items["id"].to_list() == ITEMS.columns
@@ -110,7 +122,7 @@ def test_include_makes_a_column_an_item(read):
     [
         (NAMES, NAMES.to_list()),
         (pl.Series(range(501, 501 + N)), [str(n) for n in range(501, 501 + N)]),
-        (NAMES.replace("Pupil B", "Pupil A"), [str(n + 1) for n in range(N)]),
+        (NAMES.replace("Pupil B", "Pupil A"), ["Pupil A (row 2)", "Pupil A (row 3)", *NAMES[2:]]),
     ],
     ids=["names", "numbers", "namesakes"],
 )
@@ -192,7 +204,7 @@ def test_an_unlabelled_row_of_sums_is_no_person(table, read):
     dataset = read(pl.concat([table, ITEMS.sum()], how="diagonal").write_csv())
     assert dataset.cells["value"].to_list() == ITEMS.to_numpy().ravel().tolist()
     assert len(dataset.persons) == N
-    assert "sums" in dataset.summary.skipped_rows[0].reason
+    assert [skipped.row for skipped in dataset.summary.skipped_rows] == [N + 2]
 
 
 def test_a_row_called_max_is_refused_only_where_it_may_be_the_points_possible(read):

@@ -3,10 +3,14 @@
 import gzip
 import io
 import json
+import re
+from zipfile import ZipFile
 
 import polars as pl
+import pyreadstat
 import pytest
 import xlsxwriter
+import xlwt
 
 from ogive_engine.read.formats import delimited
 
@@ -45,6 +49,16 @@ def parquet(frame):
     return file.getvalue()
 
 
+def old_workbook(rows):
+    book, file = xlwt.Workbook(), io.BytesIO()
+    sheet = book.add_sheet("Scores")
+    for number, row in enumerate(rows):
+        for column, cell in enumerate(row):
+            sheet.write(number, column, cell)
+    book.save(file)
+    return file.getvalue()
+
+
 CLEAN = csv()
 LINES = CLEAN.splitlines()
 FORMS = {
@@ -79,6 +93,7 @@ FORMS = {
     "gzip": gzip.compress(CLEAN.encode()),
     "xlsx": workbook(Scores=[HEADER, *ROWS]),
     "xlsx with notes and title": workbook(Notes=[["Hi"]], Scores=[["Quiz"], [], HEADER, *ROWS]),
+    "xls": old_workbook([["Quiz"], HEADER, *ROWS]),
     "parquet": parquet(FRAME),
     "parquet of booleans and floats": parquet(FRAME.cast({"q1": pl.Boolean, "q2": pl.Float32})),
     "parquet in gzip": gzip.compress(parquet(FRAME)),
@@ -173,6 +188,27 @@ def test_error_cells_in_a_workbook_are_reported(read, warnings):
             sheet.write_row(number, 0, row)
         sheet.write_formula(2, 2, "=1/0", None, "#DIV/0!")
     assert "error_cells" in warnings(read(file.getvalue()))
+
+
+def test_spss(read, refusal, scores, tmp_path):
+    labels = {"q1": {0: "wrong", 1: "right"}}
+    pyreadstat.write_sav(FRAME, tmp_path / "a.sav", variable_value_labels=labels)
+    content = (tmp_path / "a.sav").read_bytes()
+    assert scores(read(content)) == SCORES
+    assert refusal(content[:300]).code == "damaged_file"
+
+
+@pytest.mark.parametrize("stored", ["<v>0</v>", "<v></v>", ""])
+def test_a_formula_without_a_stored_value_is_no_blank(stored, read, refusal):
+    """XlsxWriter stores 0 with every formula, and openpyxl nothing."""
+    rows = [[None, *HEADER, "Total"], *([None, *row[:3], "=1*1", "=1+1"] for row in ROWS)]
+    file = io.BytesIO()
+    with ZipFile(io.BytesIO(workbook(Scores=rows))) as source, ZipFile(file, "w") as target:
+        for name in source.namelist():
+            target.writestr(name, re.sub(b"(?<=</f>)<v>0</v>", stored.encode(), source.read(name)))
+    error = refusal(file.getvalue())
+    assert (error.code, error.columns) == ("formula_without_value", ["q3"])
+    assert read(file.getvalue(), ignore="q3").summary.n_items == 2
 
 
 def test_whole_floats_in_parquet_are_the_same_ids_as_integers(read):

@@ -43,6 +43,14 @@ def test_a_small_file_that_unpacks_to_a_large_one_is_refused(refusal):
         assert refusal(content, max_bytes=50_000).code == "file_too_large"
 
 
+@pytest.mark.parametrize("line", [b"\0", b"p1,1,0,1,1,0,1,0,0,1,1,0,1,0,0,1\n"])
+def test_a_gzip_bomb_is_refused_long_before_its_end(line, refusal):
+    """Its tail is damaged, which a reader that went on to the limit would report."""
+    member = gzip.compress(line * (2**24 // len(line)))
+    content = member * 4 + b"\x1f\x8b" + member[3:] * 400
+    assert refusal(content, max_bytes=2**32).code == "file_too_large"
+
+
 def test_a_stray_cell_far_out_on_a_sheet_is_refused_before_loading(refusal):
     file = io.BytesIO()
     with xlsxwriter.Workbook(file) as book:

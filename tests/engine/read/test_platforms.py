@@ -48,6 +48,7 @@ def test_moodle(content, q, read, scores, warnings):
         ("ann@example.org", f"{q}1"): 0,
         ("ann@example.org", f"{q}2"): 1,
         ("ann@example.org", f"{q}3"): 1,
+        ("lee@example.org", f"{q}1"): 0,
         ("lee@example.org", f"{q}2"): 0,
     }
     assert dataset.summary.platform == "moodle"
@@ -55,7 +56,7 @@ def test_moodle(content, q, read, scores, warnings):
 
 
 def test_only_moodles_unanswered_questions_count_as_wrong(read, scores):
-    added = scores(read(MOODLE, blanks="wrong")).items() - scores(read(MOODLE)).items()
+    added = scores(read(MOODLE)).items() - scores(read(MOODLE, blanks="missing")).items()
     assert added == {(("lee@example.org", "Q. 1"), 0)}
 
 
@@ -66,7 +67,7 @@ def test_moodle_without_addresses_goes_by_both_names(read, warnings):
     assert "persons_by_name" in warnings(dataset)
 
 
-@pytest.mark.parametrize("blanks", ["missing", "wrong"])
+@pytest.mark.parametrize("blanks", [None, "wrong"])
 def test_canvas(blanks, read, scores):
     dataset = read(CANVAS, blanks=blanks, group="section")
     assert scores(dataset) == {("007", "11"): 0, ("007", "12"): 1, ("8", "12"): 0, ("8", "14"): 1}
@@ -89,3 +90,111 @@ def test_only_the_points_of_a_form_are_items(columns, points, read):
     header = f"Username,{columns.format('2 + 2?')},{columns.format('3 + 3?')}"
     dataset = read(f"{header}\nx,4,{right},,5,{wrong},\ny,3,{wrong},,6,{right},\n")
     assert (dataset.summary.n_items, dataset.cells["value"].to_list()) == (2, [1, 0, 0, 1])
+
+
+def test_moodle_with_negative_marks_custom_numbers_and_na(read, scores):
+    content = MOODLE.replace("Q. 3", "Q. 2(ii).a").replace("2.50,0.00", "2.50,'-0.33")
+    content = content.replace(",,,,,,,", ",NA" * 6 + ",")
+    expected = {(p, i.replace("3", "2(ii).a")): s for (p, i), s in scores(read(MOODLE)).items()}
+    assert scores(read(content)) == expected
+    assert read(content).summary.passed_over == {"ungraded": 1, "unfinished": 3, "repeat": 3}
+
+
+def test_canvas_in_translation(read, scores):
+    header = "Nom,Identifiant,sis,Groupe,groupe_id,Envoyé,Tentative"
+    content = CANVAS.replace("name,id,sis_id,section,section_id,submitted,attempt", header)
+    assert scores(read(content)) == scores(read(CANVAS))
+
+
+def test_an_essay_that_canvas_has_not_graded_is_not_wrong(read, warnings):
+    """Canvas writes 0.0 for it, and counts it under `n correct`."""
+    content = "name,id,section,section_id,submitted,1: Sum,1.0,2: Why?,1.0,n correct,n incorrect\n"
+    for n, right in enumerate([1, 0, 1, 0]):
+        content += f"N,{n},A,5,2024-03-02 09:00:00 UTC,x,{right}.0,So,0.0,{right + 1},{1 - right}\n"
+    dataset = read(content)
+    assert dataset.cells["value"].to_list() == [1, 0, 1, 0]
+    assert dataset.summary.passed_over == {"ungraded": 4}
+    assert "'2'" in warnings(read(content.replace("So,0.0", "So,1.0", 1)))["perhaps_ungraded"]
+
+
+def form(columns, points, *rows):
+    questions = ",".join(columns.format(text) for text in ("Nimi", "2 + 2?", "Miksi?"))
+    lines = [f"ID,Alku,Posti,Yhteensä,{questions}"]
+    for n, (address, name, *answers) in enumerate(rows, 1):
+        cells = [f"{answer},{points(mark, 5)}," for answer, mark in answers]
+        details = f"{n},2026-01-{n:02} 09:00,{address},5,{name},{points(None, 0)},"
+        lines.append(",".join([details, *cells]))
+    return "\n".join(lines)
+
+
+FORMS = {
+    "Google": (
+        "{0},{0} [Pisteet],{0} [Palaute]",
+        lambda mark, most: f"{'--' if mark is None else f'{mark}.00'} / {most}",
+    ),
+    "Microsoft": (
+        "{0},Pisteet – {0},Palaute – {0}",
+        lambda mark, most: "" if mark is None else mark,
+    ),
+}
+
+
+@pytest.mark.parametrize("kind", FORMS)
+def test_a_form_in_any_language_with_skips_essays_and_retakes(kind, read):
+    content = form(
+        *FORMS[kind],
+        ("a@example.org", "Ann", (4, 5), ("Siksi", None)),
+        ("b@example.org", "Bo", ("", None), ("Siksi", 5)),
+        ("a@example.org", "Ann", (3, 0), ("En tiedä", 0)),
+    )
+    dataset = read(content)
+    assert dataset.persons["id"].to_list() == ["a@example.org", "b@example.org"]
+    assert dataset.counted("person", "item", "value").rows() == [
+        (0, 0, 1),
+        (1, 0, 0),
+        (1, 1, 1),
+        (0, 1, 0),
+    ]
+    assert dataset.items["omitted"].to_list() == [0.5, 0]
+    assert read(content, key={"2 + 2?": "3"}).cells["value"][0] == 0
+
+
+def test_an_anonymous_form_goes_by_the_names_that_it_asked_for(read):
+    rows = [("anonymous", name, (4, 5), ("Siksi", 0)) for name in ("Ann Lee", "Bo Roy", "Cy Ek")]
+    assert read(form(*FORMS["Microsoft"], *rows)).persons["id"][1] == "Bo Roy"
+
+
+def test_gradescope(read):
+    dataset = read(
+        "Name,SID,Email,Total Score,Max Points,Status,Submission ID,Submission Time,"
+        "Lateness (H:M:S),View Count,Submission Count,1.1 (0.5 pts),2: Limits (x) (2.0 pts)\n"
+        "Ann,7,a@example.org,2.5,2.5,Graded,51,2024-04-02 11:05:00 -0400,00:00:00,1,1,0.5,2.0\n"
+        "Bo,8,b@example.org,0.0,2.5,Ungraded,52,2024-04-02 11:06:00 -0400,00:00:00,0,1,0.0,\n"
+        "Cy,9,c@example.org,,2.5,Missing\n"
+    )
+    assert (dataset.summary.n_persons, dataset.cells["value"].to_list()) == (3, [1, 1, 0])
+    assert dataset.summary.passed_over == {"ungraded": 1, "unfinished": 2}
+
+
+def test_zipgrade_keeps_the_choices_unless_the_keys_differ(read, warnings):
+    content = (
+        "QuizName,QuizClass,FirstName,LastName,StudentID,CustomID,Earned Points,Key Version,"
+        "Stu1,PriKey1,Points1,Mark1,Stu2,PriKey2,Points2,Mark2\n"
+        "Quiz,7a,Ann,Lee,31,,2,1,B,B,2,C,,A,0,X\nQuiz,7a,Bo,Roy,32,,1,1,C,B,0,X,A,A,1,C\n"
+    )
+    dataset = read(content)
+    assert dataset.persons["id"].to_list() == ["31", "32"]
+    assert dataset.cells["value", "choice"].rows() == [(1, "B"), (0, None), (0, "C"), (1, "A")]
+    assert "key_versions" in warnings(read(content.replace("C,B,0,X", "C,D,0,X")))
+
+
+@pytest.mark.parametrize("has_ids", [True, False])
+def test_qualtrics_is_a_survey_whose_blanks_are_not_wrong(has_ids, read, scores):
+    names = "StartDate,Status,Progress,Finished,ResponseId,Q1_1,Q1_2,Q2_4_TEXT,SC0"
+    ids = ",".join(f'"{{""ImportId"":""{name}""}}"' for name in names.split(","))
+    dataset = read(
+        f"{names}\nAlku,Tyyppi,Eteneminen,Valmis,Tunnus,Miten - A,Miten - B,Muu,Pisteet\n"
+        + f"{ids}\n" * has_ids
+        + "2025-02-01 09:00:00,0,100,1,R_a,5,1,7,6\n2025-02-01 09:05:00,0,50,0,R_b,2,,,2\n"
+    )
+    assert scores(dataset) == {("R_a", "Q1_1"): 5, ("R_a", "Q1_2"): 1, ("R_b", "Q1_1"): 2}

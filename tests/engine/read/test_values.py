@@ -84,7 +84,7 @@ def test_observations_have_gaps_and_exclusions(read):
     ],
 )
 def test_a_key_scores_the_choices_and_keeps_them(content, read):
-    dataset = read(content, key='{"q1": "B", "q2": 3, "q3": "Na"}', missing="8")
+    dataset = read(content, key='{"q1": "B", "q2": 3, "q3": "Na"}', missing="8", blanks="missing")
     assert dataset.items["key"].to_list() == ["B", "3", "Na"]
     assert dataset.cells["choice"].to_list() == ["B", "3", "Na", "C", "B", "2", "K"]
     assert dataset.cells["value"].to_list() == [1, 1, 1, 0, 1, 0, 0]

@@ -5,7 +5,9 @@ from collections.abc import Sequence
 from itertools import zip_longest
 from typing import NamedTuple
 
-from ogive_engine.limits import MAX_CATEGORIES, MAX_COLUMNS
+from ogive_engine.limits import MAX_CATEGORIES
+from ogive_engine.read.formats.size import check_width
+from ogive_engine.read.formats.strings import are_answer_strings
 from ogive_engine.read.names import is_never_an_item, names_a_role
 from ogive_engine.read.refusal import ReadError
 from ogive_engine.read.table import tidy_row
@@ -52,15 +54,6 @@ def find_heading(first_rows: Sequence[Sequence[str]], header_row: int | None) ->
     return Heading(names, sample, start + 1, header_row or None, warnings, titles)
 
 
-def check_width(n_columns: int) -> None:
-    if n_columns > MAX_COLUMNS:
-        raise ReadError(
-            "too_many_columns",
-            f"The table has more than {MAX_COLUMNS:,} columns, which is the limit. "
-            "Send it as a long table, with a row per response.",
-        )
-
-
 def _find_header(rows: list[Row]) -> tuple[int, int]:
     """The header's row number, or 0, and how many rows precede the data."""
     filled = [sum(map(bool, row)) for row in rows]
@@ -82,6 +75,7 @@ def _find_header(rows: list[Row]) -> tuple[int, int]:
     for below in (n for n in used if n > top):
         # Group names or export details may be as wide as the header beneath them.
         says_more = any(map(names_a_role, rows[below])) or len({*rows[below]}) > len({*rows[top]})
+        says_more &= 2 * len({*rows[below]}) > filled[below]  # and not "Points,1,1,1"
         if any(map(names_a_role, rows[top])) or not says_more or _is_data(rows, below):
             break
         top = below
@@ -92,10 +86,18 @@ def _is_data(rows: list[Row], index: int) -> bool:
     """Whether a row is like those beneath it."""
     row = rows[index][:COLUMNS_COMPARED]
     body = [row[:COLUMNS_COMPARED] for row in rows[index + 1 : index + 1 + ROWS_COMPARED]]
+    if any(names_a_role(cell) and not looks_like_score(cell) for cell in row):
+        body = [other for other in body if other != row]  # the header again
     columns = [
         [cell for cell in column if not is_blank(cell)]
         for column in zip_longest(*body, fillvalue="")
     ]
+    if not any(columns):  # "correct" is a name in a lone row, and no score
+        return any(looks_like_score(cell) and not cell.isalpha() for cell in row) and not any(
+            map(names_a_role, row)
+        )
+    if are_answer_strings(columns[-1]):
+        return len(row[-1]) == len(columns[-1][0]) and are_answer_strings([row[-1], *columns[-1]])
     for cell, column in zip(row, columns, strict=False):
         if is_blank(cell) or looks_like_score(cell) or cell in column:
             continue

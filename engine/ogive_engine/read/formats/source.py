@@ -1,10 +1,11 @@
 """Tells a file's format from its content, since an upload may have any name."""
 
 import gzip
+import os
 import re
 import zlib
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -15,19 +16,18 @@ import fastexcel
 import polars as pl
 
 from ogive_engine.read.formats.delimited import read_delimited
-from ogive_engine.read.formats.records import read_json_lines, read_parquet
+from ogive_engine.read.formats.records import read_json_lines, read_parquet, read_spss
 from ogive_engine.read.formats.size import check_unpacked
 from ogive_engine.read.formats.text import open_text
-from ogive_engine.read.formats.workbook import read_workbook
+from ogive_engine.read.formats.workbook import read_old_workbook, read_workbook
 from ogive_engine.read.options import ReadOptions
 from ogive_engine.read.refusal import ReadError
 from ogive_engine.read.table import Table
 
 GZIP, ZIP, PARQUET = b"\x1f\x8b", b"PK\x03\x04", b"PAR1\x15"
+OLD_OFFICE, SPSS = b"\xd0\xcf\x11\xe0", (b"$FL2", b"$FL3")
 OTHER_FORMATS = {
-    b"\xd0\xcf\x11\xe0": "an old or password-protected Office file",
     b"%PDF": "a PDF document",
-    b"$FL2": "an SPSS file",
     b"<stata_dta>": "a Stata file",
     b"\x28\xb5\x2f\xfd": "packed with zstd",
     b"\xfd7zXZ": "packed with xz",
@@ -37,6 +37,9 @@ OTHER_FORMATS = {
 }
 # Also beneath comments or a code fence, so that the refusal speaks of those lines.
 _JSON_START = re.compile(r'\s*(?:(?:#|//|```).*\n\s*)*(?:\{\s*["}]|\[\s*[\[{])')
+# gzip shrinks a table some 5 to 20 times, a very sparse one 100 times, and one byte 1,000 times.
+USUAL_SWELLING, MOST_SWELLING = 25, 500
+STRETCH = 2**25
 DAMAGE = (
     BadZipFile,
     EOFError,
@@ -66,6 +69,21 @@ def open_table(path: Path, options: ReadOptions, max_bytes: int) -> Iterator[Tab
         yield replace(table, blocks=blocks())
 
 
+def is_text(path: Path) -> bool:
+    """Other formats have compiled decoders, which a corrupt file can bring to abort."""
+    with path.open("rb") as file, suppress(*DAMAGE):
+        start = _start(file)
+        if start.startswith(GZIP):
+            with gzip.open(file) as unpacked:
+                start = unpacked.read(16)
+        return not start.startswith((ZIP, PARQUET, OLD_OFFICE, *SPSS))
+    return True
+
+
+def damaged() -> ReadError:
+    return ReadError("damaged_file", "The file is damaged or cut short. Export or copy it again.")
+
+
 @contextmanager
 def _faults_worded(options: ReadOptions) -> Iterator[None]:
     try:
@@ -78,9 +96,7 @@ def _faults_worded(options: ReadOptions) -> Iterator[None]:
             "utf-16 for its 'Unicode Text'.",
         ) from error
     except DAMAGE as error:
-        raise ReadError(
-            "damaged_file", "The file is damaged or cut short. Export or copy it again."
-        ) from error
+        raise damaged() from error
 
 
 def _read(file: IO[bytes], options: ReadOptions, max_bytes: int, stack: ExitStack) -> Table:
@@ -93,6 +109,10 @@ def _read(file: IO[bytes], options: ReadOptions, max_bytes: int, stack: ExitStac
             )
     if start.startswith(ZIP):
         return read_workbook(file, options, max_bytes)
+    if start.startswith(OLD_OFFICE):
+        return read_old_workbook(file, options)
+    if start.startswith(SPSS):
+        return read_spss(file, max_bytes)
     if start.startswith(PARQUET):
         return read_parquet(file, max_bytes)
     text = stack.enter_context(open_text(file, options.encoding))
@@ -108,9 +128,20 @@ def _start(file: IO[bytes]) -> bytes:
 
 
 def _unpack(packed: IO[bytes], target: IO[bytes], max_bytes: int) -> IO[bytes]:
+    """Goes by how much each stretch swells, so that a refusal need not wait for the limit."""
+    size, before = os.fstat(packed.fileno()).st_size, 0
     with gzip.open(packed) as source:
-        while chunk := source.read(2**20):
+        while chunk := source.read(STRETCH):
+            swelling = len(chunk) / max(packed.tell() - before, 1)
+            before = packed.tell()
+            if len(chunk) == STRETCH and swelling > MOST_SWELLING:
+                raise ReadError(
+                    "file_too_large",
+                    f"The file swells to over {MOST_SWELLING} times its size when unpacked, which "
+                    "is the limit. If it is a table all the same, send it unpacked.",
+                )
+            to_come = swelling * (size - before) if swelling > USUAL_SWELLING else 0
+            check_unpacked(target.tell() + len(chunk) + int(to_come), max_bytes)
             target.write(chunk)
-            check_unpacked(target.tell(), max_bytes)
     target.seek(0)
     return target

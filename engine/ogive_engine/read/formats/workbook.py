@@ -1,7 +1,8 @@
-"""Excel workbooks (xlsx)."""
+"""Excel workbooks (xlsx, and the older xls)."""
 
 import re
 from typing import IO
+from xml.etree.ElementTree import ParseError, fromstring
 from zipfile import BadZipFile, ZipFile
 
 import fastexcel
@@ -9,6 +10,7 @@ import polars as pl
 
 from ogive_engine.errors import name_some
 from ogive_engine.limits import MAX_SHEET_CELLS
+from ogive_engine.read.dataset import Format
 from ogive_engine.read.formats.header import find_heading
 from ogive_engine.read.formats.size import check_unpacked
 from ogive_engine.read.options import ReadOptions
@@ -18,26 +20,74 @@ from ogive_engine.schema.base import Notice
 
 # Of a cell with content; formatting alone makes a tag that closes itself.
 _CELL_ADDRESS = re.compile(rb"""\sr\s*=\s*["']([A-Za-z]+)(\d{1,12})["'][^<>]*(?<!/)>""")
+_FORMULA = re.compile(
+    rb'<c r="([A-Z]+)(\d{1,12})"([^<>]*)><f(?:[^<>]*/>|[^<>]*>[^<]*</f>)(?:<v>([^<]*)</v>)?'
+)
 
 
 def read_workbook(file: IO[bytes], options: ReadOptions, max_bytes: int) -> Table:
     try:
         with ZipFile(file) as archive:
             has_errors = _survey(archive, max_bytes)
-    except (OSError, RuntimeError, UnicodeError) as error:  # from a garbled table of contents
+            file.seek(0)
+            table = _read_sheet(fastexcel.read_excel(file.read()), "xlsx", options)
+            unsaved = _unsaved_formulas(archive, table.sheet)
+    except (OSError, RuntimeError, UnicodeError, KeyError, ParseError) as error:  # garbled parts
         raise BadZipFile from error
-    file.seek(0)
-    workbook = fastexcel.read_excel(file.read())
-    sheet, warnings = _choose_sheet(workbook, options.sheet)
     if has_errors:
         message = "The workbook has cells with errors such as #DIV/0!, which were read as blank."
-        warnings.append(Notice(code="error_cells", message=message))
+        table.warnings.append(Notice(code="error_cells", message=message))
+    table.unsaved.extend(
+        (row - table.first_row, column) for row, column in unsaved if row >= table.first_row
+    )
+    return table
+
+
+def read_old_workbook(file: IO[bytes], options: ReadOptions) -> Table:
+    """Its format bounds the size: 65,536 rows by 256 columns."""
+    try:
+        workbook = fastexcel.read_excel(file.read())
+    except fastexcel.FastExcelError:
+        raise ReadError(
+            "unknown_format",
+            "The file is an Office file, but damaged, locked by a password or no workbook. Save "
+            "it as xlsx or CSV.",
+        ) from None
+    return _read_sheet(workbook, "xls", options)
+
+
+def _read_sheet(workbook: fastexcel.ExcelReader, format: Format, options: ReadOptions) -> Table:
+    sheet, warnings = _choose_sheet(workbook, options.sheet)
     grid = sheet.to_polars()
-    first_rows = grid.head(SAMPLE_ROWS).fill_null("").rows()
-    heading = find_heading(first_rows, options.header)
+    heading = find_heading(grid.head(SAMPLE_ROWS).fill_null("").rows(), options.header)
     heading.warnings.extend(warnings)
     body: pl.DataFrame = grid[heading.first_row - 1 :]
-    return Table("xlsx", blocks=body.iter_slices(), sheet=sheet.name, **heading._asdict())
+    return Table(format, blocks=body.iter_slices(), sheet=sheet.name, **heading._asdict())
+
+
+def _unsaved_formulas(archive: ZipFile, sheet: str | None) -> list[tuple[int, int]]:
+    """Each one's row number and column. Programs write formulas that only a spreadsheet works out.
+
+    openpyxl stores no value with them, and XlsxWriter stores 0 and asks for a full calculation.
+    """
+    book = archive.read("xl/workbook.xml")
+    entry = {tag.get("name"): tag for tag in fromstring(book).iterfind(".//{*}sheet")}[sheet]
+    link = {name.rpartition("}")[2]: value for name, value in entry.items()}["id"]
+    links = fromstring(archive.read("xl/_rels/workbook.xml.rels"))
+    path = {tag.get("Id"): tag.get("Target", "") for tag in links}[link]
+    xml = archive.read(path[1:] if path.startswith("/") else f"xl/{path}")
+    formulas = _FORMULA.findall(xml) if b"<f" in xml else []
+    are_stubs = b"fullCalcOnLoad" in book and all(value == b"0" for *_, value in formulas)
+    unsaved = [
+        (int(row), _column_number(letters))
+        for letters, row, attributes, value in formulas
+        if are_stubs or not (value or b't="str"' in attributes)
+    ]
+    if not unsaved:
+        return []
+    # The table begins at the first column that holds anything.
+    first = min(map(_column_number, {letters for letters, _ in _CELL_ADDRESS.findall(xml)}))
+    return [(row, column - first) for row, column in unsaved]
 
 
 def _survey(archive: ZipFile, max_bytes: int) -> bool:

@@ -1,0 +1,1 @@
+"""The exports of learning platforms, forms and scanners, told by their shapes."""
