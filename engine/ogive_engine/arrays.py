@@ -13,3 +13,8 @@ Mask = NDArray[np.bool_]
 def any_along(values: NDArray[Any], axis: int = -1) -> Mask:
     """`any`, typed as the array that it gives here."""
     return cast(Mask, values.any(axis=axis))
+
+
+def finite_or_none(value: float) -> float | None:
+    """As a result reports it."""
+    return float(value) if np.isfinite(value) else None

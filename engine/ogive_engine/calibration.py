@@ -6,17 +6,20 @@ from typing import Any, Literal
 from numpy.typing import ArrayLike
 
 from ogive_engine import summary
-from ogive_engine.ability.base import Populations
+from ogive_engine.ability.catalog import structure_of
 from ogive_engine.census import with_census
 from ogive_engine.compiled import quiet_blas
 from ogive_engine.data.responses import Responses
+from ogive_engine.data.reversal import mirrors, reversed_scores
 from ogive_engine.diagnose.case import Case
 from ogive_engine.diagnose.displacement import with_displacements
 from ogive_engine.diagnose.run import with_diagnostics
 from ogive_engine.mixtures.classes.fit import fit_latent_classes
 from ogive_engine.mixtures.logistic.fit import fit_logistic_mixture
 from ogive_engine.mixtures.logistic.measurements import Measurements
+from ogive_engine.models.description import structure_fields, structure_notices
 from ogive_engine.models.fitting import Fitted, fit_model
+from ogive_engine.models.support import require_plain, require_supported
 from ogive_engine.progress import Progress, silent
 from ogive_engine.read.dataset import Dataset
 from ogive_engine.schema.diagnostics import DiagnosticName
@@ -24,10 +27,13 @@ from ogive_engine.schema.latent_classes import LatentClassModel
 from ogive_engine.schema.logistic_mixtures import LogisticMixtureModel
 from ogive_engine.schema.models import ItemModel
 from ogive_engine.schema.request import Absentees, CalibrationRequest, Model, Result
-from ogive_engine.schema.results import Calibration, Population, Scoring
+from ogive_engine.schema.results import Calibration, Scoring
 from ogive_engine.schema.suitability import require_suitable
-from ogive_engine.score.persons import abilities, persons_table, plausible_values, whole_population
+from ogive_engine.score.persons import plausible_values, require_scoring, scored_persons
 from ogive_engine.score.precision import precision
+from ogive_engine.score.prior import ScoringPrior
+from ogive_engine.score.scorer import Scorer
+from ogive_engine.score.subscores import described_dimensions
 from ogive_engine.score.table import score_table
 
 
@@ -61,14 +67,20 @@ def calibrate(
             mixture = fit_logistic_mixture(table, model, full, seed, progress)
             return with_census(summary.with_group_unused(mixture, data), table, dataset)
         if isinstance(data, Dataset):
-            responses = data.responses(exclude_items, exclude_persons)
+            responses = data.reached().responses(exclude_items, exclude_persons)
         else:
             responses = data if isinstance(data, Responses) else Responses.from_matrix(data)
             responses = responses.without(exclude_items, exclude_persons)
         if isinstance(model, LatentClassModel):
+            require_plain(responses, model.type)
             classes = fit_latent_classes(responses, model, scoring, full, seed, progress)
             return with_census(summary.with_group_unused(classes, data), responses, dataset)
         calibration = _calibrate_items(responses, dataset, model, request, progress)
+        if dataset and "not_reached" in dataset.cells and calibration.persons is not None:
+            # What was not reached says nothing of the items, but is wrong for the person.
+            scored = Scorer(calibration).score(dataset.responses(exclude_items, exclude_persons))
+            persons = calibration.persons.with_columns(scored)
+            calibration = calibration.model_copy(update={"persons": persons})
         return with_census(calibration, responses, dataset)
 
 
@@ -79,9 +91,12 @@ def _calibrate_items(
     request: CalibrationRequest,
     progress: Progress,
 ) -> Calibration:
+    require_supported(model, responses)
+    require_scoring(structure_of(model), request.scoring)
+    mirror = mirrors(responses, model)
     estimates_only = request.diagnostics == "none" and not request.plausible_values
     fitted = fit_model(
-        responses,
+        reversed_scores(responses, mirror),
         model,
         estimates_only=estimates_only,
         without_absentees=request.absentees == "auto",
@@ -90,23 +105,28 @@ def _calibrate_items(
     )
     estimate, absentees = fitted.estimate, fitted.absentees
     scoring = request.scoring or ("wle" if fitted.model.method in ("cml", "jml") else "eap")
-    fields = summary.fit_fields(estimate.log_likelihood, estimate.n_parameters, fitted.submitted)
-    fields |= {
+    fields = summary.fit_fields(
+        estimate.log_likelihood,
+        estimate.n_parameters,
+        fitted.partition.responses if responses.ratings else fitted.submitted,
+    )
+    fields |= structure_fields(fitted) | {
         "model": fitted.model,
         "scoring": scoring,
         "converged": estimate.converged,
         "iterations": estimate.iterations,
         "n_responses": len(responses.scores),
         "n_absentees": round(absentees.n) if absentees else 0,
-        "items": summary.described_items(fitted),
-        "populations": summary.described_populations(fitted),
+        "items": summary.described_items(fitted, mirror),
         "standard_errors": estimate.covariance and estimate.covariance.method,
         "monte_carlo_error": estimate.monte_carlo_error,
-        "warnings": fitted.notices + summary.notices(fitted),
+        "warnings": fitted.notices + summary.notices(fitted) + structure_notices(fitted),
     }
     if not estimates_only:
         progress("scoring", 0.0)
-        fields |= _scores(fitted, fields["populations"], scoring, request)
+        fields |= _scores(
+            fitted, ScoringPrior.of(Calibration.model_construct(**fields)), scoring, request
+        )
         names = request.diagnostics if isinstance(request.diagnostics, list) else None
         case = Case(fitted, fields["persons"]["ability"].to_numpy(), dataset, names, request.seed)
         if request.diagnostics != "none":
@@ -116,19 +136,17 @@ def _calibrate_items(
 
 
 def _scores(
-    fitted: Fitted, populations: list[Population], scoring: Scoring, request: CalibrationRequest
+    fitted: Fitted, prior: ScoringPrior, scoring: Scoring, request: CalibrationRequest
 ) -> dict[str, Any]:
-    responses, items = fitted.responses, fitted.estimate.items
-    prior = Populations.normal(*whole_population(populations))
-    ability, se = abilities(responses, items, prior, scoring)
-    persons = persons_table(fitted.submitted, responses, ability, se)
-    if request.plausible_values:
-        draws = plausible_values(
-            responses, fitted.estimate.parameters, request.plausible_values, request.seed
-        )
+    parameters, pairs = fitted.estimate.parameters, fitted.pairs
+    persons = scored_persons(fitted.submitted, pairs, parameters.answered, prior, scoring)
+    if n_draws := request.plausible_values:
+        draws = plausible_values(pairs.responses, parameters, prior, n_draws, request.seed)
         persons = persons.with_columns(draws)
+    is_plain = not (prior.structure.sets or fitted.submitted.ratings)
     return {
         "persons": persons,
-        "precision": precision(fitted, ability, se, scoring),
-        "score_table": score_table(fitted, prior, scoring),
+        "precision": precision(fitted, prior, persons, scoring),
+        "score_table": score_table(fitted, prior.scales, scoring) if is_plain else None,
+        "dimensions": described_dimensions(fitted, persons),
     }

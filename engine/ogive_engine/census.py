@@ -23,7 +23,9 @@ def passed_over(data: Responses | Measurements, dataset: Dataset | None) -> dict
 def with_census(result: Result, data: Responses | Measurements, dataset: Dataset | None) -> Result:
     fields: dict[str, object] = {"passed_over": passed_over(data, dataset)}
     if data.count is not None:
-        count = pl.Series("count", data.count.round().astype(np.int64))
+        ratings = data.ratings if isinstance(data, Responses) else None
+        rows = ratings.first_sheet if ratings else slice(None)
+        count = pl.Series("count", data.count[rows].round().astype(np.int64))
         fields["n_counted"] = count.sum()
         if result.persons is not None:
             fields["persons"] = result.persons.with_columns(count)

@@ -1,6 +1,6 @@
 """Words a fitted model as the fields of its result."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,6 @@ from ogive_engine.models.fitting import Fitted
 from ogive_engine.read.dataset import Dataset
 from ogive_engine.schema.base import Notice
 from ogive_engine.schema.request import Result
-from ogive_engine.schema.results import Population
 
 _NOTES = {
     "not_converged": "Iteration stopped while these items were still moving: {}. Raise "
@@ -44,7 +43,7 @@ def fit_fields(log_likelihood: float, n_parameters: int, responses: Responses) -
     }
 
 
-def described_items(fitted: Fitted) -> list[dict[str, Any]]:
+def described_items(fitted: Fitted, mirror: Mapping[str, int]) -> list[dict[str, Any]]:
     """The fields of an `ItemEstimate` for every submitted item, fitted or not."""
     submitted, coding = fitted.submitted, fitted.coding
     estimate, model = fitted.estimate, fitted.model
@@ -58,6 +57,8 @@ def described_items(fitted: Fitted) -> list[dict[str, Any]]:
         {"id": name, "status": coding.left_out.get(at, "estimated"), "n": counts[at]}
         for at, name in enumerate(submitted.item_ids)
     ]
+    for item in described if mirror else ():
+        item["reversed_from"] = mirror.get(item["id"])
     for at, own in zip(coding.fitted.tolist(), fields, strict=True):
         described[at] |= own
     totals = submitted.tally(np.ones(submitted.n_persons)) if fitted.absentees else submitted.totals
@@ -68,24 +69,6 @@ def described_items(fitted: Fitted) -> list[dict[str, Any]]:
         for at in coding.fitted[applies].tolist():
             described[at]["status"] = status
     return described
-
-
-def described_populations(fitted: Fitted) -> list[Population]:
-    estimate, partition = fitted.estimate, fitted.partition
-    errors = np.zeros((len(estimate.populations.mean), 2))
-    if estimate.covariance:
-        errors = np.linalg.norm(estimate.covariance.further, axis=1).reshape(2, -1).T
-    return [
-        Population(
-            group=partition.labels[at],
-            n=round(partition.heads[at]),
-            mean=round(mean, 12),
-            sd=round(sd, 12),
-            se_mean=errors[at, 0] if errors[at, 0] > 1e-12 else None,
-            se_sd=errors[at, 1] if errors[at, 1] > 1e-12 else None,
-        )
-        for at, (mean, sd) in enumerate(np.transpose(estimate.populations).tolist())
-    ]
 
 
 def notices(fitted: Fitted) -> list[Notice]:

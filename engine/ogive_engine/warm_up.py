@@ -39,6 +39,7 @@ def warm_up() -> None:
     calibrate(Responses.from_matrix(scores, group=np.arange(400) % 2), {"type": "rasch"})
     calibrate(scores[:60], {"type": "rasch"})  # few enough for the bootstrap
     calibrate(scores, {"type": "2pl-mixture", "classes": 1})
+    calibrate(scores, {"type": "2pl", "testlets": {"set": ["item1", "item2"]}})
     calibrate(logits[:, :2], {"type": "logistic-mixture", "components": 1})
     scores[:200, 0] = scores[200:, 1] = -1  # two booklets
     weighted = Responses.from_matrix(scores, weight=1 + np.arange(400) % 3)

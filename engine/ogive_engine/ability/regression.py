@@ -3,8 +3,8 @@
     factors_i ~ N((α + Γᵀx_i, 0), Ψ)        abilities_i = Z · factors_i
 
 The first factors each have a scale, a mean and coefficients. Any others are effects with mean 0 in
-the unit of the first. A subclass is just a choice of the loadings Z, and of the entries of Ψ that
-are not 0, its *spreads*. The values are α, the spreads, and Γ as (covariates, scales).
+the unit of the first. A `Structure` is just a choice of the loadings Z, and of the entries of Ψ
+that are not 0, its *spreads*. The values are α, the spreads, and Γ as (covariates, scales).
 """
 
 from dataclasses import dataclass
@@ -35,44 +35,41 @@ _MOST_LOSS = 0.9
 _LEAST_EIGENVALUE = 1e-6  # of Ψ, in the units of the scales
 
 
-class Structure(NamedTuple):
+class Factors(NamedTuple):
     loadings: Floats  # Z: (dimensions, factors)
     n_scales: int
     start: Floats  # Ψ for scales of unit 1; an entry of 0 stays 0
     item_dimension: Ints | None = None
 
 
-ONE_FACTOR = Structure(np.ones((1, 1)), 1, np.ones((1, 1)))
-
-
 @dataclass(frozen=True, eq=False)
 class Regression(Ability):
-    structure: Structure
+    factors: Factors
     entries: Ints  # (2, spreads): the row and column of each in Ψ, the variances first
     covariates: Floats  # (persons, n), with mean 0 and covariance I under the `mass`
     mass: Floats
 
     @classmethod
     def of(
-        cls, structure: Structure, start: Populations, free: Mask, covariates: Floats, mass: Floats
+        cls, factors: Factors, start: Populations, free: Mask, covariates: Floats, mass: Floats
     ) -> Self:
         """`start` and `free`, which is (2, scales), are of each scale's mean and residual SD."""
-        n_scales, diagonal = structure.n_scales, np.arange(len(structure.start))
-        entries = np.hstack([[diagonal, diagonal], np.nonzero(np.triu(structure.start, 1))])
+        n_scales, diagonal = factors.n_scales, np.arange(len(factors.start))
+        entries = np.hstack([[diagonal, diagonal], np.nonzero(np.triu(factors.start, 1))])
         sd = start.sd[np.where(diagonal < n_scales, diagonal, 0)]
-        spreads = (structure.start * np.outer(sd, sd))[*entries]
+        spreads = (factors.start * np.outer(sd, sd))[*entries]
         values = np.concatenate([start.mean, spreads, np.zeros(covariates.shape[1] * n_scales)])
         estimated = np.append(free, np.ones(len(values) - free.size, np.bool_))
         everybody = np.zeros(len(mass), np.int32)
-        return cls(values, estimated, everybody, structure, entries, covariates, mass)
+        return cls(values, estimated, everybody, factors, entries, covariates, mass)
 
     @property
     def n_scales(self) -> int:
-        return self.structure.n_scales
+        return self.factors.n_scales
 
     @property
     def item_dimension(self) -> Ints | None:
-        return self.structure.item_dimension
+        return self.factors.item_dimension
 
     @property
     def item_scale(self) -> Ints | int:
@@ -111,22 +108,22 @@ class Regression(Ability):
         return Populations(self.intercepts, np.sqrt(np.diag(self.total_covariance)))
 
     def _as_matrix(self, spreads: Floats) -> Floats:
-        matrix = np.zeros(self.structure.start.shape)
+        matrix = np.zeros(self.factors.start.shape)
         matrix[*self.entries] = matrix[*self.entries[::-1]] = spreads
         return matrix
 
     @property
     def _factor_scale(self) -> Ints:
-        factor = np.arange(len(self.structure.start))
+        factor = np.arange(len(self.factors.start))
         return np.where(factor < self.n_scales, factor, 0)
 
     @property
     def _mean_loadings(self) -> Floats:
-        return self.structure.loadings[:, : self.n_scales]
+        return self.factors.loadings[:, : self.n_scales]
 
     @cached_property
     def _covariance(self) -> Floats:
-        return self.structure.loadings @ self.residual_covariance @ self.structure.loadings.T
+        return self.factors.loadings @ self.residual_covariance @ self.factors.loadings.T
 
     @cached_property
     def _precision(self) -> Floats:
@@ -140,7 +137,7 @@ class Regression(Ability):
 
     def scales_given_dimensions(self) -> Conditional:
         scales = slice(self.n_scales)
-        cross = self.residual_covariance[scales] @ self.structure.loadings.T
+        cross = self.residual_covariance[scales] @ self.factors.loadings.T
         slopes = cross @ self._precision
         left = self.residual_covariance[scales, scales] - slopes @ cross.T
         return Conditional(self.intercepts + self.covariates @ self.coefficients, slopes, left)
@@ -154,7 +151,7 @@ class Regression(Ability):
 
     @property
     def spread_basis(self) -> tuple[Floats, Floats]:
-        return self._basis(self.structure.loadings)
+        return self._basis(self.factors.loadings)
 
     def _basis(self, loadings: Floats) -> tuple[Floats, Floats]:
         row, column = self.entries

@@ -17,7 +17,7 @@ from ogive_engine.items.specification import specify
 from ogive_engine.schema.banks import AbilityPrior, BankItem, GivenItem, ItemRule, Parameters
 from ogive_engine.schema.models import ItemModel, RaschModel, anchors_from_items
 from ogive_engine.schema.results import Calibration
-from ogive_engine.score.persons import whole_population
+from ogive_engine.score.prior import whole_population
 
 
 def start_from(

@@ -9,7 +9,7 @@ from ogive_engine.arrays import Ints, Mask, any_along
 from ogive_engine.data.marks import LEAST_TO_JUDGE, ordered_marks
 from ogive_engine.data.responses import Responses
 from ogive_engine.errors import InputError, name_some
-from ogive_engine.schema.models import Anchor, BinaryModel, ItemModel
+from ogive_engine.schema.models import Anchor, ItemModel
 from ogive_engine.schema.results import ItemStatus
 
 _USUAL_MISSING_CODES = {7, 8, 9, 66, 77, 88, 95, 96, 97, 98, 99}
@@ -57,12 +57,13 @@ def code_scores(responses: Responses, model: ItemModel) -> Coding:
     if not answered.any():
         raise InputError("no_responses", "The data hold no responses.")
     anchors = _answered_anchors(responses, model, answered)
-    if model.type == "rasch" or isinstance(model, BinaryModel):
-        require_binary(responses, model.type)
-        scores = np.ones_like(seen)
-    else:
+    is_ordered = np.array(model.are_ordered(responses.item_ids))
+    require_binary(responses, model.type, ~is_ordered)
+    scores = np.ones_like(seen)
+    if is_ordered.any():
         _refuse_stray_scores(responses, model.max_score)
         scores = ordered_marks(responses, anchors, model)
+        scores[~is_ordered] = np.arange(scores.shape[1]) < 2
         _refuse_unanchored_scores(responses, scores)
     excluded = responses.excluded_items
     unanswered: dict[int, ItemStatus] = {
@@ -82,14 +83,15 @@ def refuse_score(responses: Responses, wrong: Mask, fault: str) -> InputError:
     return InputError("invalid_score", f"The value {responses.scores[at]} at {place} {fault}")
 
 
-def require_binary(responses: Responses, model: str) -> None:
-    if responses.totals.shape[1] > 2:
+def require_binary(responses: Responses, model: str, items: Mask | bool = True) -> None:
+    if (any_along(responses.totals[:, 2:]) & items).any():
         raise refuse_score(
             responses,
-            responses.scores > 1,
-            f"is not 0 or 1, as the model {model!r} needs. If it means 'not observed', list it "
-            "under `missing`. For partial credit or ratings, use `pcm`, `gpcm` or `grm`; "
-            "for unscored choices, give the `key`.",
+            (responses.scores > 1)
+            & np.broadcast_to(items, responses.n_items)[responses.cells()[1]],
+            f"is not 0 or 1, as the model {model!r} needs here. If it means 'not observed', list "
+            "it under `missing`. For partial credit or ratings, use `pcm`, `gpcm` or `grm`, as the "
+            "`type` or in `item_types`; for unscored choices, give the `key`.",
         )
 
 

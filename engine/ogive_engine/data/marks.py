@@ -22,7 +22,7 @@ def ordered_marks(responses: Responses, anchors: dict[int, Anchor], model: ItemM
     for at, own in _anchored_marks(responses.item_ids, anchors, seen, model.max_score).items():
         marks[at], is_settled[at] = False, True
         marks[at, own] = True
-    if model.type == "rsm":
+    if model.traits.shares_steps:
         scale = marks.any(axis=0)
         lowest = np.append(np.flatnonzero(scale), [MAX_SCORE + 1] * 2)
         # An item on which many reach the second score and nobody a higher one is binary.

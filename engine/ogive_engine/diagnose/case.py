@@ -22,7 +22,8 @@ from ogive_engine.diagnose.weights import with_effective_counts
 from ogive_engine.items.families.base import LOGITS_PER_UNIT, SLOPE
 from ogive_engine.items.parameters import Items
 from ogive_engine.items.specification import Specification, all_held
-from ogive_engine.models.fitting import Fitted, fit_with_population
+from ogive_engine.models.assembly import fit_with_population
+from ogive_engine.models.fitting import Fitted
 from ogive_engine.models.populations import Partition, by_group
 from ogive_engine.read.dataset import Dataset
 from ogive_engine.schema.diagnostics import DiagnosticName

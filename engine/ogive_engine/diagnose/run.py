@@ -28,6 +28,7 @@ from ogive_engine.diagnose.rasch.equal_slopes import equal_slopes
 from ogive_engine.diagnose.rasch.martin_loef import martin_loef
 from ogive_engine.diagnose.rasch.splits import andersen, between_groups, score_groups, wald
 from ogive_engine.diagnose.ties import tie_message, tied_sets, untied_share
+from ogive_engine.diagnose.validity import is_valid, require_valid
 from ogive_engine.errors import InputError
 from ogive_engine.progress import Progress, silent
 from ogive_engine.schema.diagnostics import DiagnosticName
@@ -77,7 +78,7 @@ def with_diagnostics(fields: dict[str, Any], case: Case, progress: Progress) -> 
         fields = fields | _flagged(fields, case, findings)
     notices = [notice for finding in findings.values() for notice in finding.notices]
     with _guarded("blanks", case, skipped):
-        notices += blank_notices(case)
+        notices += blank_notices(case) if is_valid("blanks", case) else []
     return fields | {
         "warnings": [*fields["warnings"], *notices],
         "tests": tests,
@@ -114,6 +115,7 @@ def _examine(
     for done, name in enumerate(chosen):
         progress("diagnostics", done / len(chosen))
         with _guarded(name, case, skipped):
+            require_valid(name, case)
             findings[name] = DIAGNOSTICS[name](case)
     return findings, skipped
 

@@ -56,6 +56,7 @@ class Abilities(NamedTuple):
 
     mean: Floats  # (persons, scales)
     sd: Floats
+    sd_of_mean: Floats  # (persons,): over the scales
     draws: Floats  # (persons, scales, n)
 
 

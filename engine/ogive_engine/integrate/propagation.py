@@ -109,7 +109,9 @@ class Propagation(Integration):
         link = ability.scales_given_dimensions()
         shape = n_persons, ability.n_scales
         normal = np.empty((*shape, 0)) if uniform is None else ndtri(uniform)
-        found = Abilities(np.empty(shape), np.empty(shape), np.empty_like(normal))
+        found = Abilities(
+            np.empty(shape), np.empty(shape), np.empty(n_persons), np.empty_like(normal)
+        )
         chunks = np.array_split(np.arange(n_persons), 1 + n_persons // _PERSONS_AT_ONCE)
 
         def summarize() -> GridQuality:
@@ -122,6 +124,7 @@ class Propagation(Integration):
                 covariances = link.covariance + link.slopes @ covariances @ link.slopes.T
                 found.mean[persons] = mean
                 found.sd[persons] = np.sqrt(covariances.diagonal(0, 1, 2))
+                found.sd_of_mean[persons] = np.sqrt(covariances.mean(axis=(1, 2)))
                 if normal.size:
                     noise = np.linalg.cholesky(covariances) @ normal[persons]
                     found.draws[persons] = mean[:, :, None] + noise

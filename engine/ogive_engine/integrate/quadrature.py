@@ -133,7 +133,7 @@ class Quadrature(Integration):
 
         while self._adapt(parameters, summarize()):
             pass
-        return Abilities(summary[:, :1], summary[:, 1:2], summary[:, None, 2:])
+        return Abilities(summary[:, :1], summary[:, 1:2], summary[:, 1], summary[:, None, 2:])
 
     def mean_scores(self, found: Expectation, table: ScoreTable) -> RowsOf:
         return self._scores(found, table, range(1))

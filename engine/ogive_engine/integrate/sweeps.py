@@ -27,6 +27,9 @@ from ogive_engine.integrate.posterior import (
 
 # The second sweep lets each dimension see all the others as they are under these parameters.
 _LEAST_SWEEPS, _MOST_SWEEPS = 2, 20
+# Guessing can widen a posterior, which takes a site of negative precision. No normal is left with
+# less than this share of the prior's.
+_LEAST_PRECISION = 0.1
 
 
 class Joint(NamedTuple):
@@ -85,16 +88,22 @@ def sweep_persons(
             for at in range(0, state.shape[1], WIDTH):
                 store(state, (row, at), load(joint.covariance, (row, at)))
         product, log_marginal = 1.0, 0.0
-        for d in range(size):
-            factor, exponent = _absorb(state, d, sites[person, d, 0], sites[person, d, 1])
-            product, log_marginal = product * factor, log_marginal + exponent
+        for widens in False, True:
+            for d in range(size):
+                if (sites[person, d, 1] < 0) == widens:
+                    if 1 + sites[person, d, 1] * state[d, d] < _LEAST_PRECISION:
+                        sites[person, d] = 0  # found under another prior
+                    factor, exponent = _absorb(state, d, sites[person, d, 0], sites[person, d, 1])
+                    product, log_marginal = product * factor, log_marginal + exponent
 
         for sweep in range(_MOST_SWEEPS):
             change, variances = 0.0, 1.0
             for d in range(size):
                 own, mean, variance = person * size + d, state[size, d], state[d, d]
                 cavity_shift = mean / variance - sites[person, d, 0]
-                cavity_precision = 1 / variance - sites[person, d, 1]
+                cavity_precision = max(
+                    1 / variance - sites[person, d, 1], _LEAST_PRECISION / joint.covariance[d, d]
+                )
                 evidence.tilt[own, 0], evidence.tilt[own, 1] = cavity_shift, cavity_precision
                 if evidence.start[own] == evidence.start[own + 1]:
                     places[d, 1], site_scale[d] = 0, 0.0
@@ -102,9 +111,7 @@ def sweep_persons(
                 points = person_posterior(evidence, own, SHARPEST, on_nodes, all_weights[d])
                 places[d, 0], places[d, 1], places[d, 2] = points.node, points.size, points.fineness
                 new_mean, new_variance = mean_and_variance(points, all_weights[d], evidence.nodes)
-                # Guessing can widen a posterior; the limit keeps the sites' product integrable.
-                least = -0.5 / (size * joint.covariance[d, d])
-                precision = cavity_precision + max(1 / new_variance - cavity_precision, least)
+                precision = max(1 / new_variance, _LEAST_PRECISION / joint.covariance[d, d])
                 more_shift = new_mean * precision - mean / variance
                 more_precision = precision - 1 / variance
                 factor, exponent = _absorb(state, d, more_shift, more_precision)

@@ -14,7 +14,7 @@ from ogive_engine.items.reporting import items_from_estimates
 from ogive_engine.schema.links import LinkedItem, Linking, LinkMethod, Transformation
 from ogive_engine.schema.models import RaschModel
 from ogive_engine.schema.results import Calibration, ItemEstimate
-from ogive_engine.score.persons import whole_population
+from ogive_engine.score.prior import whole_population
 
 _JACKKNIFE_GROUPS = 20
 _NODES = np.linspace(-4, 4, 32)

@@ -1,12 +1,12 @@
 """From responses and a model to estimates on the reported scale, by whichever method."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 from scipy.special import chdtrc
 
-from ogive_engine.ability.base import Populations
-from ogive_engine.ability.groups import Groups
+from ogive_engine.ability.covariates import Terms
 from ogive_engine.conditional.existence import estimable_part
 from ogive_engine.conditional.newton import (
     Method,
@@ -19,21 +19,26 @@ from ogive_engine.conditional.newton import (
 from ogive_engine.data.absentees import Absentees, find_absentees
 from ogive_engine.data.coding import Coding, code_scores
 from ogive_engine.data.design import Design, detect_design
+from ogive_engine.data.pairs import Pairs, by_person
 from ogive_engine.data.responses import Responses
-from ogive_engine.items.priors import named_priors
+from ogive_engine.items.raters import Raters
 from ogive_engine.items.specification import Specification, all_held, is_located, specify
 from ogive_engine.models import identification
+from ogive_engine.models.assembly import (
+    chosen_ability,
+    fit_as_named,
+    fit_with_population,
+    groups_of,
+    has_structure,
+)
 from ogive_engine.models.populations import LEAST_POPULATION, Partition, by_booklet, by_group
+from ogive_engine.models.scale import on_reported_scale
 from ogive_engine.progress import Progress, silent
 from ogive_engine.schema.base import Notice
 from ogive_engine.schema.models import ItemModel, Priors, RaschModel
 from ogive_engine.solve.covariance import Covariance
-from ogive_engine.solve.em import Effort
 from ogive_engine.solve.estimate import Estimate
-from ogive_engine.solve.fit import MarginalFit, fit
-from ogive_engine.solve.model import Model
-from ogive_engine.solve.monte_carlo import MonteCarlo
-from ogive_engine.solve.shrinkage import Thin
+from ogive_engine.solve.fit import MarginalFit
 
 # Booklets get their own populations if that moves the items' logits by this much (rms).
 _MATERIAL_BIAS = 0.03
@@ -47,17 +52,22 @@ class Fitted:
     submitted: Responses
     coding: Coding
     design: Design
-    partition: Partition
+    partition: Partition  # of the persons, whose responses it holds as `pairs` has them
     estimate: Estimate  # on the reported scale
     # The estimator's own state, on its working scale and without JML's bias correction.
     solution: MarginalFit | RaschFit
     notices: list[Notice] = field(default_factory=list)
     absentees: Absentees | None = None  # who have been set aside in `submitted` too
+    terms: Terms | None = None  # of a regression
 
     @property
     def responses(self) -> Responses:
         """Of the fitted items, in categories."""
         return self.coding.responses
+
+    @cached_property
+    def pairs(self) -> Pairs:
+        return by_person(self.responses)
 
 
 def fit_model(
@@ -72,25 +82,26 @@ def fit_model(
     """Unless `estimates_only`, with the covariance, and with populations under every method."""
     progress("checking the design", 0.0)
     coding = code_scores(responses, model)
-    if absentees := find_absentees(coding) if without_absentees else None:
+    looks = without_absentees and not responses.ratings  # a rater's 0 is a judgement
+    if absentees := find_absentees(coding) if looks else None:
         responses = absentees.set_aside(responses)
         coding = code_scores(responses, model)
     design = detect_design(coding.responses)
-    model = _resolved(model, design)
+    model = _resolved(model, design, responses)
     given = responses, coding, design
     if isinstance(model, RaschModel) and model.method != "mml":
         fitted = _fit_conditionally(*given, model, estimates_only, progress)
     else:
         fitted = _fit_marginally(*given, model, estimates_only, seed, progress)
     model = fitted.model
-    if model.populations != "one":
+    if model.populations != "one" and not has_structure(model):
         # Only now is it known which groups have nothing but extreme scores on the fitted items.
-        reference = by_group(fitted.responses, model).labels[0]
+        reference = by_group(fitted.partition.responses, model).labels[0]
         model = model.model_copy(update={"reference_group": reference})
     notices = [
         *fitted.notices,
         *identification.group_notices(fitted.partition),
-        *identification.link_notices(fitted.partition, design, model),
+        *identification.link_notices(_of_rows(fitted.partition, fitted.responses), design, model),
     ]
     return replace(fitted, model=model, notices=notices, absentees=absentees)
 
@@ -112,54 +123,47 @@ def _fit_marginally(
     identification.require_enough(coding, model, n_constant=len(constant))
     if model.priors != "auto" and not bounds_location:
         coding = coding.without({at: why for at, why in constant.items() if not held[at]})
-    partition, solution = _fit_populations(coding, design, model, seed, progress)
-    estimate = solution.estimate
+    item_ids, pairs = coding.responses.item_ids, by_person(coding.responses)
+    specification = specify(model, item_ids, coding.n_categories, coding.responses.totals)
+    raters = Raters.of(specification.start, pairs.item, pairs.rater) if submitted.ratings else None
+    partition = by_group(pairs.responses, model)
+    if model.populations == "booklets":
+        partition = by_booklet(partition, design)
+    identification.require_linked_populations(_of_rows(partition, coding.responses), specification)
+    ability, terms = chosen_ability(model, partition, specification, item_ids)
+    solution = fit_as_named(model, pairs.responses, specification, ability, raters, seed, progress)
+    estimate = on_reported_scale(solution.estimate, model, specification, partition)
+    fitted = Fitted(model, submitted, coding, design, partition, estimate, solution, terms=terms)
+    may_differ = model.design == "fixed" and design.booklets_may_differ
+    if model.populations == "auto" and may_differ and not (raters or terms):
+        fitted = _with_booklets(fitted, specification, seed, progress)
+    assert isinstance(fitted.solution, MarginalFit)
+    solution, partition, estimate = fitted.solution, fitted.partition, fitted.estimate
     if not estimates_only:
         progress("standard errors", 0.0)
-        estimate = solution.with_covariance()
-    estimate = _on_reported_scale(estimate, model, solution.model.specification, partition)
+        estimate = on_reported_scale(solution.with_covariance(), model, specification, partition)
     if partition.is_reference.sum() > 1:
         model = model.model_copy(update={"populations": "booklets"})
-    notices = identification.marginal_notices(solution, partition)
-    return Fitted(model, submitted, coding, design, partition, estimate, solution, notices)
+    notices = identification.marginal_notices(solution, coding.responses)
+    return replace(fitted, model=model, estimate=estimate, notices=notices)
 
 
-def fit_with_population(
-    partition: Partition,
-    specification: Specification,
-    model: ItemModel,
-    seed: int = 0,
-    progress: Progress = silent,
-) -> MarginalFit:
-    """One marginal fit, with the model's priors and a population for each part."""
-    responses, n_populations = partition.responses, len(partition.labels)
-    free = np.ones((2, n_populations), np.bool_)
-    free[:, 0] = specification.origin_is_fixed, specification.unit_is_fixed
-    is_small = partition.heads < LEAST_POPULATION
-    if specification.constraints.n_free:
-        is_small[0] = False  # the reference must go on carrying what the items leave open
-    free[1] &= ~is_small
-    free[0] &= partition.heads.sum() >= LEAST_POPULATION or specification.constraints.n_free > 0
-    # Anchors on the usual scale leave a population that cannot be estimated at N(0, 1).
-    mean = np.where(free[0] | (specification.spread != 1), specification.center, 0.0)
-    start = Populations(mean, np.full(n_populations, specification.spread))
-    priors = named_priors(model, specification.start.layout.extras)
-    whole = Model(specification, Groups.of(start, partition.population, free), priors)
-    return fit(
-        whole,
-        responses,
-        Effort(model.max_iterations, progress=progress),
-        thin=Thin.of(whole, responses) if model.priors == "auto" else None,
-        monte_carlo=MonteCarlo(seed) if model.method == "mcem" else None,
+def _of_rows(partition: Partition, responses: Responses) -> Partition:
+    """Of the raters' sheets, if that is what the rows are."""
+    if responses.ratings is None:
+        return partition
+    return replace(
+        partition, responses=responses, population=partition.population[responses.ratings.person]
     )
 
 
-def _resolved(model: ItemModel, design: Design) -> ItemModel:
+def _resolved(model: ItemModel, design: Design, responses: Responses) -> ItemModel:
     kind = model.design or ("adaptive" if design.is_adaptive else "fixed")
     chosen: dict[str, object] = {"design": kind}
     if isinstance(model, RaschModel):
-        # Priors and booklet populations exist only in the marginal likelihood.
+        # Priors, raters and models of ability exist only in the marginal likelihood.
         wants_mml = isinstance(model.priors, Priors) or model.populations == "booklets"
+        wants_mml |= has_structure(model) or bool(responses.ratings)
         chosen["method"] = model.method or ("mml" if kind == "adaptive" or wants_mml else "cml")
         if model.method == "jml":
             chosen["bias_correction"] = model.bias_correction is not False
@@ -167,25 +171,21 @@ def _resolved(model: ItemModel, design: Design) -> ItemModel:
     return model.model_copy(update=chosen)
 
 
-def _fit_populations(
-    coding: Coding, design: Design, model: ItemModel, seed: int, progress: Progress
-) -> tuple[Partition, MarginalFit]:
-    responses = coding.responses
-    specification = specify(model, responses.item_ids, coding.n_categories, responses.totals)
-    groups = by_group(responses, model)
-    partition = by_booklet(groups, design) if model.populations == "booklets" else groups
-    identification.require_linked_populations(partition, specification)
-    solution = fit_with_population(partition, specification, model, seed, progress)
-    if model.populations == "auto" and model.design == "fixed" and design.booklets_may_differ:
-        finer = by_booklet(groups, design)
-        if identification.links_populations(finer, specification):
-            rival = fit_with_population(finer, specification, model, seed, progress)
-            scaled = _on_reported_scale(rival.estimate, model, specification, finer)
-            if _is_biased(
-                _on_reported_scale(solution.estimate, model, specification, groups), scaled
-            ):
-                return finer, rival
-    return partition, solution
+def _with_booklets(
+    fitted: Fitted, specification: Specification, seed: int, progress: Progress
+) -> Fitted:
+    """With a population for each booklet, where one for all would bias the items."""
+    finer = by_booklet(fitted.partition, fitted.design)
+    if not identification.links_populations(finer, specification):
+        return fitted
+    ability = groups_of(finer, specification)
+    rival = fit_as_named(
+        fitted.model, finer.responses, specification, ability, None, seed, progress
+    )
+    scaled = on_reported_scale(rival.estimate, fitted.model, specification, finer)
+    if not _is_biased(fitted.estimate, scaled):
+        return fitted
+    return replace(fitted, partition=finer, estimate=scaled, solution=rival)
 
 
 def _is_biased(plain: Estimate, by_booklets: Estimate) -> bool:
@@ -194,22 +194,6 @@ def _is_biased(plain: Estimate, by_booklets: Estimate) -> bool:
     change = (by_booklets.items.values - plain.items.values)[:, : plain.items.steps.stop]
     size = np.sqrt(np.mean(change[:, 0] ** 2) + np.mean(change[:, 1:][plain.items.has_step] ** 2))
     return bool(df > 0 and chdtrc(df, max(gain, 0.0)) < 0.01 and size > _MATERIAL_BIAS)
-
-
-def _on_reported_scale(
-    estimate: Estimate, model: ItemModel, specification: Specification, partition: Partition
-) -> Estimate:
-    """Sets whatever part of the scale anchors leave open: its origin, unit and direction."""
-    is_rasch = isinstance(model, RaschModel)
-    if isinstance(model, RaschModel) and model.origin != "persons":
-        return estimate.centered_on_items() if model.origin == "items" else estimate
-    is_pooled = partition.is_reference.sum() > 1 or is_rasch
-    if is_pooled and not specification.origin_is_fixed:
-        sizes = partition.sizes * partition.is_reference
-        unit = np.array([not specification.unit_is_fixed])
-        estimate = estimate.centered_on_persons(sizes, np.ones(1, np.bool_), unit)
-    is_reversed = estimate.items.slopes.sum() < 0 and not specification.anchored.any()
-    return estimate.rescaled(0.0, -1.0) if is_reversed else estimate
 
 
 def _fit_conditionally(
@@ -253,7 +237,8 @@ def _fit_conditionally(
     if not estimates_only or model.origin == "persons":
         estimate = _with_populations(estimate, partition, model)
         if model.origin == "persons":
-            estimate = _on_reported_scale(estimate, model, specification, partition)
+            sizes, moves = partition.sizes * partition.is_reference, np.ones(1, np.bool_)
+            estimate = estimate.centered_on_persons(sizes, moves, ~moves)
     notices = identification.conditional_notices(model)
     return Fitted(model, submitted, coding, design, partition, estimate, solution, notices)
 

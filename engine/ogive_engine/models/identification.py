@@ -3,6 +3,7 @@
 import numpy as np
 
 from ogive_engine.ability.base import NARROWEST_SD
+from ogive_engine.ability.groups import Groups
 from ogive_engine.data.booklets import MOST_BOOKLETS
 from ogive_engine.data.coding import Coding
 from ogive_engine.data.design import Design
@@ -29,18 +30,29 @@ def require_enough(coding: Coding, model: ItemModel, n_constant: int) -> None:
     held = is_located(model, responses.item_ids)
     if held.all():
         return
-    least_items = model.traits.least_items
+    # Each rater's score of an item counts toward that.
+    least_items = (
+        1 if responses.ratings and model.traits.slopes != "free" else model.traits.least_items
+    )
     least_persons = 3 if model.traits.slopes == "one" else 5
     n_persons, n_varying = responses.heads.sum(), responses.n_items - n_constant
     if n_persons < least_persons:
         need = f"at least {least_persons} persons with responses, and the data have {n_persons:g}"
     elif n_varying < least_items:
         need = f"at least {least_items} items whose scores vary, and the data have {n_varying}"
-    elif responses.lengths[responses.heads > 0].max() < 2:
+    elif _most_answers(responses) < 2:
         need = "persons who answered at least 2 items, and each answered only one"
     else:
         return
     raise InputError("not_identified", f"The model {model.type!r} needs {need}.")
+
+
+def _most_answers(responses: Responses) -> float:
+    """Of any person who counts."""
+    lengths = responses.lengths * (responses.heads > 0)
+    return float(
+        (np.bincount(responses.ratings.person, lengths) if responses.ratings else lengths).max()
+    )
 
 
 def require_conditional(responses: Responses, model: RaschModel) -> None:
@@ -81,8 +93,8 @@ def require_linked_populations(partition: Partition, specification: Specificatio
         )
 
 
-def marginal_notices(fit: MarginalFit, partition: Partition) -> list[Notice]:
-    responses, given, notices = partition.responses, fit.model.specification, []
+def marginal_notices(fit: MarginalFit, responses: Responses) -> list[Notice]:
+    given, ability, notices = fit.model.specification, fit.model.ability, []
     sets = linked_sets(responses)
     if sets.any() and not (np.bincount(sets, given.located) > 0).all():
         message = (
@@ -92,7 +104,10 @@ def marginal_notices(fit: MarginalFit, partition: Partition) -> list[Notice]:
         apart = np.flatnonzero(sets != np.bincount(sets).argmax())
         names = [responses.item_ids[at] for at in apart]
         notices.append(Notice(code="not_linked", message=message, items=names))
-    if not fit.model.ability.free.reshape(2, -1)[1, int(not given.unit_is_fixed) :].all():
+    if (
+        isinstance(ability, Groups)
+        and not ability.free.reshape(2, -1)[1, int(not given.unit_is_fixed) :].all()
+    ):
         message = (
             "A population has too few persons to estimate its spread, so that was assumed. "
             "EAP and MAP scores rest on it; WLE scores do not."

@@ -35,6 +35,14 @@ class Partition:
         return np.bincount(self.population, self.responses.heads, len(self.labels))  # type: ignore[return-value]
 
 
+def extreme_persons(responses: Responses) -> list[Mask]:
+    """Those with the lowest score on every item, and those with the highest."""
+    used = responses.totals > 0
+    highest = (used.shape[1] - 1 - used[:, ::-1].argmax(axis=1)).clip(1)
+    perfect = np.diff(np.append(0, highest[responses.form_items].cumsum())[responses.form_start])
+    return [responses.raw_scores == 0, responses.raw_scores >= perfect[responses.person_form]]
+
+
 def by_group(responses: Responses, model: ItemModel) -> Partition:
     """A group that is too small, or all at one extreme, has no mean to estimate: it joins the
     reference."""
@@ -49,14 +57,10 @@ def by_group(responses: Responses, model: ItemModel) -> Partition:
     )
     if responses.group is None or model.populations == "one":
         return everyone
-    heads, raw = responses.heads, responses.raw_scores
-    highest = (responses.totals.shape[1] - 1 - (responses.totals[:, ::-1] > 0).argmax(axis=1)).clip(
-        1
-    )
-    perfect = np.diff(np.append(0, highest[responses.form_items].cumsum())[responses.form_start])
+    lowest, highest = extreme_persons(responses)
     sizes, above_lowest, below_highest = (
-        np.bincount(responses.group, heads * counted, len(labels))
-        for counted in (True, raw > 0, raw < perfect[responses.person_form])
+        np.bincount(responses.group, responses.heads * counted, len(labels))
+        for counted in (True, ~lowest, ~highest)
     )
     stands_alone = (sizes >= LEAST_POPULATION) & (above_lowest > 0) & (below_highest > 0)
     if reference is not None and not stands_alone[labels.index(reference)]:

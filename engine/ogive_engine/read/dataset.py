@@ -1,7 +1,7 @@
 """Data as submitted, before any model has judged its values."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import numpy as np
@@ -108,6 +108,12 @@ class Dataset:
         """These columns of the cells that count: at most one per person, item and rater."""
         cells = self.cells[list(columns)]
         return cells.filter(~self.cells["repeat"]) if "repeat" in self.cells else cells
+
+    def reached(self) -> "Dataset":
+        """Without the cells that were not reached."""
+        if "not_reached" not in self.cells:
+            return self
+        return replace(self, cells=self.cells.filter(~self.cells["not_reached"]))
 
     def responses(
         self, exclude_items: Collection[str] = (), exclude_persons: Collection[str] = ()

@@ -9,6 +9,7 @@ from pydantic.json_schema import SkipJsonSchema
 from ogive_engine.schema.base import Fit, Record
 from ogive_engine.schema.diagnostics import ItemDiagnostics, ModelDiagnostics
 from ogive_engine.schema.models import ItemModel
+from ogive_engine.schema.structure import StructureFields
 
 Scoring = Literal["eap", "wle", "map", "ml"]
 ItemStatus = Literal[
@@ -51,6 +52,9 @@ class ItemEstimate(Record):
     merged_scores: list[int] | None = Field(
         None, description="Scores that only extreme persons had, counted as the nearest category."
     )
+    reversed_from: int | None = Field(
+        None, description="Under `reverse`, the item's score is this less the one submitted."
+    )
     guessing: float | None = None
     upper: float | None = None
     se: StandardErrors | None = None
@@ -66,6 +70,7 @@ class Item(ItemDiagnostics, ItemEstimate):
 
 class Population(Record):
     group: str | None
+    dimension: str | None = None
     n: int
     mean: float
     sd: float
@@ -103,7 +108,7 @@ class Precision(Record):
     )
 
 
-class Calibration(ModelDiagnostics, Fit):
+class Calibration(ModelDiagnostics, StructureFields, Fit):
     model: ItemModel = Field(discriminator="type", description="With each default resolved.")
     scoring: Scoring
     n_responses: int

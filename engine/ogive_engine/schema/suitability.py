@@ -7,8 +7,9 @@ import numpy as np
 
 from ogive_engine.errors import InputError
 from ogive_engine.schema.logistic_mixtures import LogisticMixtureModel
-from ogive_engine.schema.models import Anchor, BinaryModel, ItemModel, Priors, RaschModel
+from ogive_engine.schema.models import Anchor, ItemModel, Priors, RaschModel
 from ogive_engine.schema.request import CalibrationRequest
+from ogive_engine.schema.types import ITEM_TYPES
 
 _MODELS_WITH = {"guessing": ("3pl", "4pl"), "upper": ("4pl",)}
 _ROUNDING = 0.01  # of a typed difficulty, against the mean of typed thresholds
@@ -25,17 +26,18 @@ def require_suitable(request: CalibrationRequest) -> None:
 def require_suitable_model(model: ItemModel) -> None:
     if getattr(model, "bias_correction", None) is not None and model.method != "jml":
         raise _unused("`bias_correction`", 'it applies only to `"method": "jml"`')
-    is_binary = model.type == "rasch" or isinstance(model, BinaryModel)
+    types = {model.type, *model.item_types.values()}
+    is_binary = not any(ITEM_TYPES[kind].is_ordered for kind in types)
     if is_binary and model.max_score not in (None, 1):
         raise _unused("`max_score`", f"the scores of {model.type!r} are 0 and 1")
     if isinstance(model.priors, Priors):
         for name, models in _MODELS_WITH.items():
-            if getattr(model.priors, name) and model.type not in models:
+            if getattr(model.priors, name) and types.isdisjoint(models):
                 raise _unused(f"the prior on `{name}`", f"{model.type!r} has no such parameter")
         if model.priors.discrimination and isinstance(model, RaschModel):
             raise _unused("the prior on `discrimination`", f"{model.type!r} holds it at 1")
     for name, anchor in model.anchors.items():
-        if fault := _anchor_fault(anchor, is_binary):
+        if fault := _anchor_fault(anchor, not model.are_ordered([name])[0]):
             raise InputError("invalid_anchor", f"The anchor of item {name!r} {fault}. Correct it.")
 
 

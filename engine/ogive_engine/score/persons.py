@@ -1,6 +1,5 @@
 """Each person's ability, as the table that users get."""
 
-from collections.abc import Sequence
 from typing import get_args
 
 import numpy as np
@@ -8,22 +7,20 @@ import polars as pl
 
 from ogive_engine.ability.base import Populations
 from ogive_engine.ability.groups import Groups
+from ogive_engine.ability.structure import Structure
 from ogive_engine.arrays import Floats
+from ogive_engine.data.pairs import Pairs
 from ogive_engine.data.responses import Responses
+from ogive_engine.errors import InputError
 from ogive_engine.integrate.choice import integration_for
-from ogive_engine.integrate.expectation import Parameters
+from ogive_engine.integrate.expectation import Abilities, Parameters
 from ogive_engine.items.parameters import Items
-from ogive_engine.schema.results import PersonStatus, Population, Scoring
+from ogive_engine.schema.results import PersonStatus, Scoring
 from ogive_engine.score.modes import modal_abilities
+from ogive_engine.score.prior import ScoringPrior
 
 _STATUSES: tuple[PersonStatus, ...] = get_args(PersonStatus)
 _STATUS_NAMES = pl.Series("status", _STATUSES)
-
-
-def whole_population(populations: Sequence[Population]) -> tuple[float, float]:
-    """The mean and SD of the one prior behind every score, so that equal answers score alike."""
-    mean, sd, sizes = np.array([(p.mean, p.sd, p.n) for p in populations] or [(0, 1, 1)]).T
-    return Populations(mean, sd).pooled(sizes)
 
 
 def abilities(
@@ -31,18 +28,47 @@ def abilities(
 ) -> tuple[Floats, Floats]:
     """Abilities and standard errors: NaN without responses, ±infinity without a finite maximum."""
     if scoring == "eap":
-        parameters = Parameters(items, Groups.of(prior, responses.n_persons))
-        found = integration_for(responses, parameters, shortcut=False).abilities(parameters)
+        found = _posteriors(responses, Parameters(items, Groups.of(prior, responses.n_persons)))
         ability, se = found.mean[:, 0], found.sd[:, 0]
     else:
         ability, se = modal_abilities(responses, items, prior, scoring)
     return np.where(responses.lengths > 0, ability, np.nan), se
 
 
+def require_scoring(structure: Structure, scoring: Scoring | None) -> None:
+    if structure.sets and scoring not in (None, "eap"):
+        raise InputError(
+            "not_supported",
+            f"Under `{structure.option}` persons are scored by `eap`. Leave `scoring` out.",
+        )
+
+
+def scored_persons(
+    submitted: Responses, pairs: Pairs, answered: Items, prior: ScoringPrior, scoring: Scoring
+) -> pl.DataFrame:
+    """`answered` holds the columns of the `pairs`. With several dimensions each has its own
+    columns, and `ability` is their mean."""
+    responses, names = pairs.responses, prior.structure.scale_names
+    if not prior.structure.sets:
+        return persons_table(
+            submitted, responses, *abilities(responses, answered, prior.scales, scoring)
+        )
+    ability = prior.ability(responses.item_ids, responses.n_persons)
+    found = _posteriors(responses, Parameters(answered, ability))
+    mean = np.where(responses.lengths[:, None] > 0, found.mean, np.nan)
+    table = persons_table(submitted, responses, mean.mean(axis=1), found.sd_of_mean)
+    return table.with_columns(
+        pl.Series(f"{kind}_{name}", values + 0 * mean[:, at], nan_to_null=True)
+        for at, name in enumerate(names)
+        for kind, values in (("ability", mean[:, at]), ("se", found.sd[:, at]))
+        if name is not None
+    )
+
+
 def persons_table(
     submitted: Responses, responses: Responses, ability: Floats, se: Floats
 ) -> pl.DataFrame:
-    """`responses` are those of the `submitted` ones that the abilities rest on."""
+    """`responses` are those of the `submitted` ones that the abilities rest on, by person."""
     status = np.zeros(len(ability), np.uint32)
     status[np.isnan(ability)] = _STATUSES.index("no_responses")
     status[ability == np.inf] = _STATUSES.index("all_highest")
@@ -61,19 +87,37 @@ def persons_table(
 
 
 def raw_scores(submitted: Responses) -> pl.Series:
-    """On all items, with or without an estimate; null without responses."""
-    return pl.Series("raw_score", submitted.raw_scores).set(pl.Series(submitted.lengths == 0), None)
+    """On all items, with or without an estimate, and from all raters; null without responses."""
+    raw, n_given = submitted.raw_scores, submitted.lengths
+    if submitted.ratings:
+        raw, n_given = (
+            np.add.reduceat(own, submitted.ratings.first_sheet) for own in (raw, n_given)
+        )
+    return pl.Series("raw_score", raw).set(pl.Series(n_given == 0), None)
 
 
 def plausible_values(
-    responses: Responses, parameters: Parameters, n_draws: int, seed: int
-) -> pl.Series:
-    """Draws from each posterior within the person's own population; null without responses."""
+    responses: Responses, parameters: Parameters, prior: ScoringPrior, n_draws: int, seed: int
+) -> list[pl.Series]:
+    """Draws from each posterior, given the person's group and covariates; null without answers."""
     integration = integration_for(responses, parameters, shortcut=False)
     # Dealt out by ability and not by row, so that the order of the rows changes nothing.
     order = np.argsort(integration.abilities(parameters).mean[:, 0].round(7), kind="stable")
-    uniform = np.empty((responses.n_persons, 1, n_draws))
+    uniform = np.empty((responses.n_persons, parameters.ability.n_scales, n_draws))
     uniform[order] = np.random.default_rng(seed).random(uniform.shape)
-    draws = np.ascontiguousarray(integration.abilities(parameters, uniform).draws[:, 0])
-    lists = pl.Series("plausible_values", draws).arr.to_list()
-    return pl.select(pl.when(pl.Series(responses.lengths > 0)).then(lists)).to_series()
+    draws = integration.abilities(parameters, uniform).draws
+    named = {"plausible_values": draws.mean(axis=1)} | {
+        f"plausible_values_{name}": draws[:, at]
+        for at, name in enumerate(prior.structure.scale_names)
+        if name is not None
+    }
+    lists = [
+        pl.Series(name, np.ascontiguousarray(own)).arr.to_list() for name, own in named.items()
+    ]
+    return pl.select(
+        pl.when(pl.Series(responses.lengths > 0)).then(own) for own in lists
+    ).get_columns()
+
+
+def _posteriors(responses: Responses, parameters: Parameters) -> Abilities:
+    return integration_for(responses, parameters, shortcut=False).abilities(parameters)

@@ -1,22 +1,33 @@
 """How well the test measures: reliability and information."""
 
+from collections.abc import Iterable
+
 import numpy as np
+import polars as pl
 
 from ogive_engine.arrays import Floats
 from ogive_engine.data.responses import Responses
 from ogive_engine.models.fitting import Fitted
 from ogive_engine.schema.results import InformationPoint, Precision, Scoring
+from ogive_engine.score.prior import ScoringPrior
 
 
-def precision(fitted: Fitted, ability: Floats, se: Floats, scoring: Scoring) -> Precision:
-    responses, items = fitted.responses, fitted.estimate.items
-    mean, sd = fitted.estimate.populations.pooled(fitted.partition.sizes)
-    nodes = mean + max(sd, items.location_and_unit()[1]) * np.linspace(-4, 4, 41)
-    exposure = responses.totals.sum(axis=1) / responses.mass.sum()
-    information = exposure @ items.information(items.curves(nodes))
-    points = zip(nodes.tolist(), information.tolist(), strict=True)
+def precision(
+    fitted: Fitted, prior: ScoringPrior, persons: pl.DataFrame, scoring: Scoring
+) -> Precision:
+    """With dimensions or testlets, the items' information does not add up, and is left out."""
+    responses, items = fitted.partition.responses, fitted.estimate.parameters.answered
+    points: Iterable[tuple[float, float]] = ()
+    if not prior.structure.sets:
+        mean, sd = prior.scales
+        nodes = mean + max(sd[0], items.location_and_unit()[1]) * np.linspace(-4, 4, 41)
+        exposure = responses.totals.sum(axis=1) / responses.mass.sum()
+        information = exposure @ items.information(items.curves(nodes))
+        points = zip(nodes.tolist(), information.tolist(), strict=True)
+    ability, se = persons["ability"].to_numpy(), persons["se"].to_numpy()
     reliability = _reliability(ability, se, responses.mass, scoring)
-    alpha = _alpha(fitted.submitted, responses.mass) if fitted.model.design == "fixed" else None
+    sheets = fitted.submitted  # with raters, alpha is that of one rater's scores
+    alpha = _alpha(sheets, fitted.responses.mass) if fitted.model.design == "fixed" else None
     if reliability:
         reliability = _without_overfit(reliability, alpha, fitted)
     return Precision(

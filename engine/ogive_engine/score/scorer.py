@@ -10,14 +10,17 @@ from numpy.typing import ArrayLike
 
 from ogive_engine.ability.base import Populations
 from ogive_engine.data.coding import refuse_score
+from ogive_engine.data.pairs import by_person
 from ogive_engine.data.responses import Responses
+from ogive_engine.data.reversal import reversed_scores
 from ogive_engine.errors import InputError, name_some
 from ogive_engine.items.reporting import items_from_estimates
 from ogive_engine.limits import MAX_SCORE
 from ogive_engine.read.dataset import Dataset
 from ogive_engine.schema.models import ItemModel
 from ogive_engine.schema.results import Calibration, ItemEstimate, Scoring
-from ogive_engine.score.persons import abilities, persons_table, whole_population
+from ogive_engine.score.persons import persons_table, require_scoring, scored_persons
+from ogive_engine.score.prior import ScoringPrior
 
 _NO_CATEGORY, _IGNORED = -2, -1
 
@@ -26,8 +29,9 @@ class Scorer:
     """Built once per set of items. Each call then costs its own responses, not the whole set."""
 
     def __init__(self, calibration: Calibration) -> None:
-        prior = whole_population(calibration.populations)
-        self._prepare(calibration.model, calibration.items, prior)
+        self._prepare(calibration.model, calibration.items, ScoringPrior.of(calibration))
+        raters = calibration.raters or ()
+        self._severity = {rater.id: rater.severity or 0.0 for rater in raters}
         self._scoring, self._has_prior = calibration.scoring, bool(calibration.populations)
 
     @classmethod
@@ -40,18 +44,20 @@ class Scorer:
     ) -> "Scorer":
         """From parameters alone. `prior` is the mean and SD of ability."""
         scorer = cls.__new__(cls)
-        scorer._prepare(model, items, prior)
+        scorer._prepare(model, items, ScoringPrior(Populations.normal(*prior)))
+        scorer._severity = {}
         scorer._scoring, scorer._has_prior = scoring, True
         return scorer
 
     def _prepare(
-        self, model: ItemModel, items: Sequence[ItemEstimate], prior: tuple[float, float]
+        self, model: ItemModel, items: Sequence[ItemEstimate], prior: ScoringPrior
     ) -> None:
         known = [item for item in items if item.discrimination is not None]
         # Items without an estimate share one last row, on which every score is ignored.
         self._row = dict.fromkeys((item.id for item in items), len(known))
         self._row |= {item.id: row for row, item in enumerate(known)}
-        self._items, self._prior = items_from_estimates(model, known), Populations.normal(*prior)
+        self._items, self._prior = items_from_estimates(model, known), prior
+        self._mirror = {item.id: item.reversed_from for item in items if item.reversed_from}
         self._category = np.full((len(known) + 1, MAX_SCORE + 1), _NO_CATEGORY, np.int8)
         self._category[-1] = _IGNORED
         for row, (item, size) in enumerate(zip(known, self._items.n_categories, strict=True)):
@@ -76,6 +82,8 @@ class Scorer:
                 f"{scoring!r} scores need a population, which CML and JML do not describe under "
                 '`"diagnostics": "none"`. Use `wle`, or calibrate again with diagnostics.',
             )
+        require_scoring(self._prior.structure, scoring)
+        responses = reversed_scores(responses, self._mirror)
         unknown = [name for name in responses.item_ids if name not in self._row]
         if unknown:
             raise InputError(
@@ -89,8 +97,19 @@ class Scorer:
         submitted, usable = responses, np.flatnonzero(rows < len(self._items))
         if len(usable) < len(rows) or (scores != responses.scores).any():
             responses = responses.with_scores(scores, usable)
-        ability = se = np.full(responses.n_persons, np.nan)
-        if len(usable):
-            items = self._items.take(rows[usable]).trimmed()
-            ability, se = abilities(responses, items, self._prior, scoring)
-        return persons_table(submitted, responses, ability, se)
+        pairs = by_person(responses)
+        if not len(responses.scores):
+            nothing = np.full(pairs.responses.n_persons, np.nan)
+            return persons_table(submitted, pairs.responses, nothing, nothing)
+        answered = self._items.take(rows[usable][pairs.item]).trimmed()
+        if self._severity and responses.ratings:
+            names = [responses.ratings.rater_ids[at] for at in pairs.fitted_raters]
+            if unknown := [name for name in names if name not in self._severity]:
+                raise InputError(
+                    "unknown_rater",
+                    f"These raters were not calibrated: {name_some(unknown)}. Calibrate again with "
+                    "their scores, or leave the rater out to score as by an average one.",
+                )
+            severity = np.array([self._severity[name] for name in names])
+            answered = answered.rescaled(-severity[pairs.rater], 1.0)
+        return scored_persons(submitted, pairs, answered, self._prior, scoring)

@@ -12,7 +12,7 @@ from ogive_engine.items.specification import all_held
 from ogive_engine.mixtures.classes.em import ClassModel
 from ogive_engine.mixtures.classes.profiles import Profile
 from ogive_engine.mixtures.search import membership_columns
-from ogive_engine.models.fitting import fit_with_population
+from ogive_engine.models.assembly import fit_with_population
 from ogive_engine.models.populations import by_group
 from ogive_engine.progress import Progress
 from ogive_engine.schema.models import RaschModel

@@ -1,0 +1,75 @@
+"""Refuses the options that name what the data lack, or that cannot be combined."""
+
+from ogive_engine.ability.catalog import structure_of
+from ogive_engine.data import intake
+from ogive_engine.data.responses import Responses
+from ogive_engine.errors import InputError, name_some
+from ogive_engine.models.assembly import has_structure
+from ogive_engine.schema.models import ItemModel
+from ogive_engine.schema.types import ITEM_TYPES
+
+
+def require_supported(model: ItemModel, responses: Responses) -> None:
+    structure = structure_of(model)
+    structure.require_known(responses.item_ids)
+    _require_item_types(model, responses)
+    _require_covariates(model, responses)
+    named = [
+        f"`{option}`" for option in ("regression", structure.option) if getattr(model, option, 0)
+    ]
+    if not (named := named + ["raters"] * bool(responses.ratings)):
+        return
+    has_slopes, is_several = model.traits.slopes != "one", len(structure.scale_names) > 1
+    faults = {
+        f"the method {model.method!r}, which has no model of ability. Leave `method` out": (
+            model.method in ("cml", "jml")
+        ),
+        "the method 'mcem', which samples one ability. Leave `method` out": (
+            model.method == "mcem" and structure.sets
+        ),
+        'a population for each booklet. Leave out `"populations": "booklets"`, and name the '
+        "booklet as a covariate": model.populations == "booklets",
+        "a `reference_group`, since all persons together set the scale. Leave it out": (
+            model.reference_group is not None and has_structure(model)
+        ),
+        "raters under free slopes, since a severity would have another unit on each dimension. "
+        "Use `pcm` or `rsm`": responses.ratings and has_slopes and is_several,
+    }
+    for fault, found in faults.items():
+        if found:
+            raise InputError("not_supported", f"{named[0]} cannot be combined with {fault}.")
+
+
+def require_plain(responses: Responses, model: str) -> None:
+    """For a model that takes one score of each person on each item, and independent persons."""
+    for column, found in ("rater", responses.ratings), ("cluster", responses.cluster):
+        if found is not None:
+            raise InputError("not_supported", f"{model!r} takes no `{column}`. Use a plain model.")
+
+
+def _require_item_types(model: ItemModel, responses: Responses) -> None:
+    intake.listed(responses.item_ids, model.item_types, "item_types")
+    for kind in set(model.item_types.values()) - {model.type}:
+        mixed = ITEM_TYPES[kind], model.traits
+        ties_items = any(one.shares_steps or one.slopes == "shared" for one in mixed)
+        if ties_items or mixed[0].slopes != mixed[1].slopes:
+            raise InputError(
+                "not_supported",
+                f"`item_types` cannot put {kind!r} beside {model.type!r}. Mix the types with slope "
+                "1 (`rasch`, `pcm`), or those with a slope for each item.",
+            )
+        if mixed[0].is_ordered and model.link_function != "logit":
+            raise InputError("not_supported", f"{kind!r} has no probit link. Leave `link` out.")
+
+
+def _require_covariates(model: ItemModel, responses: Responses) -> None:
+    known = [] if responses.covariates is None else responses.covariates.columns
+    if unknown := [name for name in model.regression if name not in known]:
+        has = f"Their covariates are {name_some(known)}." if known else "They have no covariates."
+        raise InputError(
+            "unknown_covariate",
+            f"`regression` names {name_some(unknown)}, which the data lack. {has} Give each such "
+            "column with the data, under `covariates`.",
+        )
+    if len(set(model.regression)) < len(model.regression):
+        raise InputError("invalid_option", "`regression` names a covariate twice. Name it once.")
