@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from ogive_engine import limits
+from ogive_engine import costs
 from ogive_engine.read.dataset import Dataset
 from ogive_engine.schema.request import CalibrationRequest
 from ogive_engine.schema.suitability import require_suitable
@@ -59,7 +59,7 @@ def queue_for(
     settings: Settings, n_persons: int, n_items: int, n_responses: int, request: CalibrationRequest
 ) -> jobs.Queue:
     """Refuses a job that would not fit in memory."""
-    needed = limits.estimated_bytes(n_persons, n_items, n_responses) / MIB
+    needed = costs.estimated_bytes(n_persons, n_items, n_responses) / MIB
     # Celery's workers are in other containers than this process.
     allowed = settings.memory_mb if settings.embedded else settings.max_memory_mb
     if needed > allowed:
@@ -69,6 +69,6 @@ def queue_for(
             f"{needed:,.0f} MiB, and a job may use {allowed:,.0f} (OGIVE_MAX_MEMORY_MB, or less "
             "in a small container). Submit a sample of the persons, or have the limit raised.",
         )
-    seconds = limits.estimated_seconds(n_persons, n_items, n_responses, request)
+    seconds = costs.estimated_seconds(n_persons, n_items, n_responses, request)
     # The estimate is rough, and a job that outstays the short queue has to start again.
     return "short" if 3 * seconds < settings.short_job_seconds else "long"

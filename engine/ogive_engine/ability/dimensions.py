@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ogive_engine.ability.regression import Factors, Regression
+from ogive_engine.ability.factors import Factors
+from ogive_engine.ability.regression import Regression
 from ogive_engine.ability.structure import ErrorsOf, Structure
 from ogive_engine.arrays import Floats
 from ogive_engine.errors import name_some

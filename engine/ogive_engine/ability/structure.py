@@ -7,7 +7,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from ogive_engine.ability.regression import Factors, Regression
+from ogive_engine.ability.factors import Factors
+from ogive_engine.ability.regression import Regression
 from ogive_engine.arrays import Floats, Ints
 from ogive_engine.errors import InputError, name_some
 from ogive_engine.schema.structure import StructureFields

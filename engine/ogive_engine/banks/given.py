@@ -15,7 +15,7 @@ from ogive_engine.items.families.base import family_of
 from ogive_engine.items.parameters import Items
 from ogive_engine.items.specification import specify
 from ogive_engine.schema.banks import AbilityPrior, BankItem, GivenItem, ItemRule, Parameters
-from ogive_engine.schema.models import ItemModel, RaschModel, anchors_from_items
+from ogive_engine.schema.models import ItemModel, anchors_from_items
 from ogive_engine.schema.results import Calibration
 from ogive_engine.score.prior import whole_population
 
@@ -33,7 +33,7 @@ def start_from(
     scale = Scale.empty((prior.mean, prior.sd)).including(ids)
     for row, (name, item) in zip(scale.scores, given.items(), strict=True):
         row[_categories(name, item, model)] = True
-    if model.type == "rsm" and (scale.scores != scale.scores[0]).any():
+    if model.traits.shares_steps and (scale.scores != scale.scores[0]).any():
         raise InputError("invalid_parameters", "In `rsm` all items need the same categories.")
     sizes = scale.scores.sum(axis=1), np.ones((len(ids), 2))
     items = specify(model.model_copy(update={"anchors": dict(given)}), ids, *sizes).start
@@ -80,7 +80,7 @@ def taken_from(
 
 def _categories(name: str, item: GivenItem, model: ItemModel) -> list[int]:
     needed = ["difficulty" if is_binary(model) else "thresholds", *family_of(model.type).extras]
-    if not isinstance(model, RaschModel):
+    if model.traits.slopes != "one":
         needed.append("discrimination")
     size = 2 if is_binary(model) else len(item.thresholds or ()) + 1
     categories = sorted(set(item.categories or range(size)))

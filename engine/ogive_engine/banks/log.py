@@ -10,7 +10,7 @@ import polars as pl
 from ogive_engine.arrays import Ints, Mask
 from ogive_engine.read.inline import EPOCH, MICROSECOND
 from ogive_engine.read.repeats import NO_TIME, find_repeats
-from ogive_engine.schema.models import BinaryModel, ItemModel
+from ogive_engine.schema.models import ItemModel
 
 
 def ticks(time: datetime | None) -> int:
@@ -19,12 +19,12 @@ def ticks(time: datetime | None) -> int:
 
 
 def is_binary(model: ItemModel) -> bool:
-    return model.type == "rasch" or isinstance(model, BinaryModel)
+    return not model.traits.is_ordered
 
 
 def scale_of(model: ItemModel) -> str:
     """Words the options that say what a model's parameters mean."""
-    return f"{model.type!r}" + " with the probit link" * (getattr(model, "link", None) == "probit")
+    return f"{model.type!r}" + " with the probit link" * (model.link_function == "probit")
 
 
 def highest_score(model: ItemModel) -> int | None:

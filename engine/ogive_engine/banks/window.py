@@ -17,7 +17,7 @@ from ogive_engine.items.parameters import Items
 from ogive_engine.items.specification import specify
 from ogive_engine.schema.banks import ItemRule
 from ogive_engine.schema.base import Notice
-from ogive_engine.schema.models import ItemModel, RaschModel
+from ogive_engine.schema.models import ItemModel
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,7 +115,7 @@ def _with_categories(scale: Scale, log: Log, model: ItemModel, frozen: Mask) -> 
     if is_binary(model):
         scores[:, :2] = True
         return replace(scale, scores=scores)
-    if model.type == "rsm" and scale.known.any():
+    if model.traits.shares_steps and scale.known.any():
         scores[:] = scores[scale.known.argmax()]
         return replace(scale, scores=scores)
     if (highest := highest_score(model)) is not None:
@@ -129,7 +129,7 @@ def _with_categories(scale: Scale, log: Log, model: ItemModel, frozen: Mask) -> 
         new = ~scale.known[coding.fitted]
         found = coding.scores[new, : scores.shape[1]]
         scores[coding.fitted[new], : found.shape[1]] = found
-    if model.type == "rsm":
+    if model.traits.shares_steps:
         scores[:] = scores.any(axis=0)
     return replace(scale, scores=scores)
 
@@ -167,10 +167,10 @@ def _starting_items(scale: Scale, log: Log, model: ItemModel) -> tuple[Items, Fl
     # No category counts as unused here, since what the bank knows keeps its thresholds finite.
     plain = specify(model, scale.item_ids, n_categories, totals.astype(np.float64) + 1e-9)
     mean, sd = scale.population
-    unit = 1.0 if isinstance(model, RaschModel) else sd
+    unit = 1.0 if model.traits.slopes == "one" else sd
     items = plain.start.rescaled(-mean / unit, 1 / unit)
     # What all items share was settled by the first version, and is part of the scale.
-    if scale.known.any() and model.type in ("1pl", "rsm"):
+    if scale.known.any() and (model.traits.slopes == "shared" or model.traits.shares_steps):
         example = scale.current.values[scale.known.argmax()]
         items.values[:] *= example[0] / items.slopes[:, None]
         middle = items.intercepts.mean(axis=1, keepdims=True)

@@ -12,7 +12,6 @@ from ogive_engine.items.families.base import family_of
 from ogive_engine.items.parameters import Items
 from ogive_engine.items.reporting import items_from_estimates
 from ogive_engine.schema.links import LinkedItem, Linking, LinkMethod, Transformation
-from ogive_engine.schema.models import RaschModel
 from ogive_engine.schema.results import Calibration, ItemEstimate
 from ogive_engine.score.prior import whole_population
 
@@ -35,7 +34,7 @@ def link_calibrations(
         items_from_estimates(c.model, side)
         for c, side in zip((moved, reference), pairs, strict=True)
     )
-    has_unit = not (isinstance(moved.model, RaschModel) and isinstance(reference.model, RaschModel))
+    has_unit = any(one.model.traits.slopes != "one" for one in (moved, reference))
     center, spread = whole_population(reference.populations)
     by_curves = partial(_by_curves, old, new, has_unit, center + spread * _NODES)
     methods: dict[LinkMethod, Method] = {

@@ -7,11 +7,10 @@ import numpy as np
 
 from ogive_engine.errors import InputError
 from ogive_engine.schema.logistic_mixtures import LogisticMixtureModel
-from ogive_engine.schema.models import Anchor, ItemModel, Priors, RaschModel
+from ogive_engine.schema.models import Anchor, ItemModel, Priors
 from ogive_engine.schema.request import CalibrationRequest
 from ogive_engine.schema.types import ITEM_TYPES
 
-_MODELS_WITH = {"guessing": ("3pl", "4pl"), "upper": ("4pl",)}
 _ROUNDING = 0.01  # of a typed difficulty, against the mean of typed thresholds
 
 
@@ -31,10 +30,11 @@ def require_suitable_model(model: ItemModel) -> None:
     if is_binary and model.max_score not in (None, 1):
         raise _unused("`max_score`", f"the scores of {model.type!r} are 0 and 1")
     if isinstance(model.priors, Priors):
-        for name, models in _MODELS_WITH.items():
-            if getattr(model.priors, name) and types.isdisjoint(models):
+        extras = {name for kind in types for name in ITEM_TYPES[kind].extras}
+        for name in "guessing", "upper":
+            if getattr(model.priors, name) and name not in extras:
                 raise _unused(f"the prior on `{name}`", f"{model.type!r} has no such parameter")
-        if model.priors.discrimination and isinstance(model, RaschModel):
+        if model.priors.discrimination and model.traits.slopes == "one":
             raise _unused("the prior on `discrimination`", f"{model.type!r} holds it at 1")
     for name, anchor in model.anchors.items():
         if fault := _anchor_fault(anchor, not model.are_ordered([name])[0]):

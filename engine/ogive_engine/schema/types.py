@@ -12,6 +12,7 @@ class ItemType(NamedTuple):
     slopes: Literal["one", "shared", "free"] = "free"
     shares_steps: bool = False  # whether all items have the same spacing of thresholds
     least_items: int = 3  # the fewest whose pattern frequencies are as many as the parameters
+    extras: tuple[str, ...] = ()  # its parameters beyond a slope and thresholds
     cost: int = 1  # of a fit, in fits of the 2PL
 
 
@@ -21,8 +22,12 @@ ITEM_TYPES = {
     "rsm": ItemType("Rating scale", "partial_credit.PartialCredit", True, "one", True, 2),
     "1pl": ItemType("1PL", "ogives.TwoParameter", False, "shared", least_items=2),
     "2pl": ItemType("2PL", "ogives.TwoParameter", False),
-    "3pl": ItemType("3PL", "ogives.ThreeParameter", False, least_items=4, cost=4),
-    "4pl": ItemType("4PL", "ogives.FourParameter", False, least_items=5, cost=8),
+    "3pl": ItemType(
+        "3PL", "ogives.ThreeParameter", False, least_items=4, extras=("guessing",), cost=4
+    ),
+    "4pl": ItemType(
+        "4PL", "ogives.FourParameter", False, least_items=5, extras=("guessing", "upper"), cost=8
+    ),
     "gpcm": ItemType("Generalised partial credit", "partial_credit.PartialCredit", True, cost=2),
     "grm": ItemType("Graded response", "graded.Graded", True, cost=3),
 }

@@ -4,6 +4,7 @@ It is read from a result, so a job's scores and those of new records cannot diff
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -41,6 +42,6 @@ class ScoringPrior(NamedTuple):
             return Groups.of(self.scales, n_persons)
         factors, size = self.structure.factors(item_ids), len(self.scales.mean)
         # A spread that is 0 at the start would stay 0.
-        factors = factors._replace(start=np.where(factors.start, self.covariance + 1e-300, 0))
+        factors = replace(factors, start=np.where(factors.start, self.covariance + 1e-300, 0))
         start, held = Populations(self.scales.mean, np.ones(size)), np.zeros((2, size), np.bool_)
         return Regression.of(factors, start, held, np.empty((n_persons, 0)), np.ones(n_persons))
