@@ -65,7 +65,7 @@ def test_a_key_is_corrected_from_the_job_which_keeps_its_other_options(tab, api)
     assert ok(api.get(f"/v1/jobs/{first['id']}")) == first
 
 
-@pytest.mark.parametrize("blanks", ["missing", "wrong", "not-reached"])
+@pytest.mark.parametrize("blanks", [None, "missing", "wrong", "not-reached"])
 @pytest.mark.parametrize(
     ("old", "new"), [("B", "d"), ("B", "B|C"), ("B|C", "A|C|B"), ("B|C", "*"), ("B", "Z")]
 )

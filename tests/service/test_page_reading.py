@@ -71,6 +71,54 @@ def test_the_menus_give_roles_and_leave_one_copy_of_the_file(tab, api):
     assert shown_roles(tab)[1:4] == ["Group", "Cluster", "Covariate"]
 
 
+def test_the_menus_join_an_items_id_and_name_raters_and_skills(tab, api):
+    rows = [
+        f"p{n},{part},{number},{judge},{part * 2},{(n + number) % 3}"
+        for n in range(8) for part in "ab" for number in (1, 2) for judge in ("Ann", "Bo")
+    ]  # fmt: skip
+    choose(tab, "\n".join(["person,blick,frob,wug,zib,score", *rows]))
+    for column, role in (
+        ("blick", "Item id"),
+        ("frob", "Item id"),
+        ("wug", "Rater"),
+        ("zib", "Skill"),
+    ):
+        give_role(tab, column, role)
+    dataset = only_dataset(api)
+    assert (dataset["n_items"], dataset["n_responses"]) == (4, 64)
+    assert (dataset["columns"]["rater"], dataset["columns"]["skill"]) == ("wug", "zib")
+
+
+def test_a_menu_turns_a_table_on_its_side(tab, api):
+    rows = [
+        f"{name},{','.join(map(str, row))}" for name, row in zip("vwxyz", matrix(5, 3), strict=True)
+    ]
+    choose(tab, "\n".join(["zork,Ann,Bo,Cy", *rows]))
+    give_role(tab, "zork", "Item id, with items in rows")
+    assert only_dataset(api)["first_items"] == list("vwxyz")
+    assert shown_roles(tab)[1:] == ["A person's answers (auto)"] * 3
+
+
+def test_a_platforms_question_is_found_under_its_longer_name(tab):
+    head = "Surname,Email address,State,Time taken,Grade/2.00,Q. 1 /1.00,Q. 2 /0.00,Q. 3 /1.00"
+    rows = [
+        f"N{n},n{n}@example.org,Finished,{n} mins,1.00,{n % 2}.00,0.00,{1 - n % 2}.00"
+        for n in range(9)
+    ]
+    choose(tab, "\n".join([head, *rows]))
+    assert shown_roles(tab)[-3:] == ["Item (auto)", "Left out (auto)", "Item (auto)"]
+
+
+def test_ability_is_regressed_on_a_ticked_covariate(tab, api):
+    choose(tab, class_list(60))
+    give_role(tab, "school", "Covariate")
+    give_role(tab, "age", "Covariate")
+    tab.locator("#choice").get_by_label("age", exact=True).check()
+    assert [row["term"] for row in calibrated(tab, api)["result"]["regression"]] == ["age"]
+    tab.get_by_role("link", name="Choose another model").click()
+    expect(tab.locator("[name=regression]:checked")).to_have_value("age")
+
+
 def test_a_reading_that_a_job_uses_is_not_replaced(tab, api):
     choose(tab, class_list())
     api.run(model={"type": "rasch"}, dataset_id=only_dataset(api)["id"], diagnostics="none")
@@ -153,6 +201,23 @@ def test_an_item_sheet_fills_the_key_and_the_models_options(tab):
     tab.get_by_label("From the item sheet").click()
     settled(tab)
     expect(tab.locator("[name=kept]")).to_have_count(0)
+
+
+def test_an_item_sheets_options_reach_the_job(tab, api):
+    choose(tab, wide_csv(matrix(80)))
+    rows = ["item,reversed,type", "q0,yes,", "q1,no,", "q2,,gpcm"]
+    tab.locator("[name=item_sheet]").set_input_files(as_file("\n".join(rows)))
+    expect(tab.locator("#choice").get_by_label("reverse 'q0'")).to_be_checked()
+    tab.locator("[value='2pl']").check()
+    model = calibrated(tab, api)["result"]["model"]
+    assert (model["reverse"], model["item_types"]) == (["q0"], {"q2": "gpcm"})
+
+
+def test_answer_strings_are_shown_as_items(tab):
+    rows = [row.split(",") for row in choices().splitlines()[1:]]
+    choose(tab, "\n".join(f"{person} {''.join(answers)}" for person, *answers in rows), "a.txt")
+    give(tab, "key", "".join(KEY.values()))
+    expect(tab.locator("#preview .key td")).to_have_text(["", *KEY.values()])
 
 
 def test_a_very_wide_table_shows_both_its_ends(tab):

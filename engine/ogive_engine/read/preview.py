@@ -5,12 +5,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ogive_engine.limits import MAX_FILE_BYTES
+from ogive_engine.read.assemble import MOST_LISTED
 from ogive_engine.read.dataset import DatasetSummary
 from ogive_engine.read.formats.source import open_table
+from ogive_engine.read.formats.strings import split_answer_strings
 from ogive_engine.read.options import ReadOptions
-from ogive_engine.read.table import Table, tidy_row
+from ogive_engine.read.platforms.recognise import read_platform
+from ogive_engine.read.table import SAMPLE_ROWS, Table, tidy_row
 
-FIRST_ROWS = 6
+FIRST_ROWS, LAST_ROWS = 6, 2
 SKIPPED_ROWS = 6
 # What describes the persons stands at either end of a wide table.
 FIRST_COLUMNS, LAST_COLUMNS = 150, 50
@@ -19,8 +22,9 @@ CELL_LENGTH = 60
 
 class Column(NamedTuple):
     name: str
+    id: str  # of its item, which a platform's export has in a longer name
     can_be_named: bool  # in an option: not if the name is empty, or another column's too
-    reading: str  # a role, `items`, `covariates` or `ignore`; empty if the file was refused
+    reading: str  # a role, `answers`, `covariates` or `ignore`; empty if that is not known
     reason: str = ""  # for leaving it out
 
 
@@ -45,7 +49,10 @@ def preview_file(
 ) -> Preview:
     """`summary` is from reading the file with these options, or None if that was refused."""
     skipped = {row.row: row.reason for row in summary.skipped_rows} if summary else {}
-    with open_table(path, options, max_bytes) as table:
+    with open_table(path, options, max_bytes) as opened:
+        # The reader's own names for the places in answer strings.
+        was_split = summary and "item1" in summary.first_items and "item1" not in opened.names
+        table = split_answer_strings(opened) if was_split else opened
         last = len(table.names) - LAST_COLUMNS
         shown = [
             at
@@ -56,14 +63,23 @@ def preview_file(
             Row(number, [_clipped(cells[at]) for at in shown], skipped.get(number, ""))
             for number, cells in sorted(_rows(table, skipped).items())
         ]
-    columns = [_column(table, at, summary) for at in shown]
+    as_read = table
+    if summary and summary.platform:
+        with open_table(path, options, max_bytes) as again:
+            as_read, _ = read_platform(again, options) or (table, None)
+    columns = [_column(table, as_read, at, summary) for at in shown]
     return Preview(columns, rows, len(table.names) - len(shown))
 
 
 def _rows(table: Table, skipped: Collection[int]) -> dict[int, list[str]]:
-    """The first filled ones, and the first that were skipped, wherever those are."""
+    """The first filled ones, and the first that were skipped, wherever those are.
+
+    Also the last of a short table, where a row of sums may have passed for a person.
+    """
     filled = [(n, row) for n, row in enumerate(table.sample, table.first_row) if any(row)]
-    rows = dict(filled[:FIRST_ROWS])
+    rows = dict(
+        filled[:FIRST_ROWS] + (filled[-LAST_ROWS:] if len(table.sample) < SAMPLE_ROWS else [])
+    )
     wanted = sorted(n for n in skipped if n >= table.first_row and n not in rows)[:SKIPPED_ROWS]
     start = table.first_row
     for block in table.blocks if wanted else ():
@@ -79,17 +95,17 @@ def _clipped(cell: str) -> str:
     return cell if len(cell) <= CELL_LENGTH else cell[:CELL_LENGTH] + "…"
 
 
-def _column(table: Table, at: int, summary: DatasetSummary | None) -> Column:
+def _column(table: Table, as_read: Table, at: int, summary: DatasetSummary | None) -> Column:
     name = table.names[at]
     can_be_named = bool(name) and table.names.count(name) == 1
-    reading = _reading(table, at, summary) if summary else ("", "")
-    return Column(name, can_be_named, *reading)
+    reading = _reading(as_read, at, summary) if summary else ("", "")
+    return Column(name, as_read.names[at], can_be_named, *reading)
 
 
 def _reading(table: Table, at: int, summary: DatasetSummary) -> tuple[str, str]:
     label = table.label(at)
     for role, name in summary.columns.items():
-        if name == label:
+        if label in summary.joined.get(role, [name]):
             return role, ""
     if label in summary.covariates:
         return "covariates", ""
@@ -98,4 +114,8 @@ def _reading(table: Table, at: int, summary: DatasetSummary) -> tuple[str, str]:
             return "ignore", left_out.reason
     if summary.layout == "long" or not (table.names[at] or table.values(at)):
         return "ignore", ""
-    return "items", ""
+    if table.names[at] in summary.first_items:
+        return "answers", ""
+    # The summary's lists are cut short, and omit a platform's count of attempts.
+    is_known = len(summary.left_out) < MOST_LISTED and not summary.platform
+    return "answers" if is_known else "", ""

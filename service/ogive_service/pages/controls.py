@@ -7,9 +7,11 @@ from typing import Any, NamedTuple, Self, get_args, get_origin
 from starlette.datastructures import FormData
 
 from ogive_engine.errors import name_some
+from ogive_engine.read.dataset import DatasetSummary
 from ogive_engine.read.options import ReadOptions
 from ogive_engine.read.refusal import ReadError
 
+IN_ROWS = "item_in_rows"
 # What a column's menu offers: the options that then name it, and the words for that.
 ROLES = {
     "person": "Person",
@@ -26,10 +28,16 @@ ROLES = {
     "count": "Count",
     "time": "Time",
     "item": "Item id",
+    IN_ROWS: "Item id, with items in rows",
     "score": "Score",
     "skill": "Skill",
     "event_id": "Event id",
 }
+
+
+def roles_for(summary: DatasetSummary | None) -> dict[str, str]:
+    is_on_its_side = summary and summary.layout == "items-in-rows"
+    return ROLES | {"include": "A person's answers"} if is_on_its_side else ROLES
 
 
 class Box(NamedTuple):
@@ -83,11 +91,12 @@ class Typed:
         """For `ReadOptions`, but with the key still as text."""
         named = defaultdict(list)
         for column, role in self.roles.items():
-            for option in role.split():
+            for option in ["item"] if role == IN_ROWS else role.split():
                 named[option].append(column)
         for option, columns in named.items():
             if columns[1:] and option not in LISTS:
                 message = f"Only one column can be `{option}`. Choose one of {name_some(columns)}."
                 raise ReadError("conflicting_options", message, columns)
-        given = self.boxes | named
+        implied = {"layout": ["items-in-rows"]} if IN_ROWS in self.roles.values() else {}
+        given = implied | self.boxes | named
         return {name: values if name in LISTS else values[-1] for name, values in given.items()}

@@ -93,21 +93,21 @@ def rescored(dataset: Dataset, key: dict[str, str]) -> Dataset:
         orient="row",
     )
     is_chosen = pl.col("accepted").list.contains(pl.col("choice").str.to_lowercase())
-    right = pl.col("right")  # null for the items whose key stays
+    # Where all get credit, so do those who left a blank, and no choice is kept.
+    right, credited = pl.col("right"), pl.col("key").eq_missing(ANY_ANSWER)
     cells = (
         dataset.cells.join(keys, on="item", how="left", maintain_order="left")
-        .with_columns(right=is_chosen.fill_null(False) | (pl.col("key") == ANY_ANSWER))
+        .with_columns(right=is_chosen.fill_null(False) | credited)
         .with_columns(
             value=pl.when(pl.col("key").is_null()).then("value").otherwise(right),
-            choice=pl.when(right).then("key").otherwise("choice"),
+            choice=pl.when(credited).then(None).when(right).then("key").otherwise("choice"),
+            was_blank=credited & pl.col("choice").is_null(),
         )
     )
     chosen = set(cells.filter(right)["item"].unique())
     never = [item for item in changed if place[item] not in chosen]
     warnings = _corrections(dataset.summary.warnings, old, changed, never)
     items = dataset.items.with_columns(key=pl.col("id").replace_strict(new, default=None))
-    # Where all get credit, so do those who left a blank.
-    credited = pl.col("key").eq_missing(ANY_ANSWER)
     items, cells = (
         frame.with_columns(
             pl.when(credited).then(0).otherwise(name).cast(frame[name].dtype).alias(name)
@@ -116,17 +116,13 @@ def rescored(dataset: Dataset, key: dict[str, str]) -> Dataset:
         )
         for frame in (items, cells)
     )
-    again = replace(
-        dataset, items=items, cells=cells[dataset.cells.columns].cast(dataset.cells.schema)
+    n_credited = int(replace(dataset, cells=cells).counted("was_blank")["was_blank"].sum())
+    n_wrong = dataset.summary.blanks_scored_wrong - n_credited
+    summary = dataset.summary.model_copy(
+        update={"warnings": warnings, "blanks_scored_wrong": n_wrong}
     )
-    n_credited = (
-        again.counted("choice")["choice"].count() - dataset.counted("choice")["choice"].count()
-    )
-    update = {
-        "warnings": warnings,
-        "blanks_scored_wrong": dataset.summary.blanks_scored_wrong - n_credited,
-    }
-    return replace(again, summary=dataset.summary.model_copy(update=update))
+    cells = cells[dataset.cells.columns].cast(dataset.cells.schema)
+    return Dataset(summary, dataset.persons, items, cells)
 
 
 def _accepted(item: str, old: str, new: str) -> list[str]:

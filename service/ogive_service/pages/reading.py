@@ -22,7 +22,7 @@ from ogive_service.pages.refusals import option_of, plainly
 from ogive_service.services import Services
 from ogive_store import datasets
 from ogive_store.database import Database
-from ogive_store.errors import Conflict, NotFound
+from ogive_store.errors import Conflict, NotFound, QueueFull, TooLarge
 from ogive_store.settings import MIB, Settings
 
 # What it takes to lay a file out as a table, whatever else is wrong with the options.
@@ -66,9 +66,9 @@ async def read(
         reading.remedy = "item_sheet" if error.code == "invalid_item_sheet" else reading.remedy
     if reading.dataset is None:
         options = _format_options(reading.typed)
-    reading.preview, reading.key = await aside(
-        running, tenant, _look, tenant, options, reading.dataset, reading.doubtful, file=file.file
-    )
+    found = tenant, options, reading.dataset, reading.doubtful
+    with suppress(TooLarge, QueueFull):  # the reading stands without its table
+        reading.preview, reading.key = await aside(running, tenant, _look, *found, file=file.file)
 
 
 def _options(typed: Typed) -> ReadOptions:
