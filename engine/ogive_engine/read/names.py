@@ -66,7 +66,8 @@ _DOUBTFUL_WORDS = set(
 _ID_WORD = re.compile(r"(?i:\b(s?id|n[or°º]|code)\b|n[uú]m(b?er|[mé]|ero)|matri[ck]|_id$)|I[dD]$|#")
 
 KEY_LABEL = re.compile(
-    r"(?i)(?:(?:answer|correct|right)[ _]?)?(?:key|answers?):?|correct|solution|lösung|corrigé"
+    r"(?i)(?:(?:answer|correct|right)[ _]?)?(?:key|answers?):?"
+    r"|correct|solution|\w*lösung|schlüssel|corrigé|clave|chiave|gabarito"
 )
 # The label of a row that is about the items, not a person's answers.
 SUMMARY_LABEL = re.compile(

@@ -140,7 +140,11 @@ def _invented_names(body: list[Row]) -> Row:
     width = max(map(len, body))
     # Two ids and a score can only be a long table.
     kinds = {tuple(map(looks_like_score, row)) for row in body if not is_blank(row[-1])}
-    if width == 3 and kinds == {(False, False, True)}:
+    if (
+        width == 3
+        and kinds == {(False, False, True)}
+        and not are_answer_strings([row[-1] for row in body])
+    ):
         return ["person", "item", "score"]
     return _run(1, width)
 

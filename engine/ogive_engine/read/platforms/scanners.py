@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 
+from ogive_engine.read.names import plain
 from ogive_engine.read.options import ReadOptions
 from ogive_engine.read.platforms.export import (
     NUMBER,
@@ -18,7 +19,7 @@ from ogive_engine.read.values import NOT_SHOWN, UNFINISHED, UNGRADED
 from ogive_engine.schema.base import Notice
 
 _WITH_POINTS = re.compile(rf"\d.*\(({NUMBER}) \w+\.?\)", re.DOTALL)  # "2.1: Limits (5.0 pts)"
-_BUBBLES = re.compile(r"(Stu|PriKey|Points)(\d+)")
+_BUBBLES = re.compile(r"(stu|prikey|points)(\d+)")
 
 
 def read_gradescope(table: Table, options: ReadOptions) -> Export | None:
@@ -29,7 +30,7 @@ def read_gradescope(table: Table, options: ReadOptions) -> Export | None:
     }
     first = min(questions, default=0)
     # Teachers head their own columns so too, but without a submission's many details.
-    if first < 6 or len(questions) < len(table.names) - first:
+    if first < 6:
         return None
     cells = load(table)
     statuses = [cells[n] == "Missing" for n in range(first) if table.names[n] == "Status"]
@@ -44,18 +45,18 @@ def read_zipgrade(table: Table, options: ReadOptions) -> Export | None:
     """Each question has the answer, the key, the points and a mark."""
     found: dict[str, dict[str, int]] = defaultdict(dict)
     for n, name in enumerate(table.names):
-        if match := _BUBBLES.fullmatch(name):
+        if match := _BUBBLES.fullmatch(plain(name)):
             found[match[2]][match[1]] = n
-    if not found or not all({"Stu", "PriKey"} <= own.keys() for own in found.values()):
+    if not found or not all({"stu", "prikey"} <= own.keys() for own in found.values()):
         return None
     cells = load(table)
-    first = min(own["Stu"] for own in found.values())
+    first = min(own["stu"] for own in found.values())
     export = Export("zipgrade", cells, {}, list(range(max(first, 1))))
     has_versions = False
     for question, own in found.items():
-        answer, key, n = cells[own["Stu"]], cells[own["PriKey"]], own.get("Points", own["PriKey"])
+        answer, key, n = cells[own["stu"]], cells[own["prikey"]], own.get("points", own["prikey"])
         is_right = (answer.str.to_uppercase() == key.str.to_uppercase()) & ~is_empty(key)
-        points = cells[n] if "Points" in own else is_right.cast(int).cast(str)
+        points = cells[n] if "points" in own else is_right.cast(int).cast(str)
         marks, keys = marks_in(points), key.filter(~is_empty(key)).unique()
         has_versions |= len(keys) > 1
         # Where the key alone gives the points, marking by it keeps the choices for their analysis.
@@ -68,7 +69,7 @@ def read_zipgrade(table: Table, options: ReadOptions) -> Export | None:
         skipped = is_empty(answer) & (marks.fill_null(0) == 0)
         cells[n] = points.set(skipped, "").set(is_empty(key), NOT_SHOWN)
         maximum = max(marks.drop_nulls(), default=0) or float(len(keys) > 0)
-        export.questions[n] = Question(f"Q{question}", maximum, own["Stu"])
+        export.questions[n] = Question(f"Q{question}", maximum, own["stu"])
     if len(export.key) < len(found):
         export.key = {}
     if has_versions:

@@ -1,116 +1,30 @@
 """Who each row of a wide table is. A score never stands under what could be another's id."""
 
-import re
-from dataclasses import dataclass
-from functools import cached_property
 from itertools import combinations, groupby
-from typing import Literal
 
 import numpy as np
 import polars as pl
 
 from ogive_engine.arrays import Mask
 from ogive_engine.read.codebook import Coded, code_all
-from ogive_engine.read.ids import NO_IDS, ids_of, is_filled, joined
+from ogive_engine.read.ids import ids_of, is_filled
 from ogive_engine.read.names import (
-    INDEX_NAMES,
     NAME_NAMES,
     PERSONAL_NAMES,
-    is_doubtful_item,
-    is_never_an_item,
     names_an_id,
     plain,
 )
 from ogive_engine.read.refusal import ReadError
 from ogive_engine.read.rivals import check_repeats
 from ogive_engine.read.table import brief
-from ogive_engine.read.values import BLANKS, looks_like_score
+from ogive_engine.read.values import BLANKS
+from ogive_engine.read.wide.candidates import Candidate, Kind, differing, first_item
 from ogive_engine.read.wide.columns import DERIVED, TOTAL
 from ogive_engine.read.wide.sheet import Sheet
 from ogive_engine.schema.base import Notice
 
 MOST_CANDIDATES = 24
-# A code is a number or text that was given out as an id; a counter merely counts the rows.
-Kind = Literal["address", "code", "name", "counter", "number"]
-_DATE = re.compile(r"\d:\d\d|^\d{1,4}([-/.])\d\d?\1\d{2,4}\b")
-
-
-@dataclass
-class Candidate:
-    """One or several columns that are no items, as far as the rows with scores show them."""
-
-    sheet: Sheet
-    positions: list[int]
-    scored: Mask
-
-    @cached_property
-    def column(self) -> Coded:
-        return joined([self.sheet.column(position) for position in self.positions], "person")
-
-    @cached_property
-    def values(self) -> pl.Series:
-        """The filled ones."""
-        texts = self.column.texts.gather(self.column.codes[self.scored])
-        return texts.filter(~texts.is_in(["", "-", *NO_IDS]))
-
-    @property
-    def name(self) -> str:
-        return self.sheet.table.names[self.positions[0]]
-
-    @property
-    def filled(self) -> float:
-        return len(self.values) / max(int(self.scored.sum()), 1)
-
-    @cached_property
-    def distinct(self) -> float:
-        """The share of the rows that it tells apart, together with their rater."""
-        plan = self.sheet.plan
-        if "rater" not in plan.roles or self.filled < 1:
-            return self.values.n_unique() / max(len(self.values), 1)
-        rater = self.sheet.column(plan.roles["rater"]).codes[self.scored]
-        return self.values.to_frame().with_columns(rater=rater).n_unique() / max(len(rater), 1)
-
-    @property
-    def identifies(self) -> bool:
-        return self.filled == self.distinct == 1
-
-    @cached_property
-    def kind(self) -> Kind | None:
-        some = self.values.head(200).to_list()
-
-        def mostly(pattern: str | re.Pattern[str]) -> bool:
-            return sum(bool(re.search(pattern, text)) for text in some) >= 0.9 * len(some)
-
-        if self.filled < 0.8 or mostly(_DATE):
-            return None
-        if mostly(r"^\S+@\S+$"):
-            return "address"
-        leads = self.positions[0] < _first_item(self.sheet)
-        is_id, is_name = names_an_id(self.name), plain(self.name) in NAME_NAMES
-        is_index = plain(self.name) in ["", *INDEX_NAMES]
-        if is_never_an_item(self.name) and not (is_id or is_name or is_index):
-            return None
-        if all(re.fullmatch(r"[0-9]{1,18}(\.0)?", text) for text in some):
-            return self._kind_of_numbers(is_id, is_index) if leads or is_id else None
-        if 2 * sum(map(looks_like_score, some)) > len(some) and not (is_id or is_index):
-            return None
-        if mostly(r"^\S*\d\S*$") and not is_name:
-            return "code" if leads or is_id else "name"
-        return "name" if np.mean([len(text.split()) for text in some]) <= 5 else None
-
-    def _kind_of_numbers(self, is_id: bool, is_index: bool) -> Kind | None:
-        numbers = self.values.cast(pl.Float64, strict=False).drop_nulls().to_numpy()
-        is_dense = np.ptp(numbers) < 2 * len(np.unique(numbers))
-        if is_index or (is_dense and numbers[0] <= 1 and (np.diff(numbers) > 0).all()):
-            return "counter"
-        widths = self.values.str.len_chars().unique()
-        if is_id or (len(widths) == 1 and widths[0] >= 5) or (is_dense and self.distinct == 1):
-            return "code"
-        return None if is_doubtful_item(self.name) else "number"
-
-    def agrees_with(self, other: "Candidate") -> bool:
-        """Whether rows that are equal here are equal there."""
-        return not len(_differing(self.column, other.column, self.scored))
+_PROPER_NAME = r"^[^\p{Ll}\d]\D+$"
 
 
 def find_persons(sheet: Sheet, scored: Mask) -> tuple[Coded, list[Notice]]:
@@ -139,11 +53,6 @@ def find_persons(sheet: Sheet, scored: Mask) -> tuple[Coded, list[Notice]]:
         return _kept_apart(sheet, person, chosen)
     _check_one_person(sheet, person, chosen, scored)
     return person, []
-
-
-def _first_item(sheet: Sheet) -> int:
-    plan = sheet.plan
-    return next(c for c in plan.items if c not in plan.left_out and c not in plan.parts("person"))
 
 
 def _candidates(sheet: Sheet, scored: Mask) -> list[Candidate]:
@@ -214,7 +123,7 @@ def _full_names(sheet: Sheet, candidates: list[Candidate], scored: Mask) -> Cand
         parts = [c.positions[0] for c in columns if is_part(c)][:2]
         whole = [Candidate(sheet, parts, scored)] if len(parts) == 2 else []
         best = max([*whole, *columns], key=lambda c: (c.filled, c.distinct))
-        if best.distinct > 0.5 or plain(best.name) in NAME_NAMES or names_an_id(best.name):
+        if best.distinct > 0.25 or plain(best.name) in NAME_NAMES or names_an_id(best.name):
             return best if best.values.n_unique() > 1 or len(best.values) == 1 else None
     return None
 
@@ -223,12 +132,11 @@ def _are_namesakes(names: Candidate, was_recognised: bool) -> bool:
     """Whether equal names are two persons rather than one person's two attempts."""
     if names.distinct == 1 or names.kind != "name":
         return False
+    is_timed = "time" in names.sheet.plan.roles
+    is_rare = len(names.values) - names.values.n_unique() <= max(2, len(names.values) / 4)
     if not was_recognised:
-        return True
-    n_again = len(names.values) - names.values.n_unique()
-    are_names = names.values.head(200).str.contains(r"^[^\p{Ll}\d]\D+$").all()
-    is_rare = n_again <= max(2, len(names.values) / 4)
-    return are_names and is_rare and "time" not in names.sheet.plan.roles
+        return is_rare or not is_timed
+    return is_rare and not is_timed and names.values.head(200).str.contains(_PROPER_NAME).all()
 
 
 def _kept_apart(sheet: Sheet, person: Coded, names: Candidate) -> tuple[Coded, list[Notice]]:
@@ -253,7 +161,7 @@ def _check_repeats(sheet: Sheet, person: Coded, scored: Mask) -> None:
     raters = [sheet.column(plan.roles["rater"])] if "rater" in plan.roles else []
     whose = np.column_stack([column.codes[rows] for column in (person, *raters)])
     # A rater's number may pass for a first item.
-    positions = [c.positions[0] for c in _candidates(sheet, scored)] + [_first_item(sheet)]
+    positions = [c.positions[0] for c in _candidates(sheet, scored)] + [first_item(sheet)]
     columns = {str(c): sheet.column(c).texts.gather(sheet.column(c).codes[rows]) for c in positions}
     no_item = np.zeros(len(rows), dtype=np.uint32)
     check_repeats(whose, no_item, pl.DataFrame(columns), plan, sheet.table, sheet.options)
@@ -267,7 +175,7 @@ def _check_one_person(sheet: Sheet, person: Coded, ids: Candidate, scored: Mask)
         )
         if not (is_personal or plain(other.name) in PERSONAL_NAMES):
             continue
-        for row in _differing(person, other.column, scored)[:1]:
+        for row in differing(person, other.column, scored)[:1]:
             earlier = int((scored & (person.codes == person.codes[row])).argmax())
             raise ReadError(
                 "unclear_person",
@@ -276,14 +184,6 @@ def _check_one_person(sheet: Sheet, person: Coded, ids: Candidate, scored: Mask)
                 "they are two persons, name both columns as `person`; if one, only the first.",
                 [ids.name, other.name],
             )
-
-
-def _differing(ids: Coded, other: Coded, scored: Mask) -> list[int]:
-    """The rows that have an earlier row's id, but not its text in the other column."""
-    rows = np.flatnonzero(scored & is_filled(other))
-    texts = other.texts.str.to_lowercase().gather(other.codes[rows])
-    frame = pl.DataFrame({"row": rows, "id": ids.codes[rows], "text": texts})
-    return frame.filter(pl.col("text") != pl.col("text").first().over("id"))["row"].to_list()
 
 
 def _check_no_pair(candidates: list[Candidate], scored: Mask) -> None:

@@ -24,12 +24,12 @@ from ogive_engine.read.wide.persons import find_persons
 from ogive_engine.read.wide.rows import skip_other_rows
 from ogive_engine.read.wide.sheet import Sheet
 
-_ITEM_ID = re.compile(r"(?i)(q|item|question|frage|aufgabe)[\W_]*\d+")
+_ITEM_ID = re.compile(r"(?i)(q|item|question|frage|aufgabe|doc|example)[\W_]*(\d+|id|n[or]\.?)")
 
 
 def read_wide(scan: Scan, plan: Plan, table: Table, options: ReadOptions) -> Answers:
     sheet = Sheet(scan, plan, table, options)
-    if not plan.retakes:
+    if not plan.shows_blanks:  # A platform's own rows are known already.
         skip_other_rows(sheet)
     plan.left_out |= find_other_columns(sheet)
     places, cells = _what_is_left(sheet)
@@ -177,9 +177,11 @@ def _check_is_wide(sheet: Sheet, places: list[int], n_persons: int) -> None:
 
 def _check_persons_in_rows(sheet: Sheet, person: Coded) -> None:
     is_free = not (sheet.options.layout or sheet.options.person)
-    if is_free and all(map(_ITEM_ID.fullmatch, person.texts.head(50))) and len(person.texts) > 2:
+    headers = [sheet.table.names[position] for position in sheet.plan.parts("person")]
+    are_items = all(map(_ITEM_ID.fullmatch, person.texts.head(50))) and len(person.texts) > 2
+    if is_free and (are_items or any(map(_ITEM_ID.fullmatch, headers))):
         raise ReadError(
             "unknown_layout",
-            f"The rows are called {name_some(person.texts.head(3).to_list())}, as items are. If "
+            f"The rows {name_some(person.texts.head(3).to_list())} seem to be items. If "
             "the columns are the persons, set `layout=items-in-rows`; if not, `layout=wide`.",
         )

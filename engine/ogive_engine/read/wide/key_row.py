@@ -1,0 +1,72 @@
+"""The row of a sheet that holds the right answers."""
+
+import numpy as np
+import polars as pl
+
+from ogive_engine.read.answers import as_choices
+from ogive_engine.read.codebook import Codes
+from ogive_engine.read.key import ANY_ANSWER, right_answers
+from ogive_engine.read.names import KEY_LABEL
+from ogive_engine.read.wide.labels import Label, Labels, doubtful_row
+from ogive_engine.read.wide.sheet import Sample, Sheet
+
+
+def take_key(sheet: Sheet, labels: Labels) -> None:
+    named = sheet.options.key_row
+    if named is not None:
+        _use_as_key(sheet, sheet.rows.named(named, "key_row"), sheet.sample(), is_named=True)
+        return
+    head, foot = sheet.rows.from_the_edges()
+    edges = [row for row in dict.fromkeys(head[:3] + foot[:3]) if row not in sheet.rows.included]
+    for row in filter(sheet.has_cells.__getitem__, edges):
+        if any(KEY_LABEL.fullmatch(column.text(row)) for column in labels.speaking_for(row)):
+            _use_as_key(sheet, row, sheet.sample())
+            return
+    if len(sheet.cells.answers.texts) <= 3 or not labels.positions:  # 0, 1 and the empty text
+        return
+    sample = sheet.sample()
+    choices = sample.text_columns()
+    are_letters = choices.sum() >= max(3, len(choices) / 2)
+    if sheet.plan.key or len(sample.rows) < 5:
+        return
+    codes = sample.answers.codes[:, choices if are_letters else sheet.score_columns(sample)]
+    for row in [row for row in (head[0], foot[0]) if row in edges and row in sample.rows]:
+        own, others = codes[sample.rows == row][0], codes[sample.rows != row]
+        # More persons choose the right answer than they would by chance.
+        if not _is_favoured(own, others) or (label := labels.of(row)) <= Label.PLAIN:
+            continue
+        n_favoured = [(row_codes == others).sum() for row_codes in others]
+        if are_letters and (label == Label.UNLIKE or (own == others).sum() > max(n_favoured)):
+            _use_as_key(sheet, row, sample)
+            return
+        if are_letters or label == Label.UNLIKE:
+            raise doubtful_row(sheet, labels, row, "holds the answers that most chose", is_key=True)
+
+
+def _is_favoured(own: Codes, others: Codes) -> bool:
+    n_choices = len(np.unique(others))
+    return n_choices > 2 and len(set(own)) > 1 and (own == others).mean() > 1.2 / n_choices
+
+
+def _use_as_key(sheet: Sheet, row: int, sample: Sample, is_named: bool = False) -> None:
+    """An answer under `key` comes before the row's."""
+    sheet.rows.skip(row, "the key")
+    texts = as_choices(sheet.cells.answers.texts).str.to_lowercase()
+    own = sheet.answers_in(np.array([row])).codes[0]
+    sample = sample.only(sample.rows != row)
+    # Beside letters, a number in the key's row is a maximum or a total.
+    is_keyed = sheet.numbered | ~sheet.numbered.any()
+    if sample.text_columns().sum() > 1:
+        is_keyed &= sample.text_columns()
+    places = np.flatnonzero(is_keyed & ~sheet.meanings.blank[own]).tolist()
+
+    def is_chosen(place: int) -> bool:
+        key = texts[int(own[place])]
+        given = pl.Series(texts.gather(sample.answers.codes[:, place]))
+        return key == ANY_ANSWER or given.is_in(right_answers(key)).any()
+
+    # Above a sheet that is scored already, the key is only a note.
+    if is_named or 3 * sum(map(is_chosen, places[:100])) > 2 * len(places[:100]):
+        found = {sheet.plan.items[n]: sheet.cells.answers.texts[int(own[n])] for n in places}
+        sheet.plan.key = found | sheet.plan.key
+        sheet.plan.certain |= set(found)
