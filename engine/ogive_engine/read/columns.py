@@ -55,7 +55,7 @@ class Columns:
         self._plain: dict[str, list[int]] = defaultdict(list)
         for position, name in enumerate(table.names):
             self._exact[name].append(position)
-            self._plain[plain(name)].append(position)
+            self._plain[table.plain_names[position]].append(position)
         for position, alias in enumerate(table.aliases):
             self._exact.setdefault(alias, [position])
         self.left_out = dict.fromkeys(self.all_named(options.ignore, "ignore"), "ignored")
@@ -110,7 +110,9 @@ class Columns:
         return Plan(layout, self.roles, self.left_out, self.joined, self.covariates)
 
     def free(self) -> list[int]:
-        return [column for column in range(len(self.table.names)) if self.is_free(column)]
+        taken = {*self.left_out, *self.included, *self.covariates, *self.roles.values()}
+        taken.update(*self.joined.values())
+        return [column for column in range(len(self.table.names)) if column not in taken]
 
     def recognise(self, role: Role, names: Sequence[str] = ()) -> None:
         """Gives a role that is still open to the first column with one of its usual names."""

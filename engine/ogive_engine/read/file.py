@@ -19,7 +19,7 @@ from ogive_engine.read.formats.source import open_table
 from ogive_engine.read.formats.strings import split_answer_strings
 from ogive_engine.read.ids import event_ids, raters
 from ogive_engine.read.long import read_long
-from ogive_engine.read.names import SUMMARY_LABEL, USUAL_NAMES, names_an_id, plain
+from ogive_engine.read.names import SUMMARY_LABEL, USUAL_NAMES, names_an_id
 from ogive_engine.read.options import ReadOptions
 from ogive_engine.read.plan import make_plan
 from ogive_engine.read.platforms.recognise import read_platform
@@ -61,9 +61,7 @@ def read_file(
 def _planned(table: Table, options: ReadOptions) -> tuple[Table, Plan]:
     last = table.names[-1]
     is_named = last in [*options.person, *options.ignore, *options.include, *options.covariates]
-    is_long = (
-        options.item or options.score or any(plain(n) in USUAL_NAMES["item"] for n in table.names)
-    )
+    is_long = options.item or options.score or {*USUAL_NAMES["item"]} & {*table.plain_names}
     if options.layout in (None, "wide") and not (is_named or is_long or names_an_id(last)):
         table = split_answer_strings(table)
     return table, make_plan(Columns(table, options))

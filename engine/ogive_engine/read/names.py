@@ -63,6 +63,7 @@ _DOUBTFUL_WORDS = set(
         "somme pourcentage porcentaje"
     )
 )
+_NO_LETTER = re.compile(r"[\W_]+")
 _ID_WORD = re.compile(r"(?i:\b(s?id|n[or°º]|code)\b|n[uú]m(b?er|[mé]|ero)|matri[ck]|_id$)|I[dD]$|#")
 
 KEY_LABEL = re.compile(
@@ -84,7 +85,7 @@ POINTS_WORD = re.compile(r"(?i)\b(max\.|maximal|punkt|points?\b|punt[eio]|pontos
 
 def plain(name: str) -> str:
     """`User ID`, `UserId` and `user_id` are one name."""
-    return re.sub(r"[\W_]", "", name.casefold())
+    return _NO_LETTER.sub("", name.casefold())
 
 
 def names_a_role(name: str) -> bool:

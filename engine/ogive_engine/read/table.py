@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import SupportsInt
 from unicodedata import normalize
 
@@ -10,6 +11,7 @@ import polars as pl
 from ogive_engine.errors import name_some
 from ogive_engine.limits import MAX_ID_LENGTH
 from ogive_engine.read.dataset import Format
+from ogive_engine.read.names import plain
 from ogive_engine.read.refusal import ReadError
 from ogive_engine.schema.base import Notice
 
@@ -31,6 +33,10 @@ class Table:
     aliases: list[str] = field(default_factory=list)  # the names in the file, if they were changed
     unsaved: list[tuple[int, int]] = field(default_factory=list)  # formulas without a value
     skipped: dict[int, str] = field(default_factory=dict)  # why, by a spreadsheet's row number
+
+    @cached_property
+    def plain_names(self) -> list[str]:
+        return list(map(plain, self.names))
 
     @property
     def has_names(self) -> bool:
@@ -60,7 +66,10 @@ def tidy(cell: str | None) -> str:
 
 
 def tidy_row(cells: Iterable[str | None]) -> list[str]:
-    row = [cell.strip(PADDING) if cell else "" for cell in cells]
+    row = [cell or "" for cell in cells]
+    if "".join(row).isalnum() and "".join(row).isascii():  # nothing to tidy, as in most rows
+        return row
+    row = [cell.strip(PADDING) for cell in row]
     return row if "".join(row).isascii() else list(map(tidy, row))
 
 

@@ -28,6 +28,7 @@ _CLOCK = (
 _ISO_FORMATS = [f"%Y-%m-%d{t}%H:%M:%S%.f{zone}" for t in " T" for zone in ("", "Z", "%#z")]
 # Microseconds per unit of an epoch time. Between 1973 and 2100, its size tells its unit.
 _EPOCH_UNITS = (1e6, 1e3, 1.0, 1e-3)
+_EARLIEST, _LATEST = 1e14, 4.1e15
 _SPREADSHEET_DAY_OF_1970 = 25_569
 
 
@@ -46,7 +47,8 @@ class TimeColumn:
         if self.is_counter:
             quick = (_as_number(texts) * self._unit).round().cast(pl.Int64, strict=False)
         else:
-            quick = _from_number(texts).fill_null(_from_iso(texts))
+            quick = _from_number(texts)
+            quick = quick.fill_null(_from_iso(texts)) if quick.has_nulls() else quick
         ticks = quick.fill_null(NO_TIME).to_numpy()
         rest = np.flatnonzero((quick.is_null() & texts.is_not_null()).to_numpy())
         for order, blocks in self._blocks.items():
@@ -59,7 +61,9 @@ class TimeColumn:
         """The column in each order that makes a difference; leaves this object empty."""
         one, *other = self._blocks.values()
         self._blocks = {}
-        differs = other and not all(map(np.array_equal, one, other[0]))
+        differs = other and not all(
+            a is b or np.array_equal(a, b) for a, b in zip(one, other[0], strict=True)
+        )
         return [np.concatenate(blocks) for blocks in ([one, *other] if differs else [one])]
 
 
@@ -86,12 +90,19 @@ def _as_number(texts: pl.Series) -> pl.Series:
 
 
 def _from_number(texts: pl.Series) -> pl.Series:
-    x = pl.first()
-    epochs = [pl.when((x * unit).is_between(1e14, 4.1e15)).then(x * unit) for unit in _EPOCH_UNITS]
+    numbers, x = _as_number(texts), pl.first()
+    ends = np.array([numbers.min(), numbers.max()], dtype=np.float64)
+    for unit in _EPOCH_UNITS:  # A log keeps to one unit.
+        if ((ends * unit >= _EARLIEST) & (ends * unit <= _LATEST)).all():
+            return (numbers * unit).round().cast(pl.Int64)
+    epochs = [
+        pl.when((x * unit).is_between(_EARLIEST, _LATEST)).then(x * unit) for unit in _EPOCH_UNITS
+    ]
     days = (x - _SPREADSHEET_DAY_OF_1970) * 86_400e3
     serial = pl.when(x.is_between(36_526, 55_000)).then(days.round() * 1e3)  # 2000 to 2050
-    numbers = _as_number(texts).to_frame()
-    return numbers.select(pl.coalesce(*epochs, serial).round().cast(pl.Int64)).to_series()
+    return (
+        numbers.to_frame().select(pl.coalesce(*epochs, serial).round().cast(pl.Int64)).to_series()
+    )
 
 
 def _from_iso(texts: pl.Series) -> pl.Series:

@@ -56,7 +56,7 @@ def find_heading(first_rows: Sequence[Sequence[str]], header_row: int | None) ->
 
 def _find_header(rows: list[Row]) -> tuple[int, int]:
     """The header's row number, or 0, and how many rows precede the data."""
-    filled = [sum(map(bool, row)) for row in rows]
+    filled = [len(row) - row.count("") for row in rows]
     fullest = max(filled)
     used = [n for n, count in enumerate(filled) if count]
 

@@ -4,7 +4,6 @@ import re
 from dataclasses import replace
 
 from ogive_engine.read.columns import Columns, Plan
-from ogive_engine.read.names import plain
 from ogive_engine.read.options import ReadOptions
 from ogive_engine.read.plan import make_plan
 from ogive_engine.read.platforms.canvas import read_canvas
@@ -52,7 +51,7 @@ def read_platform(table: Table, options: ReadOptions) -> tuple[Table, Plan] | No
 
 def _plan_qualtrics(table: Table, options: ReadOptions) -> tuple[Table, Plan] | None:
     """A survey holds no marks, so once its own rows and columns are gone it is a wide table."""
-    details = {plain(name): n for n, name in enumerate(table.names)}
+    details = {name: n for n, name in enumerate(table.plain_names)}
     details = {name: details[name] for name in _QUALTRICS_DETAILS if name in details}
     has_ids = [all(cell.startswith('{"ImportId"') for cell in row) for row in table.sample[:2]]
     if not any(has_ids) and ("responseid" not in details or len(details) < 5):

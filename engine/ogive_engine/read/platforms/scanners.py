@@ -3,7 +3,6 @@
 import re
 from collections import defaultdict
 
-from ogive_engine.read.names import plain
 from ogive_engine.read.options import ReadOptions
 from ogive_engine.read.platforms.export import (
     NUMBER,
@@ -44,8 +43,8 @@ def read_gradescope(table: Table, options: ReadOptions) -> Export | None:
 def read_zipgrade(table: Table, options: ReadOptions) -> Export | None:
     """Each question has the answer, the key, the points and a mark."""
     found: dict[str, dict[str, int]] = defaultdict(dict)
-    for n, name in enumerate(table.names):
-        if match := _BUBBLES.fullmatch(plain(name)):
+    for n, name in enumerate(table.plain_names):
+        if match := _BUBBLES.fullmatch(name):
             found[match[2]][match[1]] = n
     if not found or not all({"stu", "prikey"} <= own.keys() for own in found.values()):
         return None

@@ -20,6 +20,7 @@ TEXT, TOTAL, DERIVED, UNLIKE = (
     "not an item",
 )
 DOUBTFUL = "doubtful"
+_ITS_NUMBER = re.compile(r"\d+[a-z]?\b|\d+")
 COLUMNS_TRIED = 50  # Subtotals are sought among the columns with the largest sums.
 FEWEST_SUMS = 10  # With fewer, an item may equal the sum of its neighbours by chance.
 FEWEST_TO_TELL = 20  # rows, before a score's absence or a lack of correlation means anything
@@ -110,7 +111,7 @@ class _Neighbours:
     @classmethod
     def of(cls, sheet: Sheet, number: Floats, scores: Mask) -> "_Neighbours":
         numbered = sheet.numbered & sheet.table.has_names
-        families = [re.sub(r"\d+[a-z]?\b|\d+", "#", name.lower()) for name in sheet.names]
+        families = [_ITS_NUMBER.sub("#", name.lower()) for name in sheet.names]
         sizes = Counter(np.array(families)[scores].tolist())
         is_kin = numbered & np.array([sizes[family] > 1 for family in families])
         lows, highs = (f.reduce(number[:, scores]) for f in (np.fmin, np.fmax))

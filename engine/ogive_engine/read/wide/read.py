@@ -165,7 +165,7 @@ def _check_has_items(sheet: Sheet, n_items: int) -> None:
 
 def _check_is_wide(sheet: Sheet, places: list[int], n_persons: int) -> None:
     options = sheet.options
-    has_score = any(plain(sheet.names[place]) in USUAL_NAMES["score"] for place in places)
+    has_score = any(plain(sheet.names[place]) in USUAL_NAMES["score"] for place in places[:50])
     is_free = options.layout is None and not options.rater and not sheet.plan.platform
     if is_free and (len(places) <= 3 or has_score) and sheet.rows.kept.sum() > 2 * n_persons:
         raise ReadError(

@@ -10,6 +10,7 @@ from ogive_engine.read.wide.key_row import take_key
 from ogive_engine.read.wide.labels import Label, Labels, doubtful_row
 from ogive_engine.read.wide.sheet import Sample, Sheet, is_score
 
+COLUMNS_COMPARED = 200
 FEWEST_OTHERS = 4  # With fewer, a person may equal the others' sums or maxima by chance.
 
 
@@ -28,14 +29,15 @@ def skip_other_rows(sheet: Sheet) -> None:
             rows.skip(row, "no scores, and no id like the others")
     sample = sheet.sample()
     scores = sheet.score_columns(sample)
-    if not scores.any():
+    if not (has_scores := bool(scores.any())):
         scores = ~sample.text_columns()
-    else:
+    scores &= scores.cumsum() <= COLUMNS_COMPARED
+    if has_scores:
         _skip_unlike_scores(sheet, labels, sample, scores)
     # Rows that hold only a filled-down formula do not mark the table's end.
     n_filled = (~np.isnan(sample.number[:, scores])).sum(axis=1)
     sample = sample.only(n_filled > min(2, n_filled.max(initial=0) // 3))
-    while _skip_statistic(sheet, labels, sample.only(rows.kept[sample.rows]), scores):
+    while _skip_statistic(sheet, labels, sample.only(rows.kept[sample.rows]), scores, has_scores):
         rows.skip_labelled(labels.speaking_for)
 
 
@@ -67,8 +69,10 @@ def _skip_unlike_scores(sheet: Sheet, labels: Labels, sample: Sample, scores: Ma
             sheet.rows.skip(row, "not scores like the others")
 
 
-def _skip_statistic(sheet: Sheet, labels: Labels, sample: Sample, scores: Mask) -> bool:
-    """Tries the first row and the last, and tells whether one went."""
+def _skip_statistic(
+    sheet: Sheet, labels: Labels, sample: Sample, scores: Mask, has_scores: bool
+) -> bool:
+    """Tries the first row and the last, and tells whether one went. Measurements have no maxima."""
     number = sample.number[:, scores]
     if len(number) <= FEWEST_OTHERS or number.shape[1] < 2:
         return False
@@ -81,7 +85,7 @@ def _skip_statistic(sheet: Sheet, labels: Labels, sample: Sample, scores: Mask) 
         # The row at the other end may be no person either.
         inner = number[1:-1, given]
         reason = _computed(own, others) or _computed(own, inner)
-        if not reason and sheet.score_columns(sample).any() and given.mean() >= 0.8:
+        if not reason and has_scores and given.mean() >= 0.8:
             reason = _extreme(sheet, labels, sample, row, own, inner)
         if reason:
             sheet.rows.skip(row, reason)

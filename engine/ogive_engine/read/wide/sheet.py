@@ -20,7 +20,7 @@ from ogive_engine.read.scan import Scan
 from ogive_engine.read.skipping import EDGE, Rows
 from ogive_engine.read.table import Table
 
-SAMPLE_ROWS, SAMPLE_CELLS = 500, 1_000_000
+SAMPLE_ROWS, SAMPLE_CELLS = 500, 200_000
 # Columns that mostly stay at or below this hold item scores, not measurements.
 SMALL_SCORE = 10
 
@@ -106,7 +106,7 @@ class Sheet:
         stems = [f"{m[0]}#" if (m := _STEM.match(name.lower())) else None for name in self.names]
         sizes = Counter(filter(None, stems))
         in_series = np.array([sizes[stem or ""] >= 3 for stem in stems], dtype=np.bool_)
-        has_digit = np.array([bool(re.search(r"\d", name)) for name in self.names], dtype=np.bool_)
+        has_digit = np.array([bool(_DIGIT.search(name)) for name in self.names], dtype=np.bool_)
         numbered: Mask = in_series | has_digit
         return numbered & (in_series.any() and 3 * numbered.sum() >= len(numbered))
 
@@ -126,6 +126,7 @@ class Sheet:
         return found
 
 
+_DIGIT = re.compile(r"\d")
 # A name up to its first digit, or else up to its last `_` or `.`.
 _STEM = re.compile(r"\D*(?=\d)|\S*[_.](?=\S+$)")
 
