@@ -1,5 +1,6 @@
 """Bounds what a request's body can cost, whatever it holds."""
 
+import asyncio
 from collections.abc import Callable, Coroutine
 from functools import cached_property
 from inspect import iscoroutinefunction
@@ -20,6 +21,8 @@ from ogive_store.settings import MIB, Settings
 
 # Only unknown fields can be this many, and wording each takes a kilobyte.
 MOST_FAULTS_WORDED = 10_000
+# Or else a client that vanished would hold one of its tenant's turns for good.
+SILENCE_SECONDS = 60
 
 
 class BoundedRoute(APIRoute):
@@ -111,7 +114,12 @@ def _limited(request: Request, settings: Settings, is_upload: bool) -> Receive:
 
     async def receive() -> Message:
         nonlocal received
-        message = await request.receive()
+        try:
+            async with asyncio.timeout(SILENCE_SECONDS):
+                message = await request.receive()
+        except TimeoutError:
+            detail = f"Nothing of the body came for {SILENCE_SECONDS} seconds. Send it again."
+            raise HttpProblem(408, "incomplete_request", detail) from None
         received += len(message.get("body", b""))
         check(received)
         return message

@@ -30,7 +30,8 @@ Rest = Callable[[Services], Awaitable[Response]]
 LARGE_BODY_BYTES = 16 * 1_024
 
 _HEAVY: set[Callable[..., Any]] = set()
-_TURNS = Turns(2, 100, "requests that compute")
+# More may send their bodies than compute, so that a slow client holds up no other.
+_SENDING, _COMPUTING = Turns(6, 100, "requests that compute"), Turns(2)
 # A thread waits for each request whose turn it is, and must not be one that others need.
 _THREADS = CapacityLimiter(inf)
 _COPIED = "type", "method", "scheme", "server", "path", "root_path", "query_string", "headers"
@@ -61,11 +62,12 @@ async def answer_aside(request: Request) -> Response:
         name: value for name, value in request.scope["state"].items() if name != "services"
     }
     # Until its turn a request holds no memory, as its body is still with the client.
-    async with _TURNS.of(tenant := request.state.tenant):
+    async with _SENDING.of(tenant := request.state.tenant):
         call = partial(running.aside.call, tenant, _answer, scope, await request.body())
-        answer, has_queued = await to_thread.run_sync(
-            call, limiter=_THREADS, abandon_on_cancel=True
-        )
+        async with _COMPUTING.of(tenant):
+            answer, has_queued = await to_thread.run_sync(
+                call, limiter=_THREADS, abandon_on_cancel=True
+            )
     if has_queued:
         running.workers.wake()
     return answer if isinstance(answer, Response) else await answer(running)

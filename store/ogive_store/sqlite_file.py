@@ -9,7 +9,6 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO
 
 import sqlalchemy as sa
 
@@ -49,9 +48,8 @@ class SqliteFile:
         with ExitStack() as held:
             held.callback(self._threads.release)
             # Whoever is next holds this, so that a busy process cannot take turn after turn.
-            with self._beside("next").open("ab") as place:
-                _lock(place, deadline)
-                _lock(held.enter_context(self._beside("turn").open("ab")), deadline)
+            with _locked(self._beside("next"), deadline):
+                held.enter_context(_locked(self._beside("turn"), deadline))
             yield
 
     @contextmanager
@@ -103,13 +101,26 @@ class SqliteFile:
         return self.path.with_name(f"{self.path.name}-{ending}")
 
 
-def _lock(file: BinaryIO, deadline: float) -> None:
-    """Until the file is closed, or its process ends."""
-    while time.monotonic() < deadline:
-        with suppress(BlockingIOError):
-            return fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        time.sleep(0.001)
-    raise sa.exc.TimeoutError
+@contextmanager
+def _locked(path: Path, deadline: float) -> Iterator[None]:
+    """The lock also ends with its process."""
+    # Only to read, since a command that root ran may have made the file.
+    file = os.open(path, os.O_RDONLY | os.O_CREAT, 0o644)
+    try:
+        while not _try_lock(file):
+            if time.monotonic() > deadline:
+                raise sa.exc.TimeoutError
+            time.sleep(0.001)
+        yield
+    finally:
+        os.close(file)
+
+
+def _try_lock(file: int) -> bool:
+    with suppress(BlockingIOError):
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        return True
+    return False
 
 
 def _empty_the_log(connection: sa.Connection) -> None:

@@ -1,9 +1,14 @@
 """Bad input gets a short problem document that names the place."""
 
+import asyncio
 import socket
 
 import pytest
+from fastapi import Request
 
+from ogive_service import bodies
+from ogive_service.problems import HttpProblem
+from ogive_store.settings import Settings
 from tests.support.deployments import ok, refused
 from tests.support.samples import matrix
 
@@ -84,3 +89,13 @@ def test_a_body_of_unannounced_length_is_cut_off_at_the_limit(api):
     chunks = (b" " * 2**20 for _ in range(17))
     problem = refused(api.post("/v1/jobs", content=chunks, headers=JSON), 413)
     assert "/v1/datasets" in problem["detail"]
+
+
+def test_a_body_that_stops_arriving_is_given_up(monkeypatch):
+    async def silent_client():
+        await asyncio.Future()
+
+    monkeypatch.setattr(bodies, "SILENCE_SECONDS", 0.01)
+    request = Request({"type": "http", "headers": []}, silent_client)
+    with pytest.raises(HttpProblem, match="408"):
+        asyncio.run(bodies._limited(request, Settings(), is_upload=False)())
