@@ -110,7 +110,9 @@ def test_files_past_a_limit_are_refused(tight):
     api = tight.new_tenant()
     assert "2 MiB" in refusal(b"1" * 3 * 2**20, 413)
     bomb = gzip.compress(b"a,b\n") + gzip.compress(b"1,0\n" * 2**20) * 400
-    assert f"{50 * 2**20:,} bytes once unpacked" in refusal(bomb, 422)
+    assert "times its size" in refusal(bomb, 422)
+    loosely_packed = gzip.compress(b"a,b\n") + gzip.compress(b"1,0\n" * 2**20, 1) * 13
+    assert f"{50 * 2**20:,} bytes once unpacked" in refusal(loosely_packed, 422)
     assert api.upload(wide_csv(matrix()))["n_persons"] == 200
     assert len(ok(api.get("/v1/datasets"))["datasets"]) == 1
 
