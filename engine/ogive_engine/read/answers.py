@@ -28,6 +28,7 @@ class Marking(NamedTuple):
     sitting: Ints
     place: Callable[[int], str]  # words a cell
     shows_blanks: bool = False  # whether each blank is a question that was put
+    meanings: Meanings | None = None  # of the answers' texts, if they are known already
 
 
 class Scored(NamedTuple):
@@ -69,8 +70,8 @@ def meanings_of(answers: Coded, options: ReadOptions) -> Meanings:
 
 def score_answers(marking: Marking, items: pl.DataFrame, options: ReadOptions) -> Scored:
     """`items` has an `id` and perhaps a `key` for each value of `marking.item`."""
-    answers, item, sitting, place, shows_blanks = marking
-    meanings = meanings_of(answers, options)
+    answers, item, sitting, place, shows_blanks, meanings = marking
+    meanings = meanings or meanings_of(answers, options)
     unreadable = answers.where(np.isnan(meanings.number) & ~meanings.blank & ~meanings.missing)
     value = narrow(np.nan_to_num(meanings.number))[answers.codes]
     blank, missing = answers.where(meanings.blank), answers.where(meanings.missing)

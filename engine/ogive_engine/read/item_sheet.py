@@ -4,7 +4,7 @@ import json
 import re
 from collections import Counter
 from dataclasses import dataclass, field
-from itertools import compress
+from itertools import compress, starmap
 from pathlib import Path
 from typing import Any
 
@@ -103,7 +103,7 @@ def _from_columns(columns: dict[str, list[str]], unread: list[str]) -> ItemSheet
 
     options = {
         "item_types": {item: name.lower() for item, name in filled("type").items()},
-        "max_score": {item: _maximum(item, cell) for item, cell in filled("maximum").items()},
+        "max_score": max(starmap(_maximum, filled("maximum").items()), default=None),
         "reverse": [item for item, cell in filled("reversed").items() if _is_ticked(item, cell)],
         "dimensions": _members(filled("dimension")),
         "testlets": _members(filled("testlet")),

@@ -51,7 +51,7 @@ def test_an_item_sheet_fills_the_key_and_the_models_options(sheet, tmp_path):
     assert found.key == {"q1": "A", "q2": "B|C"}
     assert found.model_options == {
         "item_types": {"q1": "3pl", "r1": "grm"},
-        "max_score": {"r1": 4},
+        "max_score": 4,
         "reverse": ["r1"],
         "dimensions": {"maths": ["q1", "q2"], "mood": ["r1"]},
         "testlets": {"story": ["q2", "r1"]},

@@ -99,9 +99,10 @@ def _score(
         return sheet.table.place(plan.items[places[column[cell]]], row[cell])
 
     item, sitting = (column, row) if by_row is None else (by_row.codes[row], column)
-    scored = score_answers(
-        Marking(answers, item, sitting, place, plan.shows_blanks), items, options
-    )
+    # Whether yes and no are scores depends on the cells that are left.
+    meanings = None if sheet.meanings.yes_no.any() else sheet.meanings
+    marking = Marking(answers, item, sitting, place, plan.shows_blanks, meanings)
+    scored = score_answers(marking, items, options)
     scored.passed_over["blank"] += n_all - len(row)
     return cells if scored.observed.all() else cells.only(scored.observed), scored
 
