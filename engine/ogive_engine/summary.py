@@ -57,6 +57,8 @@ def described_items(fitted: Fitted, mirror: Mapping[str, int]) -> list[dict[str,
         {"id": name, "status": coding.left_out.get(at, "estimated"), "n": counts[at]}
         for at, name in enumerate(submitted.item_ids)
     ]
+    for item in described if model.item_types else ():
+        item["item_type"] = model.type_of(item["id"])
     for item in described if mirror else ():
         item["reversed_from"] = mirror.get(item["id"])
     for at, own in zip(coding.fitted.tolist(), fields, strict=True):

@@ -45,6 +45,8 @@ def calibrate(
     report: Annotated[Path | None, _output("FILE", "Write the HTML report.")] = None,
     items_out: Annotated[Path | None, _output("FILE", "Write the items: .csv or .parquet.")] = None,
     persons_out: Annotated[Path | None, _output("FILE", "Write the persons' scores.")] = None,
+    raters_out: Annotated[Path | None, _output("FILE", "Write the raters' severities.")] = None,
+    coefficients_out: Annotated[Path | None, _output("FILE", "Write the regression.")] = None,
     model: Annotated[str, _model("TYPE", _TYPES)] = "2pl",
     method: Annotated[Text, _model("NAME", "cml, jml, mml or mcem.")] = None,
     link: Annotated[Text, _model("NAME", "logit or probit.")] = None,

@@ -7,12 +7,26 @@ from pathlib import Path
 import ogive_engine
 from ogive_cli.calibrate.orders import Given, input_files
 from ogive_engine.errors import InputError
-from ogive_engine.export.tables import TableFormat, export_items, export_persons
+from ogive_engine.export.tables import (
+    TableFormat,
+    export_coefficients,
+    export_items,
+    export_persons,
+    export_raters,
+)
 from ogive_engine.read.dataset import DatasetSummary
 from ogive_engine.schema.request import Result
 
 _FORMATS: dict[str, TableFormat] = {".csv": "csv", ".parquet": "parquet"}
-_SUFFIXES = {"report": [".html", ".htm"], "items_out": [*_FORMATS], "persons_out": [*_FORMATS]}
+_FROM_RESULT = {
+    "items_out": export_items,
+    "raters_out": export_raters,
+    "coefficients_out": export_coefficients,
+}
+_SUFFIXES = {"report": [".html", ".htm"]} | {
+    option: [*_FORMATS] for option in (*_FROM_RESULT, "persons_out")
+}
+_NEEDS = {"raters_out": "rater", "coefficients_out": "regression"}
 
 
 def planned(given: Given) -> dict[str, Path]:
@@ -34,12 +48,16 @@ def planned(given: Given) -> dict[str, Path]:
         raise InputError(
             "no_persons", "`persons_out` needs scores, which `diagnostics=none` leaves out."
         )
+    for option, needed in _NEEDS.items():
+        if option in paths and needed not in given:
+            raise InputError("bad_output", f"`{option}` needs `{needed}`. Name the column.")
     return paths
 
 
 def write(paths: dict[str, Path], result: Result, name: str, summary: DatasetSummary) -> None:
-    if path := paths.get("items_out"):
-        _write(path, export_items(result.model_dump(mode="json"), _FORMATS[path.suffix.lower()]))
+    for option, export in _FROM_RESULT.items():
+        if path := paths.get(option):
+            _write(path, export(result.model_dump(mode="json"), _FORMATS[path.suffix.lower()]))
     if path := paths.get("persons_out"):
         assert result.persons is not None
         _write(path, export_persons([result.persons], _FORMATS[path.suffix.lower()]))

@@ -15,9 +15,11 @@ from ogive_engine.progress import Progress
 from ogive_engine.read.dataset import DatasetSummary
 from ogive_engine.report.blocks import Table
 from ogive_engine.report.reading import how_read
+from ogive_engine.report.sections import structure
 from ogive_engine.report.tables import main_table
 from ogive_engine.report.verdict import verdict_on
 from ogive_engine.schema.request import Result
+from ogive_engine.schema.results import Calibration
 
 MOST_ROWS = 200
 MOST_FLAGGED = 20
@@ -52,6 +54,9 @@ class Terminal:
     def show_result(self, result: Result) -> None:
         verdict = verdict_on(result)
         self._show_table(main_table(result, brief=True))
+        for section in structure.sections(result) if isinstance(result, Calibration) else ():
+            for table in section.tables if section else ():
+                self._show_table(table)
         self._say(self._out, verdict.headline, "bold")
         for sentence in verdict.sentences:
             self._say(self._out, sentence)
@@ -65,6 +70,8 @@ class Terminal:
             self.remark(f"Note: {warning.message}", "yellow")
 
     def _show_table(self, table: Table) -> None:
+        if table.title:
+            self._say(self._out, table.title)
         columns = [
             Column(self._text(column.heading), justify="right" if column.is_number else "left")
             for column in table.columns
@@ -78,7 +85,7 @@ class Terminal:
             text.rstrip()
             self._out.print(text, soft_wrap=True)
         if (more := len(table.rows) - MOST_ROWS) > 0:
-            self._say(self._out, f"… and {more:,} more rows, which `items_out` writes.")
+            self._say(self._out, f"… and {more:,} more rows, which `json` and the exports hold.")
             self._out.line()
 
     def _say(self, console: Console, message: str, style: str = "") -> None:

@@ -68,6 +68,13 @@ def taken_from(
             "different_models",
             f"The job fitted {scale_of(calibration.model)}, and the bank has {scale_of(model)}.",
         )
+    options = "item_types", "reverse", "dimensions", "testlets"
+    found = [f"`{option}`" for option in options if getattr(calibration.model, option)]
+    if found := found + ["raters"] * bool(calibration.raters):
+        raise InputError(
+            "different_models",
+            f"The job has {found[0]}, which a bank has not. Start from a job without.",
+        )
     anchors = anchors_from_items(item.model_dump() for item in calibration.items)
     given = {
         item.id: GivenItem(**dict(anchors[item.id]), n=max(item.n, 1))
@@ -88,6 +95,8 @@ def _categories(name: str, item: GivenItem, model: ItemModel) -> list[int]:
         fault = f"has no `{missing[0]}`, which the model {model.type!r} needs"
     elif len(categories) != size or (is_binary(model) and categories != [0, 1]):
         fault = f"needs {size} different `categories`, or none"
+    elif item.reversed_from is not None or item.item_type not in (None, model.type):
+        fault = "is reversed or of another type, and a bank has no such items"
     elif item.discrimination == 0:
         fault = "has a discrimination of 0, and so no difficulty"
     else:

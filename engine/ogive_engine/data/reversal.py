@@ -26,7 +26,11 @@ def mirrors(responses: Responses, model: ItemModel) -> dict[str, int]:
     found = {}
     for at in np.flatnonzero(chosen).tolist():
         name, own = responses.item_ids[at], ends[at]
-        marks = model.anchors[name].categories if name in model.anchors else None
+        anchor = model.anchors.get(name)
+        if anchor and anchor.reversed_from is not None:
+            found[name] = anchor.reversed_from
+            continue
+        marks = anchor.categories if anchor else None
         if marks or not is_ordered[at] or own is None:
             found[name] = marks[0] + marks[-1] if marks else 1
             continue

@@ -16,9 +16,12 @@ from ogive_engine.read.options import ReadOptions
 from ogive_engine.read.table import Table, tidy_all
 from ogive_engine.read.values import interpret
 from ogive_engine.schema.models import Anchor, anchors_from_items, checked_anchor, no_parameters
+from ogive_engine.schema.types import ITEM_TYPES
 
 MAX_BYTES = 2**28
-_PARAMETER = re.compile(r"(discrimination|difficulty|guessing|upper)|(thresholds|categories)_(\d+)")
+_PARAMETER = re.compile(
+    r"(discrimination|difficulty|guessing|upper|reversed_from)|(thresholds|categories)_(\d+)"
+)
 
 
 def read_anchors(path: str | Path) -> dict[str, Anchor]:
@@ -60,6 +63,10 @@ def _items_in_table(table: Table) -> list[Mapping[str, Any]]:
     if "status" in names:
         for item, status in zip(items, cells[names.index("status")], strict=True):
             item["status"] = status
+    if "item_type" in names:
+        for item, kind in zip(items, cells[names.index("item_type")], strict=True):
+            # An office's own table may have such a column, with words like "essay".
+            item["item_type"] = kind if kind in ITEM_TYPES else None
     matches = [
         (m, column) for column, name in enumerate(names) if (m := _PARAMETER.fullmatch(name))
     ]

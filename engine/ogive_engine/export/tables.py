@@ -1,4 +1,4 @@
-"""A result's items and persons as CSV or Parquet, a chunk of bytes at a time."""
+"""The tables of a result as CSV or Parquet, a chunk of bytes at a time."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain
@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 import polars as pl
 
+from ogive_engine.errors import InputError
 from ogive_engine.export.escaping import escape
 
 TableFormat = Literal["csv", "parquet"]
@@ -24,14 +25,32 @@ def export_items(result: Mapping[str, Any], format: TableFormat) -> Iterator[byt
     return _write([item_table(result)], format)
 
 
+def export_raters(result: Mapping[str, Any], format: TableFormat) -> Iterator[bytes]:
+    if not (raters := result.get("raters")):
+        raise InputError("no_raters", "This result has no raters. Name their column as `rater`.")
+    return _write([_flat_table(raters)], format)
+
+
+def export_coefficients(result: Mapping[str, Any], format: TableFormat) -> Iterator[bytes]:
+    """A row per term; with several dimensions, per dimension and term."""
+    if not (terms := result.get("regression")):
+        raise InputError(
+            "no_coefficients", "This result has no coefficients. Name covariates in `regression`."
+        )
+    return _write([_flat_table(terms)], format)
+
+
 def export_persons(frames: Iterable[pl.DataFrame], format: TableFormat) -> Iterator[bytes]:
     """The frames share their columns, and all the lists in a column are equally long."""
     return _write(_flat_frames(iter(frames)), format)
 
 
 def item_table(result: Mapping[str, Any]) -> pl.DataFrame:
-    """`se.thresholds[0]` becomes `se_thresholds_1`. Fields that no item has are left out."""
     rows = result.get("items", [])
+    for column in "dimension", "testlet":
+        if sets := result.get("model", {}).get(f"{column}s"):
+            name_of = {item: name for name, items in sets.items() for item in items}
+            rows = [{"id": row["id"], column: name_of.get(row["id"])} | row for row in rows]
     if "classes" in result:
         shared = {item["id"]: item for item in rows}
         rows = [
@@ -41,6 +60,11 @@ def item_table(result: Mapping[str, Any]) -> pl.DataFrame:
         ]
     elif "components" in result:
         rows = [{"component": n} | row for n, row in enumerate(result["components"], 1)]
+    return _flat_table(rows)
+
+
+def _flat_table(rows: Iterable[Mapping[str, Any]]) -> pl.DataFrame:
+    """`se.thresholds[0]` becomes `se_thresholds_1`. Fields that no row has are left out."""
     # Not strict, since JSON may spell the numbers of one list as 1 and 0.5.
     nested = pl.from_dicts(map(_with_flags_as_text, rows), infer_schema_length=None, strict=False)
     columns = [column for field in nested for column in _flatten(field)]

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.optimize import least_squares
 
 from ogive_engine.arrays import Floats, Mask
-from ogive_engine.errors import InputError
+from ogive_engine.errors import InputError, name_some
 from ogive_engine.items.families.base import family_of
 from ogive_engine.items.parameters import Items
 from ogive_engine.items.reporting import items_from_estimates
@@ -29,6 +29,7 @@ def link_calibrations(
     exclude_items: Collection[str] = (),
 ) -> Linking:
     """Shrunk items are no common items: their pull toward the middle would bend the scale."""
+    _require_one_scale(moved, reference)
     pairs = _common_items(moved, reference, set(exclude_items))
     old, new = (
         items_from_estimates(c.model, side)
@@ -55,26 +56,61 @@ def link_calibrations(
     return Linking(method=method, n_items=len(old), transformations=found, items=items)
 
 
+def _require_one_scale(moved: Calibration, reference: Calibration) -> None:
+    if moved.model.dimensions or reference.model.dimensions:
+        raise InputError(
+            "not_supported",
+            "A link moves one scale, and under `dimensions` each has its own. Give the reference's "
+            "items as `anchors`, or link each dimension's items in jobs of their own.",
+        )
+    ours, theirs = ({r.id for r in one.raters or () if r.n} for one in (moved, reference))
+    if ours != theirs:
+        raise InputError(
+            "not_supported",
+            "The two have different raters. Each panel's mean severity is part of its items' "
+            "thresholds, so a link would take a harsher panel for weaker persons. Calibrate both "
+            "sets of scores together.",
+        )
+
+
+def _require_alike(moved: Calibration, reference: Calibration, common: list[str]) -> None:
+    """Parameters can be compared only where they mean the same."""
+
+    def meanings(side: Calibration) -> dict[str, list[object]]:
+        model, mirror = side.model, {item.id: item.reversed_from for item in side.items}
+        in_testlets = {name for items in model.testlets.values() for name in items}
+        return {
+            "have different curves (by `type`, `item_types` or `link`)": [
+                family_of(model.type_of(name), model.link_function) for name in common
+            ],
+            "are reversed in only one, or differently": [mirror[name] for name in common],
+            "are in a testlet in only one": [name in in_testlets for name in common],
+        }
+
+    ours, theirs = meanings(moved), meanings(reference)
+    for fault in ours:
+        pairs = zip(common, ours[fault], theirs[fault], strict=True)
+        if unlike := [name for name, here, there in pairs if here != there]:
+            raise InputError(
+                "different_models",
+                f"These common items {fault}: {name_some(unlike)}. Calibrate both sets of data "
+                "with the same model, or list the items in `exclude_items`.",
+            )
+
+
 def _common_items(
     moved: Calibration, reference: Calibration, excluded: set[str]
 ) -> tuple[list[ItemEstimate], list[ItemEstimate]]:
-    families = {family_of(one.model.type, one.model.link_function) for one in (moved, reference)}
-    if len(families) > 1:
-        raise InputError(
-            "different_models",
-            f"The models {moved.model.type!r} and {reference.model.type!r} (or their links) have "
-            "different curves. Calibrate both sets of data with the same model.",
-        )
     ours, theirs = (
         {item.id: item for item in side.items if item.status in ("estimated", "anchored")}
         for side in (moved, reference)
     )
+    shared = [name for name in ours if name in theirs and name not in excluded]
+    _require_alike(moved, reference, shared)
     common = [
         name
-        for name, item in ours.items()
-        if name in theirs
-        and name not in excluded
-        and (item.categories or [0, 1]) == (theirs[name].categories or [0, 1])
+        for name in shared
+        if (ours[name].categories or [0, 1]) == (theirs[name].categories or [0, 1])
     ]
     if len(common) < 2:
         raise InputError(
@@ -133,7 +169,8 @@ def _jackknifed(method: Method, n_items: int, has_unit: bool) -> Transformation 
 
 
 def _transformed(item: ItemEstimate, by: Transformation, reference: float | None) -> LinkedItem:
-    fields = item.model_dump(include={"id", "status", "n", "categories", "guessing", "upper"})
+    kept = {"id", "status", "n", "categories", "item_type", "reversed_from", "guessing", "upper"}
+    fields = item.model_dump(include=kept)
     if item.discrimination is None or item.difficulty is None:
         return LinkedItem(**fields)
     slope, difficulty = item.discrimination / by.slope, by.slope * item.difficulty + by.intercept

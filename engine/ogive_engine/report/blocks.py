@@ -108,6 +108,10 @@ class Section:
     title: str
     blocks: list[Block]
 
+    @property
+    def tables(self) -> list[Table]:
+        return [block for block in self.blocks if isinstance(block, Table)]
+
 
 def section(title: str, *blocks: Block | None) -> Section | None:
     """Of the blocks that are there. Words alone, with nothing to explain, make no section."""

@@ -3,6 +3,7 @@
 from functools import partial
 from operator import attrgetter
 from types import SimpleNamespace
+from typing import TypeVar
 
 from ogive_engine.report.blocks import Column, Table
 from ogive_engine.report.words import FAULTS
@@ -10,11 +11,15 @@ from ogive_engine.schema.latent_classes import LatentClassFit
 from ogive_engine.schema.logistic_mixtures import LogisticMixtureFit
 from ogive_engine.schema.request import Result
 from ogive_engine.schema.results import Calibration, Item
+from ogive_engine.schema.structure import Rater
+from ogive_engine.schema.types import ITEM_TYPES
+
+_Flagged = TypeVar("_Flagged", Item, Rater)
 
 Brief = partial(Column, is_brief=True)
 ITEM = Brief("Item", "id", "")
 ANSWERS = Brief("Answers", "n", ",")
-_STATUS = Brief("Status", lambda item: _status(item.status), "")
+STATUS = Brief("Status", lambda item: _status(item.status), "")
 _THRESHOLDS = Column("Thresholds", lambda item: item.thresholds if is_ordered(item) else None)
 _MEAN_SQUARE = "1 is as expected, and more is more erratic."
 
@@ -30,7 +35,7 @@ def main_table(result: Result, brief: bool = False) -> Table:
     return _components(result)
 
 
-def flagged_first(items: list[Item]) -> list[Item]:
+def flagged_first(items: list[_Flagged]) -> list[_Flagged]:
     """In a long test. A short one keeps its order, which its author knows."""
     return items if len(items) <= 100 else sorted(items, key=lambda item: not item.flags)
 
@@ -40,7 +45,7 @@ def _status(status: str) -> str | None:
 
 
 def _item_columns(result: Calibration) -> list[Column]:
-    has_slopes = result.model.type not in ("rasch", "pcm", "rsm")
+    has_slopes = result.model.traits.slopes != "one"
     has_steps = any(map(is_ordered, result.items))
     is_conditional = any(item.conditional_infit is not None for item in result.items)
     slopes = [
@@ -51,6 +56,10 @@ def _item_columns(result: Calibration) -> list[Column]:
     given = " Given the raw scores." if is_conditional else ""
     return [
         ITEM,
+        _set_of("Dimension", result.model.dimensions),
+        _set_of("Testlet", result.model.testlets),
+        Brief("Type", "item_type", ""),
+        Brief("Scored", lambda item: None if item.reversed_from is None else "reversed", ""),
         ANSWERS,
         Brief(
             "Mean" if has_steps else "Right",
@@ -60,6 +69,13 @@ def _item_columns(result: Calibration) -> list[Column]:
         ),
         Brief("Difficulty", "difficulty", meaning="On the scale of ability; higher is harder."),
         Brief("SE", "se.difficulty", meaning="The standard error of the figure to its left."),
+        Brief(
+            "Displacement",
+            "displacement",
+            "+.2f",
+            "An anchor's difficulty in these data, less the value held.",
+        ),
+        Column("SE", "se.displacement"),
         *(slopes if has_slopes else []),
         Brief("Guessing", "guessing"),
         Column("SE", "se.guessing"),
@@ -72,9 +88,14 @@ def _item_columns(result: Calibration) -> list[Column]:
         ),
         Column("RMSD", "rmsd", ".3f", "The gap between the observed and the model's curve."),
         Column("S-X² p", "s_x2.p_value", "p"),
-        _STATUS,
+        STATUS,
         Brief("Flags", lambda item: [FAULTS[flag.code] for flag in item.flags], ""),
     ]
+
+
+def _set_of(heading: str, sets: dict[str, list[str]]) -> Column:
+    name_of = {item: name for name, items in sets.items() for item in items}
+    return Brief(heading, lambda item: name_of.get(item.id), "")
 
 
 def thresholds_table(result: Calibration) -> Table:
@@ -97,11 +118,15 @@ def _recoded(item: Item) -> list[int] | None:
     return scores if scores and scores[-1] >= len(scores) else None
 
 
+def classes_have_slopes(result: LatentClassFit) -> bool:
+    return ITEM_TYPES[result.model.type.removesuffix("-mixture")].slopes != "one"
+
+
 def _class_items(result: LatentClassFit, brief: bool) -> Table:
     fields = [("Right", "proportion_correct", ".0%"), ("Difficulty", "difficulty", ".2f")]
     if not brief:
         fields.append(("SE", "se.difficulty", ".2f"))
-    if result.model.type == "2pl-mixture":
+    if classes_have_slopes(result):
         fields.append(("Slope", "discrimination", ".2f"))
     own = [
         Column(f"{heading} {at + 1}", f"{at}.{path}", format)

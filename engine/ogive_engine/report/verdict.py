@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Literal, get_args
 
 from ogive_engine.errors import name_some
+from ogive_engine.report import structure_verdict
 from ogive_engine.report.words import FAULTS, counted, not_counted
 from ogive_engine.schema.banks import Recalibration
 from ogive_engine.schema.base import Notice
@@ -77,6 +78,9 @@ def _on_items(result: Calibration) -> Verdict:
     tone: Tone
     if flagged:
         tone, headline = "attention", _to_look_at(result, flagged)
+    elif n_raters := sum(bool(rater.flags) for rater in result.raters or ()):
+        tone = "attention"
+        headline = f"{counted(n_raters, 'rater needs', 'raters need')} a look"
     elif checked:
         tone, headline = "good", "No item shows a clear fault"
     elif isinstance(result, Recalibration) and result.link and result.link.n_tested:
@@ -88,6 +92,7 @@ def _on_items(result: Calibration) -> Verdict:
         *(note.message for note in result.warnings if note.code == "direction_undecided"),
         _tally(flagged),
         _reliability(result),
+        *structure_verdict.sentences(result),
         _model_fit(result),
         _thin_evidence(result) if checked else "",
     ]
@@ -176,7 +181,7 @@ def _model_fit(result: Calibration) -> str:
     else:
         words = "As a whole, the answers follow the model poorly, so read the scores with care."
     if misfits.get("equal_slopes", 0) > CLOSE_FIT:
-        freer = "gpcm" if result.model.type in ("pcm", "rsm") else "2pl"
+        freer = "gpcm" if result.model.traits.is_ordered else "2pl"
         words += f" Some items tell more than others, which the model `{freer}` allows for."
     if between_groups > CLOSE_FIT:
         words += " The test does not work alike in the groups, so compare them with care."

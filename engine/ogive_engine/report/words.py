@@ -3,17 +3,9 @@
 from ogive_engine.schema.latent_classes import LatentClassFit
 from ogive_engine.schema.request import Result
 from ogive_engine.schema.results import Calibration
+from ogive_engine.schema.types import ITEM_TYPES
 
-MODEL_NAMES = {
-    "rasch": "Rasch",
-    "pcm": "Partial credit",
-    "rsm": "Rating scale",
-    "1pl": "1PL",
-    "2pl": "2PL",
-    "3pl": "3PL",
-    "4pl": "4PL",
-    "gpcm": "Generalised partial credit",
-    "grm": "Graded response",
+MODEL_NAMES = {name: kind.title for name, kind in ITEM_TYPES.items()} | {
     "rasch-mixture": "Rasch mixture",
     "2pl-mixture": "2PL mixture",
     "logistic-mixture": "Logistic mixture",
@@ -67,11 +59,24 @@ def not_counted(passed_over: dict[str, int]) -> str:
     return f"Not counted: {', '.join(kinds)}."
 
 
+def model_name(result: Result) -> str:
+    others = result.model.item_types.values() if isinstance(result, Calibration) else ()
+    return " and ".join(MODEL_NAMES[kind] for kind in dict.fromkeys([result.model.type, *others]))
+
+
 def subtitle(result: Result) -> str:
     if isinstance(result, Calibration | LatentClassFit):
         n = sum(item.n for item in result.items) if result.n_counted else result.n_responses
         size = [counted(len(result.items), "item"), counted(n, "response")]
     else:
         size = [counted(len(result.columns), "column")]
-    model = f"{MODEL_NAMES[result.model.type]} model"
+    if isinstance(result, Calibration):
+        parts = {
+            "dimension": result.model.dimensions,
+            "testlet": result.model.testlets,
+            "covariate": result.model.regression,
+            "rater": [rater for rater in result.raters or () if rater.n],
+        }
+        size += [counted(len(part), noun) for noun, part in parts.items() if part]
+    model = f"{model_name(result)} model"
     return " · ".join([counted(result.n_counted or result.n_persons, "person"), *size, model])

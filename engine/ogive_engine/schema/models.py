@@ -1,9 +1,9 @@
 """The one-population item response models, and their options."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import BaseModel, Field, ValidationError, field_validator
+from pydantic import BaseModel, Field, ValidationError, field_validator, model_validator
 
 from ogive_engine.errors import InputError
 from ogive_engine.limits import (
@@ -46,6 +46,15 @@ class Anchor(Options):
         max_length=MAX_CATEGORIES,
         description="The scores that `thresholds` lie between, if the data may not show them all.",
     )
+    item_type: TypeName | None = Field(None, description="As if named in `item_types`.")
+    reversed_from: Score | None = Field(
+        None, description="As if named in `reverse`: its score is this less the one submitted."
+    )
+
+    @property
+    def holds_nothing(self) -> bool:
+        held = self.discrimination, self.difficulty, self.thresholds, self.guessing, self.upper
+        return all(value is None for value in held)
 
 
 def anchors_from_items(items: Iterable[Mapping[str, Any]]) -> dict[str, Anchor]:
@@ -56,7 +65,7 @@ def anchors_from_items(items: Iterable[Mapping[str, Any]]) -> dict[str, Anchor]:
         given = {field: item[field] for field in Anchor.model_fields if item.get(field) is not None}
         if "thresholds" in given:
             given.pop("difficulty", None)  # only their mean
-        if given.keys() <= {"categories"} or item.get("status") == "unbounded":
+        if item.get("status") == "unbounded" or Anchor.model_construct(**given).holds_nothing:
             continue
         if name in anchors:
             raise InputError(
@@ -178,6 +187,19 @@ class ItemModelOptions(Options):
         if not all(isinstance(item, dict) and "id" in item for item in items):
             raise ValueError("a list of anchors must hold items, each with its `id`")
         return anchors_from_items(items)
+
+    @model_validator(mode="after")
+    def _follow_the_anchors(self) -> Self:
+        """Parameters mean something only with the curve and the direction that they came from."""
+        named = set(self.reverse)
+        for name, anchor in self.anchors.items():
+            if anchor.reversed_from is not None and name not in named:
+                self.reverse.append(name)
+            if anchor.item_type not in (None, self.type_of(name)):
+                if name in self.item_types:
+                    raise ValueError(f"`item_types` and the anchor of {name!r} differ in its type")
+                self.item_types[name] = str(anchor.item_type)
+        return self
 
 
 class RaschModel(ItemModelOptions):

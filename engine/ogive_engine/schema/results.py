@@ -10,6 +10,7 @@ from ogive_engine.schema.base import Fit, Record
 from ogive_engine.schema.diagnostics import ItemDiagnostics, ModelDiagnostics
 from ogive_engine.schema.models import ItemModel
 from ogive_engine.schema.structure import StructureFields
+from ogive_engine.schema.types import TypeName
 
 Scoring = Literal["eap", "wle", "map", "ml"]
 ItemStatus = Literal[
@@ -52,6 +53,7 @@ class ItemEstimate(Record):
     merged_scores: list[int] | None = Field(
         None, description="Scores that only extreme persons had, counted as the nearest category."
     )
+    item_type: TypeName | None = Field(None, description="Where the model has `item_types`.")
     reversed_from: int | None = Field(
         None, description="Under `reverse`, the item's score is this less the one submitted."
     )

@@ -1,6 +1,6 @@
-"""A result as files: the report, and tables of items and persons."""
+"""A result as files: the report, and tables of items, persons, raters and coefficients."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import PurePath
 from typing import Annotated, Any
@@ -12,16 +12,17 @@ from fastapi.responses import HTMLResponse, StreamingResponse
 from pydantic_core import from_json
 
 import ogive_engine
+from ogive_engine.errors import InputError
 from ogive_engine.export import tables
 from ogive_engine.export.tables import MEDIA_TYPES, TableFormat
 from ogive_service.heavy import heavy
 from ogive_service.jobs.answers import find_succeeded
 from ogive_service.jobs.outputs import shape_of, stored_persons
 from ogive_service.routing import new_router
-from ogive_service.services import Running, Tenant
+from ogive_service.services import Running, Services, Tenant
 from ogive_service.turns import on_threads
 from ogive_store import datasets, results
-from ogive_store.errors import NotFound
+from ogive_store.errors import Conflict, NotFound
 from ogive_store.jobs import Job
 
 router = new_router("/v1/jobs/{job_id}", "results")
@@ -63,9 +64,27 @@ def export_items(
 ) -> Response:
     """A row per item; for a mixture, per class and item, or per component."""
     job = find_succeeded(running, tenant, job_id)
-    with running.database.read() as connection:
-        result = from_json(results.document(connection, job))
-    return _table(job, "items", format, tables.export_items(result, format))
+    return _table_of_result(running, job, "items", format, tables.export_items)
+
+
+@router.get("/exports/raters", **_A_TABLE)
+@heavy
+def export_raters(
+    job_id: str, running: Running, tenant: Tenant, format: TableFormat = "csv"
+) -> Response:
+    """A row per rater, in order of first appearance."""
+    job = find_succeeded(running, tenant, job_id)
+    return _table_of_result(running, job, "raters", format, tables.export_raters)
+
+
+@router.get("/exports/coefficients", **_A_TABLE)
+@heavy
+def export_coefficients(
+    job_id: str, running: Running, tenant: Tenant, format: TableFormat = "csv"
+) -> Response:
+    """A row per term of the `regression`, for each dimension."""
+    job = find_succeeded(running, tenant, job_id)
+    return _table_of_result(running, job, "coefficients", format, tables.export_coefficients)
 
 
 @router.get("/exports/persons", **_A_TABLE)
@@ -85,6 +104,21 @@ def export_persons(
     # The first read comes before the answer starts, so that a refusal can still be sent.
     first = stored_persons(running, job, 0, PERSONS_PER_READ)
     return _table(job, "persons", format, tables.export_persons(frames(first), format))
+
+
+def _table_of_result(
+    running: Services,
+    job: Job,
+    what: str,
+    format: TableFormat,
+    export: Callable[[Mapping[str, Any], TableFormat], Iterator[bytes]],
+) -> Response:
+    with running.database.read() as connection:
+        result = from_json(results.document(connection, job))
+    try:
+        return _table(job, what, format, export(result, format))
+    except InputError as lacking:
+        raise Conflict(lacking.code, lacking.message) from None
 
 
 def _table(job: Job, what: str, format: TableFormat, chunks: Iterator[bytes]) -> Response:

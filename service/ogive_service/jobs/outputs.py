@@ -40,7 +40,10 @@ RowLimit = Annotated[int, Query(ge=1, le=10_000)]
 
 
 class Person(BaseModel):
-    """Further fields depend on the model and the diagnostics."""
+    """Further fields depend on the model and the diagnostics.
+
+    Each of the `dimensions` adds `ability_NAME`, `se_NAME` and any `plausible_values_NAME`.
+    """
 
     model_config = ConfigDict(extra="allow")
 

@@ -19,8 +19,19 @@ def ability_limits(result: Calibration) -> tuple[float, float]:
     return min(mean - by for mean, by in reach), max(mean + by for mean, by in reach)
 
 
-def wright_map(result: Calibration, items: list[Item]) -> Picture | None:
-    """`items` all have parameters."""
+def wright_maps(result: Calibration, items: list[Item]) -> list[Picture | None]:
+    """One for each scale. `items` all have parameters."""
+    if not result.model.dimensions:
+        return [_wright_map(result, items, None)]
+    return [
+        _wright_map(result, [item for item in items if item.id in own], name)
+        for name, own in zip(
+            result.model.dimensions, map(set, result.model.dimensions.values()), strict=True
+        )
+    ]
+
+
+def _wright_map(result: Calibration, items: list[Item], dimension: str | None) -> Picture | None:
     if not items:
         return None
     items = sorted(items, key=lambda item: item.difficulty or 0)
@@ -58,13 +69,13 @@ def wright_map(result: Calibration, items: list[Item]) -> Picture | None:
     persons.set_title(
         "Persons: the abler, the higher" if not names else "Persons", size=9.5, loc="right"
     )
-    abilities, counts = _abilities(result)
+    abilities, counts = _abilities(result, dimension)
     if counts.any():
         clipped = np.clip(abilities, low, high)
         density = np.histogram(clipped, _BINS, (low, high), density=True, weights=counts)
         persons.stairs(*density, orientation="horizontal", fill=True, color=GREY, alpha=0.6)
     nodes = np.linspace(low, high, 120)
-    if (fitted := _density(result, nodes)).any():
+    if (fitted := _density(result, dimension, nodes)).any():
         persons.plot(fitted, nodes, color=INK, linewidth=1)
     persons.invert_xaxis()
     caption = (
@@ -75,21 +86,24 @@ def wright_map(result: Calibration, items: list[Item]) -> Picture | None:
         caption += "An item has a threshold for each step between its scores. "
     if (shown != places).any():
         caption += "Items beyond the range are drawn at its edge."
-    return Picture(canvas.as_url(axes), "Wright map", caption)
+    title = "Wright map" if dimension is None else f"Wright map of {dimension}"
+    return Picture(canvas.as_url(axes), title, caption)
 
 
-def _abilities(result: Calibration) -> tuple[Floats, Floats]:
+def _abilities(result: Calibration, dimension: str | None) -> tuple[Floats, Floats]:
     """And how many persons have each."""
     if result.persons is None:
         return np.empty(0), np.empty(0)
-    scored = result.persons.drop_nulls("ability")
+    column = "ability" if dimension is None else f"ability_{dimension}"
+    scored = result.persons.filter(result.persons[column].is_not_null())
     counts = scored["count"].to_numpy() if "count" in scored else np.ones(len(scored))
-    return scored["ability"].to_numpy(), counts
+    return scored[column].to_numpy(), counts
 
 
-def _density(result: Calibration, nodes: Floats) -> Floats:
-    density, everyone = np.zeros(len(nodes)), sum(p.n for p in result.populations)
-    for p in result.populations:
+def _density(result: Calibration, dimension: str | None, nodes: Floats) -> Floats:
+    populations = [p for p in result.populations if p.dimension == dimension]
+    density, everyone = np.zeros(len(nodes)), sum(p.n for p in populations)
+    for p in populations:
         if p.sd > nodes[1] - nodes[0]:
             peak = p.n / everyone / (p.sd * np.sqrt(2 * np.pi))
             density += peak * np.exp(-0.5 * ((nodes - p.mean) / p.sd) ** 2)
@@ -97,6 +111,8 @@ def _density(result: Calibration, nodes: Floats) -> Floats:
 
 
 def information(precision: Precision) -> list[Picture]:
+    if not precision.information:
+        return []
     ability, value = np.array([(at.ability, at.information) for at in precision.information]).T
     error = 1 / np.sqrt(np.maximum(value, 1e-12))
     pictures = []

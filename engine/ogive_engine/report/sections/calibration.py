@@ -19,7 +19,7 @@ from ogive_engine.report.blocks import (
 from ogive_engine.report.figures import scale
 from ogive_engine.report.figures.canvas import label
 from ogive_engine.report.figures.curves import item_curves
-from ogive_engine.report.sections import evidence, history
+from ogive_engine.report.sections import evidence, history, structure
 from ogive_engine.report.tables import (
     ANSWERS,
     ITEM,
@@ -50,12 +50,13 @@ def sections(result: Calibration, curves: dict[str, Picture]) -> list[Section | 
     return [
         evidence.of_bank(result),
         history.of_items(result),
+        *structure.sections(result),
         section("Items", main_table(result), thresholds_table(result)),
         _curves(result, curves),
         _choices(result),
         section(
             "Persons and items",
-            scale.wright_map(result, _estimated(result)),
+            *scale.wright_maps(result, _estimated(result)),
             _groups(result),
             _persons(result),
         ),
@@ -86,6 +87,12 @@ def _curves(result: Calibration, curves: dict[str, Picture]) -> Section | None:
         words += " Dots are the answers; a larger dot stands for more persons."
     if any(map(is_ordered, result.items)):
         words += " Thin lines are the chances of each single score."
+    if result.model.dimensions:
+        words += " The ability is that of the item's own dimension."
+    if result.model.testlets:
+        words += " For an item in a testlet, the ability includes the testlet's effect."
+    if result.raters:
+        words += " The curves are those of an average rater."
     if (n_estimated := len(_estimated(result))) > len(curves):
         words += f" Of {n_estimated:,} items, these {len(curves)} are flagged or most answered."
     return section("Item curves", words, Gallery(list(curves.values())))
@@ -123,9 +130,11 @@ def _choice(item: Item, is_key: bool, place: int) -> str | None:
 def _groups(result: Calibration) -> Table:
     columns = [
         Column("Population", lambda population: population.group or "everyone", ""),
+        Column("Dimension", "dimension", ""),
         Column("Persons", "n", ","),
         Column("Mean ability", "mean"),
         Column("SE", "se_mean"),
+        Column("Link error", "link_error", meaning="The part of the SE due to the anchors."),
         Column("SD", "sd"),
         Column("SE", "se_sd"),
     ]

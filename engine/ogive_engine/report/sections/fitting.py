@@ -5,18 +5,28 @@ from collections import defaultdict
 from ogive_engine.read.dataset import DatasetSummary
 from ogive_engine.report.blocks import Section, section, written
 from ogive_engine.report.reading import how_read
-from ogive_engine.report.words import METHOD_NAMES, MODEL_NAMES, counted
+from ogive_engine.report.words import METHOD_NAMES, counted, model_name
 from ogive_engine.schema.request import Result
 from ogive_engine.schema.results import Calibration
 
+_SHOWN_ELSEWHERE = {
+    "type",
+    "anchors",
+    "item_types",
+    "reverse",
+    "regression",
+    "dimensions",
+    "testlets",
+}
+
 
 def method(result: Result, summary: DatasetSummary | None) -> Section | None:
-    options = result.model.model_dump(exclude={"type", "anchors"}, exclude_none=True)
+    options = result.model.model_dump(exclude=_SHOWN_ELSEWHERE, exclude_none=True)
     if options.get("method") != "jml":
         options.pop("bias_correction", None)
     ending = "converged" if result.converged else "not converged"
     facts = {
-        "Model": MODEL_NAMES[result.model.type],
+        "Model": model_name(result),
         "Options": ", ".join(f"{name} = {value}" for name, value in options.items()),
         "Estimation": f"{ending} after {counted(result.iterations, 'iteration')}",
         "Log likelihood": f"{result.log_likelihood:,.2f}",
@@ -28,6 +38,7 @@ def method(result: Result, summary: DatasetSummary | None) -> Section | None:
         facts["Model"] += f", by {METHOD_NAMES[result.model.method or 'mml']}"
         facts |= {
             "Anchored items": f"{len(result.model.anchors):,}" if result.model.anchors else "",
+            "Integration": (result.integration or "").replace("-", " "),
             "Standard errors": result.standard_errors or "not computed",
             "Monte Carlo error": written(result.monte_carlo_error, ".4f"),
             "Person scores": result.scoring.upper(),

@@ -8,7 +8,7 @@ from ogive_engine.report.blocks import Column, Gallery, Section, Table, section,
 from ogive_engine.report.figures import classes, components
 from ogive_engine.report.figures.canvas import MOST_LABELS
 from ogive_engine.report.sections.calibration import SOME_CURVES
-from ogive_engine.report.tables import main_table
+from ogive_engine.report.tables import classes_have_slopes, main_table
 from ogive_engine.schema.latent_classes import LatentClassFit
 from ogive_engine.schema.logistic_mixtures import LogisticMixtureFit
 from ogive_engine.schema.mixtures import Candidate, MixtureFit
@@ -37,7 +37,7 @@ def of_classes(result: LatentClassFit) -> list[Section | None]:
         "above, and the thick line is their mix. Circles mark where it rises fastest. "
     )
     words += only_curved
-    is_mixed, has_slopes = len(result.classes) > 1, result.model.type == "2pl-mixture"
+    is_mixed, has_slopes = len(result.classes) > 1, classes_have_slopes(result)
     return [
         section(
             "Class profiles",

@@ -1,0 +1,67 @@
+"""`ogive calibrate` with raters, covariates, testlets and mixed items."""
+
+import json
+
+import polars as pl
+import pytest
+from typer.testing import CliRunner
+
+from ogive_cli.main import app
+from tests.support.reports import Report
+from tests.support.samples import wide_csv
+from tests.support.structures import SEVERITY, STRANDS, marked, mixed, strands
+
+
+@pytest.fixture(autouse=True)
+def in_a_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def ogive(arguments, *more, status=0):
+    done = CliRunner().invoke(app, ["calibrate", *arguments.split(), *more], catch_exceptions=False)
+    assert done.exit_code == status, done.output
+    return done
+
+
+def test_raters_are_printed_and_written():
+    pl.DataFrame(marked()).write_csv("essays.csv")
+    printed = ogive("essays.csv --model pcm --rater rater --raters-out raters.parquet").stdout
+    raters = pl.read_parquet("raters.parquet")
+    assert raters["id"].to_list() == [*SEVERITY]
+    assert f"{raters['severity'][2]:+.2f}" in printed
+    assert "'cy' is the harshest and 'ann' the mildest" in printed
+    assert "needs --rater" in ogive("essays.csv --raters-out raters.csv", status=1).stderr
+
+
+def test_coefficients_and_testlets_are_printed():
+    rows, covariates = strands()
+    pl.read_csv(wide_csv(rows)).hstack(pl.DataFrame(covariates)).write_csv("exam.csv")
+    printed = ogive(
+        "exam.csv --model rasch --regression hours --regression school --coefficients-out c.csv",
+        f"--testlets={json.dumps({'passage': STRANDS['verbal']})}",
+    ).stdout
+    assert pl.read_csv("c.csv")["term"].to_list() == ["hours", "school=west"]
+    assert "school=west" in printed
+    assert "strongly tied within 'passage'" in printed
+
+
+@pytest.mark.parametrize("export", ["items.csv", "items.parquet", "items.json"])
+def test_mixed_and_reversed_items_are_anchors_with_no_other_option(export, tmp_path):
+    rows, model = mixed()
+    (tmp_path / "survey.csv").write_bytes(wide_csv(rows))
+    printed = ogive(
+        "survey.csv --model gpcm --reverse q4 --json --diagnostics none",
+        f"--item-types={json.dumps(model['item_types'])}",
+        f"--items-out={export.replace('json', 'csv')}",
+    ).stdout
+    (tmp_path / "items.json").write_text(printed)
+    free = json.loads(printed)
+    held = json.loads(
+        ogive(f"survey.csv --model gpcm --anchors {export} --json --report r.html").stdout
+    )
+    assert {item["status"] for item in held["items"]} == {"anchored"}
+    assert held["log_likelihood"] == pytest.approx(free["log_likelihood"], abs=1e-2)
+    assert (held["model"]["item_types"], held["model"]["reverse"]) == (model["item_types"], ["q4"])
+    report = Report((tmp_path / "r.html").read_text("utf-8"))
+    assert "Displacement" in report.texts["button"]
+    assert next(row for row in report.rows if row[:1] == ["q4"])[1:3] == ["gpcm", "reversed"]
