@@ -1,10 +1,10 @@
-"""Runs the study, or cells of it: python -m benchmarks.accuracy estimators|tests [CELL ...]"""
+"""Runs the study, or cells of it: python -m benchmarks.accuracy STUDY [CELL ...]"""
 
 import argparse
 
-from benchmarks.accuracy import estimators, fit_tests
+from benchmarks.accuracy import estimators, fit_tests, structures
 
-STUDIES = {"estimators": estimators, "tests": fit_tests}
+STUDIES = {"estimators": estimators, "structures": structures, "tests": fit_tests}
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("study", choices=STUDIES)

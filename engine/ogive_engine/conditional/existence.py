@@ -33,20 +33,22 @@ def estimable_part(coding: Coding, model: RaschModel) -> tuple[Coding, ScoreGrou
         is_held = is_located(model, coding.responses.item_ids)
         seen = groups.totals > 0
         # Under the rating scale one middle category is enough to place an item.
-        is_lost = seen.sum(axis=1) < (1 if model.type == "rsm" else 2)
+        is_lost = seen.sum(axis=1) < (1 if model.traits.shares_steps else 2)
         lost: dict[int, ItemStatus] = dict.fromkeys(
             np.flatnonzero(is_lost).tolist(), "uninformative"
         )
         lost |= coding.constant_items(seen)
         exists = np.arange(seen.shape[1]) < coding.n_categories[:, None]
         used = (
-            seen.any(axis=0) | (coding.n_categories == 2)[:, None] if model.type == "rsm" else seen
+            seen.any(axis=0) | (coding.n_categories == 2)[:, None]
+            if model.traits.shares_steps
+            else seen
         )
         kept = exists & (is_held[:, None] | used | unused_between(used))
         if lost := {at: why for at, why in lost.items() if not is_held[at]}:
             overall = coding.constant_items(coding.responses.totals > 0)
             coding = coding.without({at: overall.get(at, "uninformative") for at in lost})
-        elif (kept != exists).any() and not (model.type == "rsm" and is_held.any()):
+        elif (kept != exists).any() and not (model.traits.shares_steps and is_held.any()):
             coding = coding.narrowed(kept)
         elif len(strays := _strays(groups, is_held)):
             coding = coding.without(dict.fromkeys(strays.tolist(), "uninformative"))

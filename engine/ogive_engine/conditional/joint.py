@@ -51,13 +51,19 @@ def step_covariances(groups: ScoreGroups, chances: Floats, mass: Floats) -> Floa
     return _step_covariances(groups.arrays, chances, mass)
 
 
-def profile_information(groups: ScoreGroups, chances: Floats, mass: Floats, dense: bool) -> Floats:
-    """The items' information, less what goes into estimating each group's ability."""
+def ability_terms(groups: ScoreGroups, chances: Floats) -> tuple[Floats, Floats]:
+    """Each cell's Cov(step, score), and one over the variance of each group's raw score."""
     reached = steps_reached(chances)
     earned = steps_reached(chances * np.arange(chances.shape[1]))
     with_score = earned - reached * earned[:, :1]  # Cov(step, item score)
     variance = np.add.reduceat(with_score.sum(axis=1), groups.start[:-1])
-    information = -group_products(groups, with_score, mass / np.maximum(variance, 1e-300), dense)
+    return with_score, 1 / np.maximum(variance, 1e-300)
+
+
+def profile_information(groups: ScoreGroups, chances: Floats, mass: Floats, dense: bool) -> Floats:
+    """The items' information, less what goes into estimating each group's ability."""
+    with_score, weight = ability_terms(groups, chances)
+    information = -group_products(groups, with_score, mass * weight, dense)
     add_blocks(information, step_covariances(groups, chances, mass))
     return information
 

@@ -1,4 +1,4 @@
-"""Maximises the conditional or the joint likelihood, and gives the covariance."""
+"""Maximises the conditional or the joint likelihood."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -16,13 +16,11 @@ from ogive_engine.conditional.joint import (
     profile,
     profile_information,
 )
-from ogive_engine.conditional.sandwich import weighted_score_products
 from ogive_engine.items.constraints import Constraints
 from ogive_engine.items.parameters import Items
 from ogive_engine.items.specification import Specification
 from ogive_engine.progress import Progress, silent
 from ogive_engine.solve.ascent import TOLERANCE, Step, ascend
-from ogive_engine.solve.covariance import Covariance, inverse_factor
 from ogive_engine.solve.estimate import NO_ABILITY, Estimate
 from ogive_engine.solve.products import MOST_DENSE, as_matrix
 
@@ -31,7 +29,6 @@ Method = Literal["cml", "jml"]
 _LONGEST_STEP = 2.5
 # The information is worked out afresh only after the items have moved this far.
 _STALE = 0.25
-_MOST_EXACT_COST = 4e9
 _MOST_DENSE_COST = 3e7
 
 
@@ -60,7 +57,7 @@ def fit_rasch(
     start, constraints = specification.start, specification.constraints
     conditional = Conditional(groups) if method == "cml" else None
     cost = float(np.diff(groups.start) ** 2.0 @ (np.diff(groups.form, prepend=-1) > 0))
-    dense = _fits_in_memory(specification) and cost <= _MOST_DENSE_COST
+    dense = fits_in_memory(specification) and cost <= _MOST_DENSE_COST
     solved = profile(groups, start)
     refreshed_at, solve = start, _solver(groups, specification, solved, method, dense)
 
@@ -108,50 +105,16 @@ def fit_rasch(
     return RaschFit(estimate, groups, specification, method, solved.ability)
 
 
-def rasch_covariance(fit: RaschFit) -> Covariance:
-    """Valid for differences between thresholds, so the origin must be set afterwards.
-
-    Where the exact conditional information would take too long, the joint one stands in for it.
-    """
-    groups, items, responses = fit.groups, fit.estimate.items, fit.groups.responses
-    dense, conditional = _fits_in_memory(fit.specification), Conditional(groups)
-    solved, method = profile(groups, items, fit.ability), "full"
-    chances, is_weighted = solved.chances, responses.weight is not None
-    is_exact = dense and conditional.information_cost <= _MOST_EXACT_COST
-    if fit.method == "cml" and (is_exact or is_weighted):
-        chances = conditional.by_group(items, solved.ability)[1]
-    if fit.method == "cml" and is_exact:
-        information = conditional.information(items, solved.ability, chances)
-    else:
-        information = _joint_information(groups, solved, fit.method, dense)
-        method = "approximate" if fit.method == "cml" else method
-    meat = weighted_score_products(groups, chances, dense) if is_weighted else None
-    if dense:
-        constraints = _pinned(fit.specification)
-        matrices = [
-            constraints.restrict(as_matrix(m)) for m in (information, meat) if m is not None
-        ]
-        factor = constraints.expand(inverse_factor(*matrices))
-        return Covariance.from_factor(factor, "sandwich" if is_weighted else method)
-    constraints, blocks = fit.specification.constraints, information[:, :, 0]
-    roots, factor = constraints.inverse_roots(blocks)
-    own, further = roots @ roots.transpose(0, 2, 1), np.empty((0, factor.shape[2]))
-    if meat is None:
-        return Covariance(own, factor, further, "blockwise")
-    return Covariance(own @ meat[:, :, 0] @ own, factor, further, "blockwise-sandwich")
-
-
-def _fits_in_memory(specification: Specification) -> bool:
+def fits_in_memory(specification: Specification) -> bool:
     return specification.start.values.size <= 2 * MOST_DENSE
 
 
-def _joint_information(groups: ScoreGroups, solved: Profile, method: Method, dense: bool) -> Floats:
-    # Given its total, k answers vary k/(k − 1) times as much as the joint likelihood says.
-    factor = groups.lengths / (groups.lengths - 1) if method == "cml" else 1.0
-    return profile_information(groups, solved.chances, groups.mass * factor, dense)
+def information_mass(groups: ScoreGroups, method: Method) -> Floats:
+    """Given its total, k answers vary k/(k − 1) times as much as the joint likelihood says."""
+    return groups.mass * (groups.lengths / (groups.lengths - 1) if method == "cml" else 1.0)
 
 
-def _pinned(specification: Specification) -> Constraints:
+def pinned(specification: Specification) -> Constraints:
     """With one parameter held, unless anchors already fix the origin."""
     if specification.origin_is_fixed:
         return specification.constraints
@@ -164,14 +127,16 @@ def _solver(
     groups: ScoreGroups, specification: Specification, solved: Profile, method: Method, dense: bool
 ) -> Callable[[Floats], Floats]:
     """From a gradient to a step."""
-    information = _joint_information(groups, solved, method, dense)
+    information = profile_information(
+        groups, solved.chances, information_mass(groups, method), dense
+    )
     constraints = specification.constraints
-    if not dense or not _pinned(specification).n_free:
+    if not dense or not pinned(specification).n_free:
         blocks = np.ascontiguousarray(
             np.einsum("jajb->jab", information) if dense else information[:, :, 0]
         )
         return lambda gradient: constraints.newton_step(gradient, blocks)
-    constraints = _pinned(specification)
+    constraints = pinned(specification)
     matrix = constraints.restrict(as_matrix(information))
     matrix.flat[:: len(matrix) + 1] += 1e-10  # for an estimate on its way to infinity
     upper = lapack.dpotrf(matrix)[0]

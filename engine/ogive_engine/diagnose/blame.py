@@ -9,14 +9,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from ogive_engine.ability.base import Populations
 from ogive_engine.diagnose.case import Case
 from ogive_engine.diagnose.findings import Finding, Ties
 from ogive_engine.diagnose.flags import Raised, raise_flags
 from ogive_engine.errors import InputError
-from ogive_engine.models.fitting import fit_model
 from ogive_engine.schema.diagnostics import DiagnosticName, FlagCode
-from ogive_engine.score.persons import abilities
 
 _BROKEN: set[FlagCode] = {"wrong_key", "negative_discrimination", "low_discrimination"}
 # The flags that rest on the fitted abilities, and the diagnostics that raise those or find ties.
@@ -38,12 +35,13 @@ def blamed(
     if not ((doubtful or ties) and _bends_abilities(case, broken)):
         return raised, ties
     try:
-        sound = _without(case, broken)
+        names = [case.fitted.submitted.item_ids[at] for at in broken]
+        sound = case.without(names, case.unanchored_model)
     except InputError:  # too few items are left to fit, so nothing speaks against them
         confirmed, still_tied = _suspected([])
     else:
-        names = [name for name in _RECHECKS if name in findings]
-        confirmed, still_tied = _suspected(examine(replace(sound, names=names)))
+        again = [name for name in _RECHECKS if name in findings]
+        confirmed, still_tied = _suspected(examine(replace(sound, names=again)))
     for at in doubtful:
         for code in _SYMPTOMS - confirmed.get(at, {}).keys():
             raised[at].pop(code, None)
@@ -62,13 +60,3 @@ def _bends_abilities(case: Case, broken: set[int]) -> bool:
         is_bending &= ~case.has_own_slope
     answered = case.responses.answered
     return bool(answered @ is_bending >= _LEAST_SHARE * answered.sum())
-
-
-def _without(case: Case, broken: set[int]) -> Case:
-    submitted = case.fitted.submitted
-    names = [submitted.item_ids[at] for at in broken]
-    fitted = fit_model(submitted.without(names, ()), case.unanchored_model, seed=case.seed)
-    estimate = fitted.estimate
-    prior = Populations.normal(*estimate.populations.pooled(fitted.partition.heads))
-    ability = abilities(fitted.responses, estimate.items, prior, "eap")[0]
-    return replace(case, fitted=fitted, ability=ability)

@@ -57,7 +57,7 @@ def blank_notices(case: Case) -> list[Notice]:
 def _are_ratings(case: Case) -> bool:
     """A rating has no wrong answer to put in a blank's place."""
     model, has_zero = case.fitted.model, case.fitted.submitted.totals[:, 0].any()
-    return not has_zero or (model.type == "rsm" and case.items.n_categories.max() > 2)
+    return not has_zero or (model.traits.shares_steps and case.items.n_categories.max() > 2)
 
 
 def _shown_items(case: Case) -> Mask:

@@ -1,33 +1,33 @@
 """One calibration under examination, with the work that several diagnostics share."""
 
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from ogive_engine.ability.base import Populations
 from ogive_engine.arrays import Floats, Ints, Mask
-from ogive_engine.conditional.conditional import Conditional
-from ogive_engine.conditional.groups import ScoreGroups
-from ogive_engine.conditional.joint import Profile, profile
 from ogive_engine.conditional.newton import RaschFit
 from ogive_engine.data.responses import Responses
+from ogive_engine.diagnose.answers import Answers
 from ogive_engine.diagnose.findings import NotApplicable, Skipped
 from ogive_engine.diagnose.groups.division import divide
 from ogive_engine.diagnose.items.direction import directed_rest_scores
 from ogive_engine.diagnose.items.residuals import Residuals, posterior_residuals
-from ogive_engine.diagnose.items.rest_scores import RestScores
-from ogive_engine.diagnose.rasch.parts import FOR_ESTIMATES, PartFit, Pooled, fit_part
-from ogive_engine.diagnose.weights import with_effective_counts
+from ogive_engine.diagnose.items.rest_scores import RestScores, row_per_scale
+from ogive_engine.diagnose.rasch.parts import FOR_ESTIMATES, PartFit, fit_part
+from ogive_engine.diagnose.rasch.raw_scores import ByRawScore
 from ogive_engine.items.families.base import LOGITS_PER_UNIT, SLOPE
 from ogive_engine.items.parameters import Items
 from ogive_engine.items.specification import Specification, all_held
-from ogive_engine.models.assembly import fit_with_population
-from ogive_engine.models.fitting import Fitted
+from ogive_engine.models.assembly import fit_with_population, has_structure
+from ogive_engine.models.fitting import Fitted, fit_model
 from ogive_engine.models.populations import Partition, by_group
 from ogive_engine.read.dataset import Dataset
 from ogive_engine.schema.diagnostics import DiagnosticName
-from ogive_engine.schema.models import ItemModel, RaschModel
+from ogive_engine.schema.models import ItemModel
+from ogive_engine.score.persons import abilities
 
 # Up to this size, `auto` runs every diagnostic that is valid.
 SMALL_ITEMS, SMALL_PERSONS = 30, 10_000
@@ -65,6 +65,15 @@ class Case:
         return (solution if isinstance(solution, RaschFit) else solution.model).specification
 
     @property
+    def is_rasch(self) -> bool:
+        return self.fitted.model.traits.slopes == "one"
+
+    @property
+    def item_scale(self) -> Ints:
+        """Each item's dimension; 0 without `dimensions`."""
+        return np.broadcast_to(self.fitted.estimate.ability.item_scale, len(self.items))
+
+    @property
     def is_conditioned(self) -> bool:
         """Whether the fit assumed no population, as CML and JML do, and the design allows that."""
         return isinstance(self.fitted.solution, RaschFit) and self.fitted.model.design == "fixed"
@@ -84,6 +93,25 @@ class Case:
     def unanchored_model(self) -> ItemModel:
         return self.fitted.model.model_copy(update={"anchors": {}})
 
+    def without(self, items: Collection[str], model: ItemModel) -> "Case":
+        """The case of this model, fitted to the other items."""
+        fitted = fit_model(self.fitted.submitted.without(items, ()), model, seed=self.seed)
+        answered, prior = fitted.estimate.parameters.answered, Populations.normal(*_pooled(fitted))
+        ability = abilities(fitted.pairs.responses, answered, prior, "eap")[0]
+        return replace(self, fitted=fitted, ability=ability)
+
+    def of_dimension(self, name: str) -> "Case":
+        """The case of that dimension's items alone, without covariates."""
+        if name not in self._dimensions:
+            others = set(self.fitted.submitted.item_ids) - set(self.fitted.model.dimensions[name])
+            plain = self.unanchored_model.model_copy(update={"dimensions": {}, "regression": []})
+            self._dimensions[name] = self.without(sorted(others), plain)
+        return self._dimensions[name]
+
+    @cached_property
+    def _dimensions(self) -> dict[str, "Case"]:
+        return {}
+
     def require_cheap(self, cost: float, limit: float) -> None:
         responses = self.responses
         is_small = responses.n_items <= SMALL_ITEMS and responses.n_persons <= SMALL_PERSONS
@@ -98,7 +126,7 @@ class Case:
             )
 
     def require_rasch(self) -> None:
-        if not isinstance(self.fitted.model, RaschModel):
+        if not self.is_rasch:
             raise NotApplicable("It applies to the models `rasch`, `pcm` and `rsm`.")
 
     def require_conditioning(self) -> None:
@@ -106,15 +134,7 @@ class Case:
         self.require_rasch()
         self.require_fixed_design()
         if not self.is_conditioned:
-            self.require_cheap(self.n_cells, 100_000)
-
-    @cached_property
-    def n_cells(self) -> int:
-        """At most how many cells the raw-score groups have."""
-        responses, steps = self.responses, int(self.items.n_categories.max()) - 1
-        lengths = np.diff(responses.form_start)
-        takers = np.bincount(responses.person_form, minlength=len(lengths))
-        return int(np.minimum(takers, lengths * steps) @ lengths)
+            self.require_cheap(self.by_raw_score.n_cells, 100_000)
 
     @cached_property
     def groups(self) -> Partition:
@@ -129,87 +149,63 @@ class Case:
     def group_populations(self) -> tuple[Ints, Populations]:
         """Each person's population, and their distributions. No two groups share one."""
         fitted = self.fitted
-        if fitted.model.populations != "one":
+        if fitted.model.populations != "one" and not has_structure(fitted.model):
             return fitted.partition.population, fitted.estimate.populations
         plain = fitted.model.model_copy(update={"priors": "none", "method": "mml"})
         described = fit_with_population(self.groups, all_held(self.items), plain)
         return self.groups.population, described.estimate.populations
 
     @cached_property
-    def score_groups(self) -> ScoreGroups:
-        """Of the fitted items, with effective counts in place of any sampling weights."""
-        solution = self.fitted.solution
-        if isinstance(solution, RaschFit):
-            groups = solution.groups
-        else:
-            groups = ScoreGroups.of(self.responses, self.items.n_categories)
-        if not len(groups):
-            raise Skipped("Nobody has a raw score between the extremes.")
-        if self.responses.weight is None:
-            return groups
-        strata = groups.raw_score, self.responses.group, self.fitted.design.booklet
-        return ScoreGroups.of(with_effective_counts(self.responses, *strata), groups.n_categories)
-
-    @cached_property
-    def pooled(self) -> Pooled:
-        """The CML fit without anchors, which the conditional tests divide."""
-        return Pooled.of(self.fitted, self.score_groups, self.unanchored_model)
-
-    @cached_property
-    def median_score(self) -> int:
-        """Over all persons, but moved where one side would hold only extreme scores."""
-        groups = self.pooled.groups
-        scores = np.unique(groups.score)
-        if len(scores) < 2:
-            raise Skipped("It needs persons with two different scores between the extremes.")
-        reached = np.bincount(groups.raw_score, self.responses.mass).cumsum()
-        median = np.searchsorted(reached, reached[-1] / 2 * (1 - 1e-12))
-        return int(np.clip(median, scores[0], scores[-1] - 1))
-
-    @cached_property
-    def halves(self) -> list[PartFit]:
-        """The fits of the persons up to the median score, and of those above it."""
-        is_low = self.pooled.groups.score <= self.median_score
-        return [self.pooled.part(is_low, FOR_ESTIMATES), self.pooled.part(~is_low, FOR_ESTIMATES)]
-
-    @cached_property
     def group_fits(self) -> dict[int, PartFit]:
         """The conditional fit of each group that has somebody between the extreme scores."""
         # Each fit inverts a matrix with a row for every step.
         self.require_cheap(len(self.groups.labels) * float(self.items.has_step.sum()) ** 3, 8e9)
-        divided = enumerate(divide(self.pooled.groups, self.groups))
+        divided = enumerate(divide(self.by_raw_score.pooled.groups, self.groups))
         return {
-            at: fit_part(own, self.pooled.specification, effort=FOR_ESTIMATES)
+            at: fit_part(own, self.by_raw_score.pooled.specification, effort=FOR_ESTIMATES)
             for at, own in divided
             if len(own)
         }
 
     @cached_property
+    def by_raw_score(self) -> ByRawScore:
+        return ByRawScore(self.fitted, self.unanchored_model)
+
+    @cached_property
+    def _by_scale(self) -> Responses:
+        return row_per_scale(self.responses, self.item_scale)
+
+    @cached_property
     def rest_scores(self) -> RestScores:
-        return RestScores.of(self.responses)
+        """Within each dimension, and each rater's sheet."""
+        return RestScores.of(self._by_scale)
 
     @cached_property
     def directed_rest_scores(self) -> RestScores:
         """Those on which flags rest. For a fixed design."""
-        return directed_rest_scores(self.responses, self.rest_scores, self.items.slopes)
+        given = self._by_scale, self.rest_scores, self.items.slopes, self.item_scale
+        return directed_rest_scores(*given)
 
     @cached_property
-    def posterior_residuals(self) -> Residuals:
+    def answered_residuals(self) -> Residuals:
+        """With raters, of each pair of item and rater."""
         return posterior_residuals(self.fitted)
 
     @cached_property
-    def joint_fit(self) -> Profile:
-        """Each raw-score group's ML ability, and the chances there. For the Rasch family."""
-        return profile(self.score_groups, self.items)
+    def posterior_residuals(self) -> Residuals:
+        cells = self.answered_residuals
+        return cells.joined(self.fitted.pairs.item) if self.responses.ratings else cells
 
     @cached_property
-    def conditional_residuals(self) -> Residuals:
-        groups, items, ability = self.score_groups, self.items, self.joint_fit.ability
-        if self.fitted.model.method == "jml" and not self.fitted.model.anchors:
-            chances = self.pooled.chances  # JML's own bias would count as misfit
-        else:
-            chances = Conditional(groups).by_group(items, ability)[1]
-        return Residuals.by_raw_score(groups, ability, chances)
+    def answers(self) -> Answers:
+        return Answers.of(self.fitted)
+
+    @cached_property
+    def design_effects(self) -> Floats:
+        """How many times clusters raise the variance of each item's residuals."""
+        if self.responses.cluster is None:
+            return np.ones(len(self.items))
+        return self.answers.design_effects(self.answers.residual, self.answers.item)
 
     @cached_property
     def ability_places(self) -> tuple[Floats, Floats]:
@@ -219,10 +215,18 @@ class Case:
         """
         ability = self.ability
         if isinstance(self.fitted.solution, RaschFit):
-            ability = np.append(self.joint_fit.ability, np.nan)[self.score_groups.person_group]
-        mean, sd = self.fitted.estimate.populations.pooled(self.fitted.partition.sizes)
+            ability = np.append(self.by_raw_score.joint_fit.ability, np.nan)[
+                self.by_raw_score.score_groups.person_group
+            ]
+        mean, sd = _pooled(self.fitted)
         reach = 6 * max(sd, self.items.location_and_unit()[1])
         known = np.append(ability[np.isfinite(ability)], mean).clip(mean - reach, mean + reach)
         nodes = np.linspace(known.min() - 1e-3, known.max() + 1e-3, _N_NODES)
         place = ((ability - nodes[0]) / (nodes[1] - nodes[0])).clip(0, _N_NODES - 1 - 1e-9)
         return nodes, np.where(np.isfinite(ability), place, np.nan)
+
+
+def _pooled(fitted: Fitted) -> tuple[float, float]:
+    """The mean and SD of all persons' ability; of the first dimension, if there are several."""
+    mean, sd = fitted.estimate.ability.union(fitted.partition.sizes)[0]
+    return float(mean[0]), float(sd[0])

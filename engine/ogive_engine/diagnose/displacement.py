@@ -11,12 +11,13 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtr
 
+from ogive_engine.ability.catalog import structure_of
 from ogive_engine.arrays import Floats, Mask
 from ogive_engine.diagnose.case import Case
 from ogive_engine.diagnose.flags import FALSE_DISCOVERY_RATE, shown_flags
+from ogive_engine.diagnose.validity import is_valid
 from ogive_engine.items.parameters import Items
 from ogive_engine.schema.diagnostics import Flag
-from ogive_engine.schema.models import RaschModel
 from ogive_engine.schema.results import Population
 
 # In logits of a typical item. A drift of 0.3 is commonly taken to matter, and should be found.
@@ -32,7 +33,7 @@ class _Evidence:
 
     gradient: Floats  # (anchors, 3)
     information: Floats  # (anchors, 3, 3)
-    inflation: Floats  # of the gradient's variance, by sampling weights
+    inflation: Floats  # of the gradient's variance, by sampling weights and clusters
     is_placed: Mask  # whether its place is held, and has a finite estimate of its own
 
     def displacements(self, link: Mask) -> tuple[Floats, Floats]:
@@ -63,9 +64,16 @@ class _Evidence:
 
 def with_displacements(fields: dict[str, Any], case: Case) -> dict[str, Any]:
     """The fields of a `Calibration`, whose `items` are filled in where they are."""
-    anchored = case.specification.anchored
-    if anchored.sum() < 2:  # a single anchor sets the scale, and so cannot move on it
+    if not is_valid("displacement", case):
         return fields
+    for scale in range(case.fitted.estimate.ability.n_scales):
+        anchored = case.specification.anchored & (case.item_scale == scale)
+        if anchored.sum() > 1:  # a single anchor sets the scale, and so cannot move on it
+            fields = _on_one_scale(fields, case, anchored, scale)
+    return fields
+
+
+def _on_one_scale(fields: dict[str, Any], case: Case, anchored: Mask, scale: int) -> dict[str, Any]:
     evidence = _evidence(case, anchored)
     shift, se = evidence.displacements(np.ones(anchored.sum(), np.bool_))
     items = [fields["items"][at] for at in case.positions[anchored]]
@@ -76,7 +84,13 @@ def with_displacements(fields: dict[str, Any], case: Case) -> dict[str, Any]:
         for at, drift in _drifted(evidence, _MATERIAL_DRIFT / logits).items():
             items[at]["flags"] = _with_drift(items[at].get("flags", []), drift)
     covariance = evidence.link_covariance()
-    linked = [_with_link_error(population, covariance) for population in fields["populations"]]
+    dimension = structure_of(case.fitted.model).scale_names[scale]
+    linked = [
+        _with_link_error(population, covariance)
+        if population.dimension == dimension
+        else population
+        for population in fields["populations"]
+    ]
     return fields | {"populations": linked}
 
 
@@ -89,9 +103,10 @@ def _evidence(case: Case, anchored: Mask) -> _Evidence:
     counts[row, :, node[own]] = cells.counts[own]
     mass = cells.counts[own].sum(axis=1)
     inflation = np.bincount(row, mass * cells.inflation[own]) / np.bincount(row, mass)
+    inflation *= case.design_effects[anchored]
 
     origin, unit = items.scale_directions()
-    ways = np.stack([-origin, origin, unit * (not isinstance(case.fitted.model, RaschModel))], 2)
+    ways = np.stack([-origin, origin, unit * (not case.is_rasch)], 2)
     gradient, information = _derivatives(items, counts, nodes)
     # One Newton step would misjudge a large drift, so the gradient is set to give the full way.
     place, totals = ways[:, :, 0], counts.sum(axis=2)

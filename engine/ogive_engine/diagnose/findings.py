@@ -44,6 +44,7 @@ class Finding:
     ties: Ties = field(default_factory=dict)
     notices: Sequence[Notice] = ()
     persons: dict[str, Floats] = field(default_factory=dict)
+    raters: dict[int, dict[str, Any]] = field(default_factory=dict)  # fields, by position
     result: dict[str, Any] = field(default_factory=dict)  # further fields of the calibration
 
 

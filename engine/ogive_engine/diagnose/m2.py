@@ -17,7 +17,6 @@ from ogive_engine.diagnose.pairs import form_contents, pair_sizes, pair_sums
 from ogive_engine.diagnose.score_distribution import quadrature
 from ogive_engine.diagnose.weights import noted
 from ogive_engine.items.parameters import ItemCurves
-from ogive_engine.schema.models import RaschModel
 
 _MOST_MOMENTS, _CHEAP_MOMENTS = 5_500, 700
 _LEAST_PERSONS = 20  # for a pair of items to count
@@ -50,7 +49,7 @@ def m2(case: Case) -> Finding:
     case.require_fixed_design()
     responses, items, populations = case.responses, case.items, case.fitted.estimate.populations
     is_conservative = responses.weight is not None or responses.heads.sum() < _LEAST_FOR_SLOPES
-    if is_conservative and not (case.is_named or isinstance(case.fitted.model, RaschModel)):
+    if is_conservative and not (case.is_named or case.is_rasch):
         raise Skipped(
             f"With free slopes it rejects too seldom under sampling weights or below "
             f"{_LEAST_FOR_SLOPES} persons. Name it in `diagnostics` to run it."

@@ -22,21 +22,19 @@ _PERSONS_AT_ONCE = 256
 
 def q3(case: Case) -> Finding:
     case.require_fixed_design()
-    responses, (nodes, place) = case.responses, case.ability_places
+    responses, place = case.responses, case.ability_places[1]
     if responses.n_items > _MOST_ITEMS:
         raise Skipped(f"It is limited to {_MOST_ITEMS:,} items.")
     # A form of its own costs a person far more than a share in a matrix product does.
     scatter = float((np.diff(responses.form_start) ** 2.0).sum()) + 20.0 * responses.n_items**2
     case.require_cheap(scatter, 5e6 + 3 * len(responses.scores))
-    p, categories = case.items.curves(nodes).p, np.arange(case.items.steps.stop)
-    residual = categories - (categories @ p).T[:, :, None]
     mass = responses.mass * np.isfinite(place)
     squares = mass if responses.weight is None else mass * responses.weight
     n = pair_sizes(responses, mass)
     first, second = np.nonzero(np.triu(n >= _LEAST_PERSONS, 1))
     if not len(first):
         raise Skipped(f"No two items were answered by the same {_LEAST_PERSONS} persons.")
-    products, sums = pair_sums(responses, residual, place, mass)
+    products, sums = _residual_sums(case, 1, mass)
     mean = sums / n.diagonal()
     covariance = products / n - np.outer(mean, mean)
     sd = np.sqrt(covariance.diagonal())
@@ -47,7 +45,8 @@ def q3(case: Case) -> Finding:
     large = np.flatnonzero((adjusted > _MATERIAL_ADJUSTED) & (value > _MATERIAL_RAW))
     if len(large):
         # From the products themselves, so that one person's two slips cannot be significant.
-        spread = pair_sums(responses, residual**2, place, squares)[0]
+        spread = _residual_sums(case, 2, squares)[0]
+        spread *= np.sqrt(np.outer(case.design_effects, case.design_effects))
         z = (products / np.sqrt(spread))[first, second]
         given = large, ndtr(-z[large]), np.ones(len(large), np.bool_), str
         tied = large[discoveries(Suspicion("local_dependence", *given, n_checks=len(value)))]
@@ -63,6 +62,21 @@ def q3(case: Case) -> Finding:
         for at in np.argsort(-value, kind="stable")[:_N_SHOWN].tolist()
     ]
     return Finding(ties=ties, result={"q3": largest})
+
+
+def _residual_sums(case: Case, power: int, mass: Floats) -> tuple[Floats, Floats]:
+    """`pair_sums` of a power of the residuals, each at the ability that its item measures."""
+    if case.fitted.estimate.ability.item_dimension is None:
+        (nodes, place), categories = case.ability_places, np.arange(case.items.steps.stop)
+        residual = categories - (categories @ case.items.curves(nodes).p).T[:, :, None]
+        return pair_sums(case.responses, residual**power, place, mass)
+    answers, products = case.answers, np.zeros((len(case.items),) * 2)
+    rows = answers.by_person(answers.residual**power, answers.item)
+    for first in range(0, len(mass), _PERSONS_AT_ONCE):
+        some = slice(first, first + _PERSONS_AT_ONCE)
+        dense = rows[some].toarray() * np.sqrt(mass[some, None])
+        products += dense.T @ dense
+    return products, mass @ rows
 
 
 def form_contents(responses: Responses) -> csr_array:

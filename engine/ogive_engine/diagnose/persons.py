@@ -16,7 +16,8 @@ _MOST_TABLE = 500_000  # blocks; a larger table is built for a few nodes at a ti
 
 def person_fit(case: Case) -> Finding:
     """Sums each person's terms at the two nodes around their ability, and interpolates."""
-    responses, items, (nodes, place) = case.responses, case.items, case.ability_places
+    responses, items = case.fitted.pairs.responses, case.fitted.estimate.parameters.answered
+    nodes, place = case.ability_places
     persons = np.flatnonzero(np.isfinite(place) & (responses.lengths > 1))
     # In order of ability, so that the two slices of the table in use stay in the cache.
     below = place[persons].astype(np.int16)

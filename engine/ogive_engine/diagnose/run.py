@@ -4,10 +4,12 @@ import logging
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import polars as pl
+from scipy.special import ndtr, ndtri
 
 from ogive_engine.diagnose.blame import blamed
 from ogive_engine.diagnose.blanks import blank_notices
@@ -15,6 +17,7 @@ from ogive_engine.diagnose.case import Case
 from ogive_engine.diagnose.findings import Finding, NotApplicable, Skipped
 from ogive_engine.diagnose.flags import shown_flags
 from ogive_engine.diagnose.groups.dif import dif
+from ogive_engine.diagnose.groups.dimensions import on_each_dimension
 from ogive_engine.diagnose.groups.mantel_haenszel import mantel_haenszel
 from ogive_engine.diagnose.items.classical import classical
 from ogive_engine.diagnose.items.distractors import distractors
@@ -27,6 +30,7 @@ from ogive_engine.diagnose.rasch.bootstrap import bootstrap
 from ogive_engine.diagnose.rasch.equal_slopes import equal_slopes
 from ogive_engine.diagnose.rasch.martin_loef import martin_loef
 from ogive_engine.diagnose.rasch.splits import andersen, between_groups, score_groups, wald
+from ogive_engine.diagnose.raters import rater_fit
 from ogive_engine.diagnose.ties import tie_message, tied_sets, untied_share
 from ogive_engine.diagnose.validity import is_valid, require_valid
 from ogive_engine.errors import InputError
@@ -35,6 +39,7 @@ from ogive_engine.schema.diagnostics import DiagnosticName
 
 _log = logging.getLogger(__name__)
 
+_ALLOW_FOR_CLUSTERS = "dif", "too_easy", "too_hard"  # in their own tests
 # Where two raise the same flag on an item, the earlier one words it.
 DIAGNOSTICS: dict[DiagnosticName, Callable[[Case], Finding]] = {
     "classical": classical,
@@ -43,6 +48,7 @@ DIAGNOSTICS: dict[DiagnosticName, Callable[[Case], Finding]] = {
     "item_fit": item_fit,
     "s_x2": s_x2,
     "person_fit": person_fit,
+    "rater_fit": rater_fit,
     "andersen": andersen,
     "bootstrap": bootstrap,
     "wald": wald,
@@ -52,8 +58,8 @@ DIAGNOSTICS: dict[DiagnosticName, Callable[[Case], Finding]] = {
     "equal_slopes": equal_slopes,
     "m2": m2,
     "q3": q3,
-    "dif": dif,
-    "mantel_haenszel": mantel_haenszel,
+    "dif": on_each_dimension(dif),
+    "mantel_haenszel": on_each_dimension(mantel_haenszel),
 }
 
 
@@ -70,6 +76,8 @@ def with_diagnostics(fields: dict[str, Any], case: Case, progress: Progress) -> 
                 values = np.where(np.isfinite(values), values, None).tolist()  # type: ignore[call-overload]
             for at, value in zip(finding.positions.tolist(), values, strict=True):
                 items[at][field] = value
+        for at, own in finding.raters.items():
+            fields["raters"][at] = fields["raters"][at].model_copy(update=own)
         columns += [
             pl.Series(field, np.where(np.isfinite(values), values, np.nan), nan_to_null=True)
             for field, values in finding.persons.items()
@@ -116,8 +124,23 @@ def _examine(
         progress("diagnostics", done / len(chosen))
         with _guarded(name, case, skipped):
             require_valid(name, case)
-            findings[name] = DIAGNOSTICS[name](case)
+            findings[name] = _under_clusters(DIAGNOSTICS[name](case), case)
     return findings, skipped
+
+
+def _under_clusters(finding: Finding, case: Case) -> Finding:
+    """Divides the z of each check by the root of its item's design effect (Rao and Scott)."""
+    if case.responses.cluster is None or not finding.suspicions:
+        return finding
+    root = np.ones(case.fitted.submitted.n_items)
+    root[case.positions] = np.sqrt(case.design_effects)
+    widened = [
+        one
+        if one.code in _ALLOW_FOR_CLUSTERS
+        else one._replace(p_value=ndtr(ndtri(one.p_value) / root[one.item]))
+        for one in finding.suspicions
+    ]
+    return replace(finding, suspicions=widened)
 
 
 @contextmanager

@@ -33,8 +33,8 @@ def tie_message(tied: TiedSet) -> str:
     size = f"{'up to ' * (len(tied.items) > 2)}{tied.q3:.2f}"
     return (
         f"The answers to {name_some(tied.items)} go together beyond what ability explains (Q3 "
-        f"{size}). They may share a passage, or one may give away or repeat another. Consider "
-        "scoring them as one item."
+        f"{size}). They may share a passage, or one may give away or repeat another. Name them "
+        "as one of the model's `testlets`, or score them as one item."
     )
 
 
@@ -44,6 +44,8 @@ def untied_share(case: Case, sets: list[TiedSet]) -> float | None:
     Reliability credits all that items share to ability, so this much of it is real. For alpha, that
     gives Raju's coefficient with the sets as parts. None where no pair is left to tell.
     """
+    if case.fitted.estimate.ability.item_dimension is not None:
+        return None  # correlations then differ between sets of items by design
     responses, rest = case.responses, case.directed_rest_scores
     place = {name: at for at, name in enumerate(responses.item_ids)}
     part = np.arange(responses.n_items)

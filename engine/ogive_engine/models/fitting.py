@@ -7,13 +7,13 @@ import numpy as np
 from scipy.special import chdtrc
 
 from ogive_engine.ability.covariates import Terms
+from ogive_engine.conditional.errors import rasch_covariance
 from ogive_engine.conditional.existence import estimable_part
 from ogive_engine.conditional.newton import (
     Method,
     RaschFit,
     bias_factor,
     fit_rasch,
-    rasch_covariance,
     stretched,
 )
 from ogive_engine.data.absentees import Absentees, find_absentees

@@ -5,8 +5,9 @@ from ogive_engine.data import intake
 from ogive_engine.data.responses import Responses
 from ogive_engine.errors import InputError, name_some
 from ogive_engine.models.assembly import has_structure
-from ogive_engine.schema.models import ItemModel
+from ogive_engine.schema.models import ItemModel, Priors
 from ogive_engine.schema.types import ITEM_TYPES
+from ogive_engine.solve.clusters import LEAST_CLUSTERS, n_clusters
 
 
 def require_supported(model: ItemModel, responses: Responses) -> None:
@@ -14,13 +15,25 @@ def require_supported(model: ItemModel, responses: Responses) -> None:
     structure.require_known(responses.item_ids)
     _require_item_types(model, responses)
     _require_covariates(model, responses)
+    if (size := n_clusters(responses)) < LEAST_CLUSTERS:
+        raise InputError(
+            "too_few_clusters",
+            f"Standard errors need at least {LEAST_CLUSTERS} clusters, and `cluster` has {size}. "
+            "Name a smaller unit, or give so few as the `group`.",
+        )
     named = [
         f"`{option}`" for option in ("regression", structure.option) if getattr(model, option, 0)
     ]
     if not (named := named + ["raters"] * bool(responses.ratings)):
         return
     has_slopes, is_several = model.traits.slopes != "one", len(structure.scale_names) > 1
+    on_unit = isinstance(model.priors, Priors) and (
+        model.priors.discrimination or model.priors.difficulty
+    )
+    has_terms = model.regression or (structure.sets and len(responses.group_labels) > 1)
     faults = {
+        "a prior on `discrimination` or `difficulty`, since covariates and groups leave the unit "
+        "unknown until the fit ends. Leave that prior out": on_unit and has_terms and has_slopes,
         f"the method {model.method!r}, which has no model of ability. Leave `method` out": (
             model.method in ("cml", "jml")
         ),

@@ -13,6 +13,7 @@ DiagnosticName = Literal[
     "conditional_fit",
     "s_x2",
     "person_fit",
+    "rater_fit",
     "andersen",
     "bootstrap",
     "wald",

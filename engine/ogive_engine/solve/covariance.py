@@ -68,6 +68,13 @@ class Free(NamedTuple):
     def n_of_rows(self) -> int:
         return self.rows.movable.size
 
+    def part_of(self, vectors: Floats) -> Floats:
+        """The free part of each column."""
+        shape, size = self.rows.own.shape[:2], self.n_of_rows
+        of_rows = [self.rows.project(own.reshape(shape).copy()) for own in vectors[:size].T]
+        of_further = vectors[size:] * self.further[:, None]
+        return np.ascontiguousarray(np.vstack([np.reshape(of_rows, (-1, size)).T, of_further]))
+
 
 def inverse_factor(information: Floats, meat: Floats | None = None) -> Floats:
     """U with UUᵀ = I⁻¹, or I⁻¹·meat·I⁻¹. A direction without information gets a huge variance."""

@@ -1,12 +1,13 @@
 """The covariance of marginal estimates: the observed information and the priors, inverted."""
 
 import numpy as np
-from scipy.sparse import csr_array
 
-from ogive_engine.arrays import Floats, Ints
+from ogive_engine.ability.regression import Regression
+from ogive_engine.arrays import Floats
 from ogive_engine.data.responses import Responses
 from ogive_engine.integrate.expectation import Expectation, Integration, Parameters
 from ogive_engine.items.priors import log_prior
+from ogive_engine.solve.clusters import by_cluster, with_leverage
 from ogive_engine.solve.covariance import (
     Covariance,
     Free,
@@ -40,17 +41,14 @@ def marginal_covariance(
     persons, weight = np.flatnonzero(responses.mass), responses.weight
     squares = responses.mass * (1.0 if weight is None else weight)
     scores = by_cluster(responses, persons, information.scores(persons, squares))
+    ability = found.parameters.ability
+    if (
+        responses.cluster is not None
+        and isinstance(ability, Regression)
+        and ability.covariates.size
+    ):
+        scores = with_leverage(responses, persons, scores, ability)
     return sandwich(covariance, scores, prior)
-
-
-def by_cluster(responses: Responses, persons: Ints, scores: csr_array) -> csr_array:
-    """The scores of the independent units, from those of these persons times √count · weight."""
-    if responses.cluster is None:
-        return scores
-    labels, cluster = np.unique(responses.cluster[persons], return_inverse=True)
-    # The scores sum to 0 at the estimates, which costs a degree of freedom.
-    factor = np.sqrt(responses.heads[persons] * len(labels) / max(len(labels) - 1, 1))
-    return csr_array((factor, (cluster, np.arange(len(persons))))) @ scores  # type: ignore[no-any-return]
 
 
 def is_small(model: Model, responses: Responses) -> bool:
@@ -113,7 +111,7 @@ def inverted(
     moves[:, information.first_of_ability :] = of_ability
     if information.complete.raters:
         moves = np.vstack([moves, severities])
-    start = _free_part(free, probes(moves.T))
+    start = free.part_of(probes(moves.T))
     blocks, ability_block, image = information.blocks(start)
     return blockwise_covariance(
         blocks + added,
@@ -130,15 +128,6 @@ def _free_directions(model: Model) -> Free:
     of_raters = np.zeros((len(model.raters or ()), *constraints.own.shape[1:]))
     of_raters[:, 0, 0] = 1
     return Free(constraints.with_blocks(of_raters), model.ability.free)
-
-
-def _free_part(free: Free, vectors: Floats) -> Floats:
-    shape = free.rows.own.shape[:2]
-    of_rows = [free.rows.project(own.reshape(shape).copy()) for own in vectors[: free.n_of_rows].T]
-    of_further = vectors[free.n_of_rows :] * free.further[:, None]
-    return np.ascontiguousarray(
-        np.vstack([np.reshape(of_rows, (-1, free.n_of_rows)).T, of_further])
-    )
 
 
 def _blind_to(moves: Floats, precision: Floats) -> tuple[Floats, Floats]:

@@ -124,7 +124,10 @@ def test_clusters_give_the_sandwich_of_their_summed_scores():
     sd = np.sqrt(result.populations[0].sd ** 2 - term.coefficient**2 * x.var())
     point = np.array([*truth.difficulty, term.coefficient, sd])
     bread = np.linalg.inv(naive.hessian(lambda near: by_cluster(near).sum(), point))
-    errors = np.sqrt(((naive.jacobian(by_cluster, point) @ bread) ** 2).sum(axis=0) * 30 / 29)
+    scores, away = naive.jacobian(by_cluster, point), x[:30] - x.mean()
+    scores[:, 5] /= 1 - away**2 / (away @ away)  # the leverage of a cluster's covariate
+    widening = 2.04523 / 1.95996  # Student's quantile at 29 degrees of freedom, over the normal
+    errors = widening * np.sqrt(((scores @ bread) ** 2).sum(axis=0) * 30 / 29)
     np.testing.assert_allclose([*column(result, "se.difficulty"), term.se], errors[:6], rtol=3e-3)
 
 

@@ -8,7 +8,6 @@ from scipy.special import log_expit
 from benchmarks.exact import exact_rasch_cml
 from benchmarks.workloads import simulate
 from ogive_engine import Responses, calibrate
-from ogive_engine.conditional import newton
 from tests.support import naive
 from tests.support.naive import column
 
@@ -135,12 +134,13 @@ def test_a_test_long_enough_for_several_bands_reaches_the_exact_maximum():
 
 
 @pytest.mark.parametrize(
-    ("limit", "name"), [("_MOST_EXACT_COST", "approximate"), ("MOST_DENSE", "blockwise")]
+    ("limit", "name"),
+    [("errors._MOST_EXACT_COST", "approximate"), ("newton.MOST_DENSE", "blockwise")],
 )
 def test_the_cheaper_errors_are_close_to_the_full_ones(monkeypatch, limit, name):
     matrix = simulate((3_000, 150, "log"), "rasch").matrix()
     full = fit(matrix)
-    monkeypatch.setattr(newton, limit, 0)
+    monkeypatch.setattr(f"ogive_engine.conditional.{limit}", 0)
     cheap = fit(matrix)
     assert (full.standard_errors, cheap.standard_errors) == ("full", name)
     np.testing.assert_allclose(column(cheap, "difficulty"), column(full, "difficulty"), atol=1e-4)

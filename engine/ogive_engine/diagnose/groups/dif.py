@@ -18,6 +18,7 @@ from ogive_engine.items.families.base import SLOPE
 from ogive_engine.items.parameters import Items
 from ogive_engine.items.priors import GaussianPrior
 from ogive_engine.items.specification import Specification, specify
+from ogive_engine.solve.clusters import LEAST_CLUSTERS, n_clusters
 from ogive_engine.solve.em import Effort
 from ogive_engine.solve.estimate import Estimate
 from ogive_engine.solve.fit import fit
@@ -35,9 +36,16 @@ def dif(case: Case) -> Finding:
     is_large = groups.heads >= _LEAST_PERSONS
     if not is_large[0] or is_large.sum() < 2:
         raise Skipped(f"It needs {_LEAST_PERSONS} persons in the reference group and in another.")
+    for at in np.flatnonzero(is_large):
+        is_large[at] = n_clusters(case.responses, 1.0 * (groups.population == at)) >= LEAST_CLUSTERS
+    if not is_large[0] or is_large.sum() < 2:
+        raise Skipped(f"It needs {LEAST_CLUSTERS} clusters in the reference group and in another.")
     population, populations = case.group_populations
     if case.is_conditioned:
-        given, positions = case.pooled.specification, case.pooled.coding.fitted
+        given, positions = (
+            case.by_raw_score.pooled.specification,
+            case.by_raw_score.pooled.coding.fitted,
+        )
         fits = _conditional_fits(case, is_large)
     else:
         given, positions = _unanchored(case), case.positions

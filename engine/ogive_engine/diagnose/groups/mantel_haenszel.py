@@ -16,7 +16,6 @@ from ogive_engine.diagnose.groups.dif import by_item_and_group
 from ogive_engine.diagnose.groups.linking import IMPURE
 from ogive_engine.diagnose.groups.strata import Strata, stratify
 from ogive_engine.diagnose.score_distribution import chances_by_matching_score, quadrature
-from ogive_engine.schema.models import RaschModel
 
 _DELTA = -2.35  # ETS's unit, per log odds
 _LEAST_WEIGHT = 5.0  # a form with less, or about 20 persons, is not worth a score distribution
@@ -30,7 +29,7 @@ Columns = dict[str, NDArray[Any]]
 def mantel_haenszel(case: Case) -> Finding:
     groups = case.groups
     case.require_fixed_design()
-    case.require_cheap(case.n_cells * len(groups.labels), 2_000_000)
+    case.require_cheap(case.by_raw_score.n_cells * len(groups.labels), 2_000_000)
     rows = {}
     for focal in range(1, len(groups.labels)):
         columns = _purified(case, focal)
@@ -59,7 +58,7 @@ def _purified(case: Case, focal: int) -> Columns:
 
 
 def _tests(case: Case, focal: int, is_anchor: Mask) -> Columns:
-    responses, group = case.score_groups.responses, case.groups.population
+    responses, group = case.by_raw_score.score_groups.responses, case.groups.population
     side = np.where(responses.mass > 0, np.select([group == 0, group == focal], [0, 1], -1), -1)
     strata = stratify(responses, side, is_anchor, int(case.items.n_categories.max()))
 
@@ -95,7 +94,7 @@ def _tests(case: Case, focal: int, is_anchor: Mask) -> Columns:
         "se": se,
         "ets_class": np.array(["A", "B", "C"])[is_moderate.astype(np.int64) + is_large],
     }
-    if not isinstance(case.fitted.model, RaschModel):
+    if not case.is_rasch:
         lead = by_item(_expected_lead(case, strata, focal, is_anchor)) / np.sqrt(variance)
         z = np.sqrt(statistic)
         columns["adjusted_p_value"] = ndtr(lead - z) + ndtr(-lead - z)

@@ -30,6 +30,9 @@ def classical(case: Case) -> Finding:
     correlation, n = np.full(len(totals), np.nan), fitted.submitted.answered.copy()
     correlation[case.positions] = rest.correlation
     n[case.positions] = np.where(rest.n > 0, rest.n, n[case.positions])
+    if fitted.responses.cluster is not None:  # a mean score also varies with the cluster's ability
+        answers = case.answers
+        n[case.positions] /= answers.design_effects(answers.responses.scores * 1.0, answers.item)
     weak, notices = _weak_items(case)
     return Finding(
         positions=np.arange(len(totals)),

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ogive_engine.arrays import Floats
+from ogive_engine.arrays import Floats, Ints
 from ogive_engine.data.responses import Responses
 from ogive_engine.diagnose.items.rest_scores import RestScores
 
@@ -12,7 +12,9 @@ _MOST_ROUNDS = 20
 _ABOVE_NOISE = 2.0
 
 
-def directed_rest_scores(responses: Responses, plain: RestScores, slopes: Floats) -> RestScores:
+def directed_rest_scores(
+    responses: Responses, plain: RestScores, slopes: Floats, scale: Ints
+) -> RestScores:
     """With the clearly reversed items turned round, and rising with ability as `slopes` have it."""
     rest = plain
     for _ in range(_MOST_ROUNDS):
@@ -32,5 +34,5 @@ def directed_rest_scores(responses: Responses, plain: RestScores, slopes: Floats
         return plain
     # Each item has one vote at most. Under equal slopes the majority wins, then the stronger set.
     votes = np.clip(slopes, -0.5, 0.5) + 1e-6 * np.abs(rest.z)
-    upward = 1 if rest.sign @ votes >= 0 else -1
+    upward = np.where(np.bincount(scale, rest.sign * votes) >= 0, 1, -1)[scale]
     return RestScores.of(responses, np.where(upward * rest.z < -CLEARLY, -1, 1).astype(np.int8))

@@ -61,7 +61,10 @@ def _answers(case: Case, dataset: Dataset) -> pl.DataFrame:
     if case.fitted.model.design == "fixed":
         rest, (mean, sign) = case.directed_rest_scores, np.zeros((2, len(answered)))
         mean[case.positions], sign[case.positions] = rest.item_mean, rest.sign
-        standing = rest.level[person] - rest.share[person] * sign[item] * (value - mean[item])
+        scale = np.zeros(len(answered), np.int64)
+        scale[case.positions] = case.item_scale
+        row = person * (scale.max() + 1) + scale[item]
+        standing = rest.level[row] - rest.share[row] * sign[item] * (value - mean[item])
     else:  # everybody gets about half right, so only the model can tell who is abler
         standing = case.ability[person]
     mass = responses.mass[person]

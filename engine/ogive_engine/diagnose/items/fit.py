@@ -10,7 +10,7 @@ from ogive_engine.diagnose.case import Case
 from ogive_engine.diagnose.findings import Finding, Suspicion
 from ogive_engine.diagnose.items.residuals import Levels, MeanSquares, Residuals
 
-_HIGH_INFIT, _LOW_INFIT, _HIGH_OUTFIT = 1.2, 0.8, 1.5
+HIGH_INFIT, LOW_INFIT, _HIGH_OUTFIT = 1.2, 0.8, 1.5
 _MATERIAL_RMSD = 0.05
 _MOST_POINTS = 10
 
@@ -19,13 +19,13 @@ def item_fit(case: Case) -> Finding:
     """The usual mean squares, the curves and their RMSD."""
     suspicions, directions = [], _free_directions(case)
     if case.is_conditioned:
-        residuals = case.conditional_residuals
+        residuals = case.by_raw_score.conditional_residuals
     else:
         residuals = case.posterior_residuals
         squares = residuals.mean_squares(directions)
         suspicions = _infit_suspicions(case.positions, squares, "infit")
     if isinstance(case.fitted.solution, RaschFit):
-        joint = case.joint_fit
+        joint = case.by_raw_score.joint_fit
         usual = Residuals.by_raw_score(case.fitted.solution.groups, joint.ability, joint.chances)
         squares = usual.mean_squares(directions)
     points, top = _as_points(residuals.levels), case.items.n_categories - 1
@@ -41,7 +41,7 @@ def item_fit(case: Case) -> Finding:
 def conditional_fit(case: Case) -> Finding:
     """Mean squares given the raw scores, which need no estimate of ability and so have no bias."""
     case.require_conditioning()
-    squares = case.conditional_residuals.mean_squares(_free_directions(case))
+    squares = case.by_raw_score.conditional_residuals.mean_squares(_free_directions(case))
     (infit, outfit), (infit_z, outfit_z) = squares
     surprising = Suspicion(
         "underfit",
@@ -58,8 +58,8 @@ def conditional_fit(case: Case) -> Finding:
         items={
             "conditional_infit": infit,
             "conditional_outfit": outfit,
-            "conditional_infit_z": infit_z,
-            "conditional_outfit_z": outfit_z,
+            "conditional_infit_z": infit_z / np.sqrt(case.design_effects),
+            "conditional_outfit_z": outfit_z / np.sqrt(case.design_effects),
         },
         suspicions=[*_infit_suspicions(case.positions, squares, "conditional infit"), surprising],
     )
@@ -89,8 +89,8 @@ def _infit_suspicions(positions: Ints, squares: MeanSquares, name: str) -> list[
         )
 
     return [
-        Suspicion("underfit", positions, p_value, infit > _HIGH_INFIT, noisy),
-        Suspicion("overfit", positions, p_value, infit < _LOW_INFIT, predictable),
+        Suspicion("underfit", positions, p_value, infit > HIGH_INFIT, noisy),
+        Suspicion("overfit", positions, p_value, infit < LOW_INFIT, predictable),
     ]
 
 

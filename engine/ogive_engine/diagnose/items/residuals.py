@@ -4,7 +4,7 @@ A cell is an item in one raw-score group, or at one node of the persons' posteri
 kind holds in any design, since each sum over such cells is the score of some wider model.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -57,6 +57,10 @@ class Residuals:
         by_cell = groups.item, level.astype(np.int32), ability, groups.counts, chances, inflation
         return cls(responses.n_items, *by_cell)
 
+    def joined(self, whole: Ints) -> "Residuals":
+        """With the cells of item j counted toward `whole[j]`."""
+        return replace(self, n_items=int(whole.max()) + 1, item=whole[self.item].astype(np.int32))
+
     @cached_property
     def levels(self) -> Levels:
         given = self.item, self.level, self.ability, self.counts, self.chances, self.inflation
@@ -82,7 +86,8 @@ class Residuals:
 
 
 def posterior_residuals(fitted: Fitted) -> Residuals:
-    responses, parameters = fitted.responses, fitted.estimate.parameters
+    """With raters, of each pair of item and rater, at the ability less the severity."""
+    responses, parameters = fitted.pairs.responses, fitted.estimate.parameters
     integration = integration_for(responses, parameters, shortcut=False)
     found = integration.expect(parameters)
     mass, nodes = found.counts_by_item.sum(axis=1), found.grid.nodes
@@ -94,7 +99,11 @@ def posterior_residuals(fitted: Fitted) -> Residuals:
     item, node = np.nonzero(np.abs(mass) > 1e-7 * mass.sum(axis=1, keepdims=True))
     counts = found.counts_by_item[item, :, node]
     by_cell = counts, found.curves.p[item, :, node], inflation[item, node]
-    return Residuals(len(mass), item.astype(np.int32), node.astype(np.int32), nodes[node], *by_cell)
+    ability = nodes[node]
+    if raters := parameters.raters:
+        ability = ability - raters.severity[raters.rater[item]]
+        node = np.rint((ability - ability.min()) / (nodes[1] - nodes[0]))
+    return Residuals(len(mass), item.astype(np.int32), node.astype(np.int32), ability, *by_cell)
 
 
 @kernel

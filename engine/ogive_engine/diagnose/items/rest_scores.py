@@ -4,7 +4,7 @@ It is the mean of the other scores, each less its item's mean, so that an easy s
 no advantage. With complete data that is the usual rest score, in other units.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -39,6 +39,8 @@ class RestScores:
         categories = np.arange(totals.shape[1])
         mean = totals @ categories / totals.sum(axis=1)
         squares = mass if responses.weight is None else mass * responses.weight
+        if ratings := responses.ratings:  # a person's sheets count as one, to be safe
+            squares = squares * np.bincount(ratings.person)[ratings.person]
         level = np.full(responses.n_persons, np.nan)
         given = responses.layout, mass, squares, np.nan_to_num(mean), sign, totals.shape[1], level
         chunks = split_evenly(responses.person_start, 200_000, most=2)
@@ -57,6 +59,20 @@ class RestScores:
         share = 1 / np.maximum(responses.lengths - 1, 1)
         effective = n * n / squared.sum(axis=0)
         return cls(sign, mean, level, share, effective, np.sqrt(of_item), correlation)
+
+
+def row_per_scale(responses: Responses, item_scale: Ints) -> Responses:
+    """Row r · scales + s holds the answers of row r on scale s."""
+    n_scales, n_rows = int(item_scale.max()) + 1, responses.n_persons
+    if n_scales == 1:
+        return responses
+    (row, item), source = responses.cells(), np.arange(n_rows).repeat(n_scales)
+    bare = responses.regrouped(row * n_scales + item_scale[item], item, len(source))
+    split = replace(bare, item_ids=responses.item_ids)
+    if ratings := responses.ratings:
+        owner = ratings.person[source] * n_scales + np.tile(np.arange(n_scales), n_rows)
+        split = replace(split, ratings=replace(ratings, person=owner))
+    return split.with_traits_of(replace(responses, covariates=None), source)
 
 
 @kernel

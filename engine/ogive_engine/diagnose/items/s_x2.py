@@ -13,7 +13,6 @@ from ogive_engine.conditional.groups import ScoreGroups
 from ogive_engine.diagnose.case import Case
 from ogive_engine.diagnose.findings import Finding, Skipped, Suspicion, records
 from ogive_engine.diagnose.score_distribution import chances_by_score
-from ogive_engine.schema.models import RaschModel
 
 _LEAST_VARIANCE = 1.0  # of a count; neighbouring scores are joined until they reach it
 # With scattered gaps, only the sets of items that this many persons share are used,
@@ -24,10 +23,13 @@ _TEMPERING = 0.75  # far out, the χ² tail of such small counts is too thin
 
 
 def s_x2(case: Case) -> Finding:
-    if isinstance(case.fitted.model, RaschModel):
+    if case.is_rasch:
         case.require_conditioning()
-        case.require_cheap(case.n_cells, 100_000)
-        groups, chances = case.score_groups, case.conditional_residuals.chances
+        case.require_cheap(case.by_raw_score.n_cells, 100_000)
+        groups, chances = (
+            case.by_raw_score.score_groups,
+            case.by_raw_score.conditional_residuals.chances,
+        )
     else:
         case.require_fixed_design()
         groups, chances = _marginal_chances(case)
@@ -66,7 +68,7 @@ def _marginal_chances(case: Case) -> tuple[ScoreGroups, Floats]:
         raise Skipped("Too few persons answered the very same items for raw scores to compare.")
     lengths, steps = np.diff(responses.form_start)[is_used], items.steps.stop - 1
     case.require_cheap(float((lengths**2.5).sum()) * steps**2, 2e6)
-    groups = case.score_groups.subset(is_used[case.score_groups.form])
+    groups = case.by_raw_score.score_groups.subset(is_used[case.by_raw_score.score_groups.form])
     return groups, chances_by_score(
         groups, case.items, case.fitted.partition.population, case.fitted.estimate.populations
     )

@@ -30,8 +30,8 @@ def bootstrap(case: Case) -> Finding:
             f"Above {_SMALL_SAMPLE} persons the χ² p-value of `andersen` serves. Name it in "
             "`diagnostics` to run it."
         )
-    case.require_cheap(case.n_cells, 5_000)
-    test, pooled = andersen(case).test, case.pooled
+    case.require_cheap(case.by_raw_score.n_cells, 5_000)
+    test, pooled = andersen(case).test, case.by_raw_score.pooled
     assert test is not None
     groups, items = pooled.groups, pooled.fit.estimate.items
     if (groups.mass != groups.mass.round()).any():
@@ -49,7 +49,7 @@ def bootstrap(case: Case) -> Finding:
 
 def _gain(case: Case, groups: ScoreGroups) -> float:
     """In log likelihood, from fitting each half of these counts alone."""
-    pooled, is_low = case.pooled, groups.score <= case.median_score
+    pooled, is_low = case.by_raw_score.pooled, groups.score <= case.by_raw_score.median_score
     whole, low, high = (
         fit_part(
             groups.subset(part),

@@ -28,7 +28,10 @@ def martin_loef(case: Case) -> Finding:
     if case.responses.weight is not None:
         raise Skipped("Its sparse table of scores cannot be adjusted for sampling weights.")
     case.require_cheap(len(case.responses.scores), 2_000_000 * case.is_conditioned)
-    given, responses = case.pooled.specification, case.pooled.groups.responses
+    given, responses = (
+        case.by_raw_score.pooled.specification,
+        case.by_raw_score.pooled.groups.responses,
+    )
     notes = ["The adjusted p-value allows for the sparse table of the two scores."]
     is_complete = responses.lengths == responses.n_items
     if responses.heads @ is_complete < _LEAST_COMPLETE * responses.heads.sum():

@@ -8,10 +8,11 @@ import numpy as np
 
 from ogive_engine.arrays import Floats, Mask
 from ogive_engine.conditional.conditional import Conditional
+from ogive_engine.conditional.errors import rasch_covariance
 from ogive_engine.conditional.existence import comparable_sets, estimable_part
 from ogive_engine.conditional.groups import ScoreGroups
 from ogive_engine.conditional.joint import log_odds, profile
-from ogive_engine.conditional.newton import RaschFit, fit_rasch, rasch_covariance
+from ogive_engine.conditional.newton import RaschFit, fit_rasch
 from ogive_engine.data.coding import Coding
 from ogive_engine.diagnose.findings import Skipped
 from ogive_engine.items.specification import Specification, specify

@@ -18,19 +18,19 @@ def andersen(case: Case) -> Finding:
     case.require_conditioning()
     if not case.is_conditioned:  # after MML, `equal_slopes` is the test that always runs
         case.require_cheap(len(case.responses.scores), 500_000)
-    labels = _score_ranges(case, np.array([case.median_score]))
-    return Finding(_compared(case, case.halves, labels))
+    labels = _score_ranges(case, np.array([case.by_raw_score.median_score]))
+    return Finding(_compared(case, case.by_raw_score.halves, labels))
 
 
 def score_groups(case: Case) -> Finding:
     case.require_conditioning()
-    case.require_cheap(case.score_groups.counts.size, 4_000 * case.is_conditioned)
-    groups = case.pooled.groups
+    case.require_cheap(case.by_raw_score.score_groups.counts.size, 4_000 * case.is_conditioned)
+    groups = case.by_raw_score.pooled.groups
     cuts = _closing_scores(groups)
     if not len(cuts):
         raise Skipped("No two ranges of raw scores each have every item both passed and failed.")
     part = np.searchsorted(cuts, groups.score)
-    fits = [case.pooled.part(part == at) for at in range(len(cuts) + 1)]
+    fits = [case.by_raw_score.pooled.part(part == at) for at in range(len(cuts) + 1)]
     return Finding(_compared(case, fits, _score_ranges(case, cuts)))
 
 
@@ -47,7 +47,7 @@ def wald(case: Case) -> Finding:
     """Over the items that have finite estimates in both halves, each half centred on those."""
     case.require_conditioning()
     case.require_cheap(len(case.items), 300 * case.is_conditioned)
-    pooled, (low, high) = case.pooled, case.halves
+    pooled, (low, high) = case.by_raw_score.pooled, case.by_raw_score.halves
     items, both = pooled.fit.estimate.items, low.is_finite & high.is_finite
     if both.sum() < 2:
         raise Skipped("Fewer than two items have finite estimates in both halves of the persons.")
@@ -78,21 +78,21 @@ def wald(case: Case) -> Finding:
         statistic[0],
         int(df[0]),
         pooled.groups.mass.sum(),
-        parts=_score_ranges(case, np.array([case.median_score])),
+        parts=_score_ranges(case, np.array([case.by_raw_score.median_score])),
         note=noted(case.responses, *notes),
     )
     return Finding(test, pooled.coding.fitted, {"wald": split})
 
 
 def _compared(case: Case, fits: list[PartFit], parts: list[Part]) -> FitTest:
-    statistic, df = case.pooled.likelihood_ratio(fits)
-    n_persons, note = case.pooled.groups.mass.sum(), noted(case.responses)
+    statistic, df = case.by_raw_score.pooled.likelihood_ratio(fits)
+    n_persons, note = case.by_raw_score.pooled.groups.mass.sum(), noted(case.responses)
     return chi_square_test(statistic, df, n_persons, parts=parts, note=note)
 
 
 def _score_ranges(case: Case, cuts: Ints) -> list[Part]:
     """The persons up to each of the `cuts`, and those above the last."""
-    raw, heads = case.pooled.groups.raw_score, case.responses.heads
+    raw, heads = case.by_raw_score.pooled.groups.raw_score, case.responses.heads
     sizes = np.bincount(np.searchsorted(cuts, raw), heads, len(cuts) + 1).tolist()
     bounds = zip([0, *(cuts + 1).tolist()], [*cuts.tolist(), int(raw.max())], sizes, strict=True)
     return [
@@ -135,5 +135,5 @@ def _quadratic_forms(gap: Floats, factor: Floats) -> tuple[Floats, Ints]:
 
 def _reported_origin(case: Case, steps: Mask) -> float:
     """Where the mean of these thresholds lies on the reported scale."""
-    kept = np.isin(case.positions, case.pooled.coding.fitted[steps.any(axis=1)])
+    kept = np.isin(case.positions, case.by_raw_score.pooled.coding.fitted[steps.any(axis=1)])
     return -float(case.items.intercepts[case.items.has_step & kept[:, None]].mean())
