@@ -142,7 +142,8 @@ def errors(design, replications):
     for seed in range(replications):
         responses, drawn = design.draw(np.random.default_rng(seed + 1))
         n_draws = 2 * (design.regression and not design.untidy)
-        result = calibrate(responses, design.options, diagnostics=[], plausible_values=n_draws)
+        options = {"diagnostics": [], "plausible_values": n_draws, "seed": seed}
+        result = calibrate(responses, design.options, **options)
         rows = [*_estimates(design, result, drawn), *(_plausible(result, drawn) if n_draws else ())]
         for kind, error, se in rows:
             found[kind].append((error, se))

@@ -61,7 +61,7 @@ class Answers:
     def residual(self) -> Floats:
         """The score less that expected at the posterior mean."""
         chances = self.chances(self.posterior[0])
-        return self.responses.scores - chances @ np.arange(chances.shape[1])  # type: ignore[no-any-return]
+        return self.responses.scores - chances @ np.arange(chances.shape[1])
 
     def by_person(self, values: Floats, column: Ints) -> csr_array:
         """Sums a value for each answer into (persons, columns)."""
@@ -80,4 +80,4 @@ class Answers:
         persons = np.flatnonzero(responses.mass)
         scores = self.by_person(centred * root[self.person], column)[persons]
         within = by_cluster(responses, persons, scores)
-        return np.fmax((within**2).sum(axis=0) / (scores**2).sum(axis=0), 1)  # type: ignore[no-any-return]
+        return np.fmax((within**2).sum(axis=0) / (scores**2).sum(axis=0), 1)

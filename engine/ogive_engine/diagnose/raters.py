@@ -64,7 +64,7 @@ def _agreement(answers: Answers) -> tuple[Floats, Floats]:
     by_work, mass = csr_array((np.ones(len(work)), (work, np.arange(len(work))))), responses.mass
 
     def matches(chances: Floats) -> Floats:
-        same = (chances * ((by_work @ chances)[work] - chances)).sum(axis=1)
+        same = (chances * (np.asarray(by_work @ chances)[work] - chances)).sum(axis=1)
         return np.bincount(rater, mass[answers.person] * same)  # type: ignore[return-value]
 
     compared = matches(np.ones((len(work), 1)))

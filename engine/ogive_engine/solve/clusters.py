@@ -17,7 +17,7 @@ def n_clusters(responses: Responses, chosen: Floats | float = 1.0) -> float:
     """How many hold any of the `chosen` persons; infinite if persons are independent."""
     if responses.cluster is None:
         return np.inf
-    return np.count_nonzero(np.bincount(responses.cluster, responses.mass * chosen))
+    return int(np.count_nonzero(np.bincount(responses.cluster, responses.mass * chosen)))
 
 
 def by_cluster(responses: Responses, persons: Ints, scores: csr_array) -> csr_array:
@@ -30,7 +30,7 @@ def by_cluster(responses: Responses, persons: Ints, scores: csr_array) -> csr_ar
     if responses.cluster is None:
         return scores
     cluster, share = _shares(responses, persons)
-    widening = stdtrit(max(1 / (share @ share) - 1, 1), 0.975) / ndtri(0.975)
+    widening = stdtrit(max(1 / float(share @ share) - 1, 1), 0.975) / ndtri(0.975)
     factor = np.sqrt(responses.heads[persons] / (1 - share.clip(max=_MOST_LEVERAGE))[cluster])
     return csr_array((widening * factor, (cluster, np.arange(len(persons))))) @ scores  # type: ignore[no-any-return]
 
@@ -46,7 +46,7 @@ def with_leverage(
     cluster, share = _shares(responses, persons)
     mass, first = responses.mass[persons], totals.shape[1] - ability.coefficients.size
     averaging = csr_array((mass / np.bincount(cluster, mass)[cluster], (cluster, persons)))
-    mean = averaging @ ability.covariates[: averaging.shape[1]]  # whose covariance is I
+    mean = np.asarray(averaging @ ability.covariates[: averaging.shape[1]])  # of covariance I
     leverage = (share * (mean**2).sum(axis=1)).clip(max=_MOST_LEVERAGE)
     own = totals[:, first:].toarray().reshape(len(share), *ability.coefficients.shape)
     along = np.einsum("gx,gxs->gs", mean, own) * (share / (1 - leverage))[:, None]

@@ -158,6 +158,16 @@ def test_what_clusters_were_taught_is_not_taken_for_dif(method):
     assert "independent persons" in allowed.skipped["andersen"]
 
 
+@pytest.mark.parametrize("option", ["dimensions", "testlets"])
+def test_raters_are_examined_beside_sets_of_items(option):
+    design = Design("pcm", "raters", n_items=6, n_persons=400)
+    result = calibrate(
+        design.draw(np.random.default_rng(11))[0], {"type": "pcm", option: design.sets}
+    )
+    assert not flagged(result.items) | flagged(result.raters)
+    assert all(0.8 < one.infit < 1.2 and one.agreement for one in result.raters)
+
+
 def test_too_few_clusters_and_priors_on_an_unknown_unit_are_refused():
     design = CELLS["regression, 2pl"]
     responses = design.draw(np.random.default_rng(10))[0]

@@ -36,7 +36,7 @@ def dif(case: Case) -> Finding:
     is_large = groups.heads >= _LEAST_PERSONS
     if not is_large[0] or is_large.sum() < 2:
         raise Skipped(f"It needs {_LEAST_PERSONS} persons in the reference group and in another.")
-    for at in np.flatnonzero(is_large):
+    for at in np.flatnonzero(is_large).tolist():
         is_large[at] = n_clusters(case.responses, 1.0 * (groups.population == at)) >= LEAST_CLUSTERS
     if not is_large[0] or is_large.sum() < 2:
         raise Skipped(f"It needs {LEAST_CLUSTERS} clusters in the reference group and in another.")

@@ -32,7 +32,8 @@ def classical(case: Case) -> Finding:
     n[case.positions] = np.where(rest.n > 0, rest.n, n[case.positions])
     if fitted.responses.cluster is not None:  # a mean score also varies with the cluster's ability
         answers = case.answers
-        n[case.positions] /= answers.design_effects(answers.responses.scores * 1.0, answers.item)
+        scores = answers.responses.scores.astype(np.float64)
+        n[case.positions] /= answers.design_effects(scores, answers.item)
     weak, notices = _weak_items(case)
     return Finding(
         positions=np.arange(len(totals)),

@@ -71,7 +71,7 @@ def row_per_scale(responses: Responses, item_scale: Ints) -> Responses:
     split = replace(bare, item_ids=responses.item_ids)
     if ratings := responses.ratings:
         owner = ratings.person[source] * n_scales + np.tile(np.arange(n_scales), n_rows)
-        split = replace(split, ratings=replace(ratings, person=owner))
+        split = replace(split, ratings=ratings._replace(person=owner))
     return split.with_traits_of(replace(responses, covariates=None), source)
 
 
