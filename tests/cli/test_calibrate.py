@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -12,9 +13,10 @@ import polars as pl
 import pytest
 from typer.testing import CliRunner
 
+from ogive_cli.calibrate.apart import read_apart
 from ogive_cli.calibrate.command import calibrate as command
 from ogive_cli.main import app
-from ogive_engine import calibrate
+from ogive_engine import InputError, calibrate
 from ogive_engine.read.file import read_file
 from ogive_engine.read.options import ReadOptions
 from ogive_engine.schema.request import Model
@@ -146,3 +148,24 @@ def test_a_mistake_gets_one_line_that_names_it(arguments, message, tmp_path):
 
 def test_a_second_value_of_an_option_that_takes_one_is_refused():
     assert "given twice" in ogive("quiz.csv --group a --group=b", status=2).output
+
+
+def abort(path):
+    os.abort()
+
+
+def test_a_decoder_that_aborts_does_not_take_the_command_with_it():
+    pl.read_csv("quiz.csv").write_parquet("quiz.parquet")
+    assert "10,000 responses" in ogive("quiz.parquet --diagnostics none").stderr
+    with pytest.raises(InputError, match="damaged"):
+        read_apart(abort, "quiz.parquet")
+
+
+def test_an_item_sheet_fills_the_key_and_the_models_options(tmp_path):
+    key = json.loads((tmp_path / "quiz_key.json").read_text())
+    rows = [f"{item},{right},{'story' * (n < 3)}" for n, (item, right) in enumerate(key.items())]
+    (tmp_path / "sheet.csv").write_text("\n".join(["item,key,testlet", *rows]))
+    done = ogive("quiz_choices.csv --item-sheet sheet.csv --diagnostics none --json")
+    assert json.loads(done.stdout)["model"]["testlets"] == {"story": list(key)[:3]}
+    twice = ogive("quiz_choices.csv --item-sheet sheet.csv --key quiz_key.json", status=1)
+    assert "--key is also in --item-sheet" in twice.stderr

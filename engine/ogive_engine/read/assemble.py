@@ -58,7 +58,7 @@ def assemble(
 ) -> Dataset:
     """`how_read` holds fields of the summary."""
     if attempts.cells.is_empty():
-        raise InputError("no_responses", "The data hold no responses: every score is missing.")
+        raise no_responses()
     if attempts.skill is not None:
         skills = skills_of_items(attempts.cells["item"].to_numpy(), attempts.skill, len(items))
         items = items.with_columns(skills=skills)
@@ -94,6 +94,10 @@ def assemble(
         **how_read,
     )
     return Dataset(summary, persons, items, cells)
+
+
+def no_responses() -> InputError:
+    return InputError("no_responses", "The data hold no responses: every score is missing.")
 
 
 def check_size(n_persons: int, n_items: int) -> None:

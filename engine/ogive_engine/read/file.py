@@ -10,7 +10,14 @@ import polars as pl
 from ogive_engine.errors import name_some
 from ogive_engine.limits import MAX_FILE_BYTES
 from ogive_engine.read.answers import Answers
-from ogive_engine.read.assemble import MOST_LISTED, Attempts, assemble, check_size, is_binary
+from ogive_engine.read.assemble import (
+    MOST_LISTED,
+    Attempts,
+    assemble,
+    check_size,
+    is_binary,
+    no_responses,
+)
 from ogive_engine.read.attempts import order_attempts
 from ogive_engine.read.codebook import Coded, at
 from ogive_engine.read.columns import Columns, Plan
@@ -46,6 +53,8 @@ def read_file(
         options = options.model_copy(update={"missing": [*options.missing, *UNSCORED]})
     _check_formulas(scan, plan, table, options)
     answers = _LAYOUTS[plan.layout](scan, plan, table, options)
+    if not len(answers.person):
+        raise no_responses()
     check_size(len(answers.persons.texts), len(answers.items))
     persons = _persons(answers, scan, plan, table, options)
     attempts = _attempts(answers, scan, plan, table)

@@ -138,7 +138,8 @@ def _plan_items_in_rows(columns: Columns, options: ReadOptions) -> Plan:
 
 def _plan_wide(columns: Columns) -> Plan:
     table, key = columns.table, columns.key()
-    columns.included.update([column for column in key if columns.is_free(column)])
+    key = {c: right for c, right in key.items() if columns.is_free(c) or c in columns.included}
+    columns.included.update(key)
     columns.recognise("person")
     columns.recognise("time")
     plan = _with_attempt(columns, columns.plan("wide"))
