@@ -7,13 +7,25 @@ if TYPE_CHECKING:
     from ogive_engine.calibration import calibrate
     from ogive_engine.data.responses import Responses
     from ogive_engine.errors import InputError
+    from ogive_engine.predict.predictor import Predictor
+    from ogive_engine.predict.state import LearnerState
     from ogive_engine.report.page import render_report
     from ogive_engine.score.scorer import Scorer
 
-__all__ = ["InputError", "Responses", "Scorer", "calibrate", "render_report"]
+__all__ = [
+    "InputError",
+    "LearnerState",
+    "Predictor",
+    "Responses",
+    "Scorer",
+    "calibrate",
+    "render_report",
+]
 
 _HOMES = {
     "InputError": "errors",
+    "LearnerState": "predict.state",
+    "Predictor": "predict.predictor",
     "Responses": "data.responses",
     "Scorer": "score.scorer",
     "calibrate": "calibration",

@@ -9,16 +9,19 @@ from ogive_engine import summary
 from ogive_engine.ability.catalog import structure_of
 from ogive_engine.census import with_census
 from ogive_engine.compiled import quiet_blas
+from ogive_engine.course.result import with_learning
 from ogive_engine.data.responses import Responses
 from ogive_engine.data.reversal import mirrors, reversed_scores
 from ogive_engine.diagnose.case import Case
 from ogive_engine.diagnose.displacement import with_displacements
 from ogive_engine.diagnose.run import with_diagnostics
+from ogive_engine.learning.fit import ChangingFit
 from ogive_engine.mixtures.classes.fit import fit_latent_classes
 from ogive_engine.mixtures.logistic.fit import fit_logistic_mixture
 from ogive_engine.mixtures.logistic.measurements import Measurements
+from ogive_engine.models.changing import fit_as_ability_needs
 from ogive_engine.models.description import structure_fields, structure_notices
-from ogive_engine.models.fitting import Fitted, fit_model
+from ogive_engine.models.fitting import Fitted
 from ogive_engine.models.support import require_plain, require_supported
 from ogive_engine.progress import Progress, silent
 from ogive_engine.read.dataset import Dataset
@@ -95,14 +98,8 @@ def _calibrate_items(
     require_scoring(structure_of(model), request.scoring)
     mirror = mirrors(responses, model)
     estimates_only = request.diagnostics == "none" and not request.plausible_values
-    fitted = fit_model(
-        reversed_scores(responses, mirror),
-        model,
-        estimates_only=estimates_only,
-        without_absentees=request.absentees == "auto",
-        seed=request.seed,
-        progress=progress,
-    )
+    turned = reversed_scores(responses, mirror)
+    fitted = fit_as_ability_needs(turned, model, request, estimates_only, progress)
     estimate, absentees = fitted.estimate, fitted.absentees
     scoring = request.scoring or ("wle" if fitted.model.method in ("cml", "jml") else "eap")
     fields = summary.fit_fields(
@@ -122,7 +119,9 @@ def _calibrate_items(
         "monte_carlo_error": estimate.monte_carlo_error,
         "warnings": fitted.notices + summary.notices(fitted) + structure_notices(fitted),
     }
-    if not estimates_only:
+    if isinstance(fitted.solution, ChangingFit):
+        fields = with_learning(fields, fitted, request, progress)
+    elif not estimates_only:
         progress("scoring", 0.0)
         fields |= _scores(
             fitted, ScoringPrior.of(Calibration.model_construct(**fields)), scoring, request

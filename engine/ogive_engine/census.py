@@ -21,7 +21,10 @@ def passed_over(data: Responses | Measurements, dataset: Dataset | None) -> dict
 
 
 def with_census(result: Result, data: Responses | Measurements, dataset: Dataset | None) -> Result:
-    fields: dict[str, object] = {"passed_over": passed_over(data, dataset)}
+    kinds = passed_over(data, dataset)
+    if getattr(result, "learning", None):  # which counts every attempt
+        kinds.pop("repeat", None)
+    fields: dict[str, object] = {"passed_over": kinds}
     if data.count is not None:
         ratings = data.ratings if isinstance(data, Responses) else None
         rows = ratings.first_sheet if ratings else slice(None)

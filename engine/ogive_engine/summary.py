@@ -104,7 +104,7 @@ def notices(fitted: Fitted) -> list[Notice]:
             '"keep".'
         )
         found.insert(0, Notice(code="absentees", message=message))
-    if submitted.n_repeats:
+    if submitted.n_repeats and fitted.model.ability != "changing":
         message = (
             f"{submitted.n_repeats:,} later answers to an item already answered were left out."
         )

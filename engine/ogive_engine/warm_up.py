@@ -7,9 +7,10 @@ import numpy as np
 from ogive_engine.calibration import calibrate
 from ogive_engine.conditional import sandwich
 from ogive_engine.data.responses import Responses
+from ogive_engine.predict.predictor import Predictor
 from ogive_engine.read import inline
 from ogive_engine.schema.models import BinaryModel
-from ogive_engine.schema.results import ItemEstimate
+from ogive_engine.schema.results import Calibration, ItemEstimate
 from ogive_engine.score.scorer import Scorer
 
 
@@ -30,6 +31,7 @@ def warm_up_scoring() -> None:
 def warm_up() -> None:
     """Runs small calibrations that between them reach every kernel."""
     warm_up_scoring()
+    _warm_up_learning()
     generator = np.random.default_rng(0)
     logits = generator.normal(size=(400, 1)) + generator.logistic(size=(400, 6))
     scores = (logits > np.linspace(-1, 1, 6)).astype(np.int8)
@@ -44,3 +46,20 @@ def warm_up() -> None:
     scores[:200, 0] = scores[200:, 1] = -1  # two booklets
     weighted = Responses.from_matrix(scores, weight=1 + np.arange(400) % 3)
     calibrate(weighted, {"type": "rasch"})
+
+
+def _warm_up_learning() -> None:
+    """A log in which learners gain so much that `auto` sees it, and predictions from it."""
+    generator = np.random.default_rng(0)
+    person, time = np.divmod(np.arange(3_000), 30)
+    item = generator.integers(20, size=len(person))
+    score = generator.logistic(size=len(person)) < (time - 15) / 8 + person % 3 - 1
+    columns = {"person": person, "item": item, "score": score * 1, "time": time, "skill": item % 2}
+    result = calibrate(Responses.from_records(**columns), {"type": "rasch", "method": "mml"})
+    assert isinstance(result, Calibration)
+    predictor = Predictor(result)
+    predictor.predict(columns)
+    predictor.paths(columns)
+    state = predictor.advance(predictor.start(), [{"item": "0", "score": 1}])
+    predictor.ability(state)
+    predictor.mastery(state)

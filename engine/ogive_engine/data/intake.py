@@ -67,7 +67,7 @@ def numbered(ids: ArrayLike | pl.Series, what: str) -> tuple[Ints, pl.Series]:
         if span <= 4 * ids.size:
             codes, distinct = number_by_appearance(np.ascontiguousarray(ids), lowest, span)
             return codes, pl.Series(distinct)
-    series = _as_series(ids)
+    series = as_series(ids)
     if series.has_nulls():
         raise InputError(
             "missing_id", f"Record {int(series.is_null().arg_max() or 0) + 1} has no {what}."
@@ -77,7 +77,7 @@ def numbered(ids: ArrayLike | pl.Series, what: str) -> tuple[Ints, pl.Series]:
     return coded.to_numpy().astype(np.int32), labels
 
 
-def _as_series(values: Any) -> pl.Series:
+def as_series(values: Any) -> pl.Series:
     if not isinstance(values, pl.Series):
         array = values if isinstance(values, list | tuple) else np.asarray(values)
         if isinstance(array, np.ndarray) and array.dtype == object:
@@ -88,7 +88,7 @@ def _as_series(values: Any) -> pl.Series:
 
 
 def distinct_ids(ids: Sequence[object] | pl.Series, expected: int, what: str) -> pl.Series:
-    series = _as_series(ids).cast(pl.String)
+    series = as_series(ids).cast(pl.String)
     if len(series) != expected or series.has_nulls():
         raise InputError("invalid_ids", f"Give one id for each of the {expected:,} {what}.")
     repeated = series.filter(series.is_duplicated()).unique(maintain_order=True).to_list()
@@ -133,7 +133,7 @@ def person_numbers(values: Any, what: str, person_ids: pl.Series) -> Floats:
 
 def person_groups(values: Any, person_ids: pl.Series) -> tuple[Ints, list[str]]:
     """Each person's code, and the labels in sorted order."""
-    series = _as_series(values).cast(pl.String)
+    series = as_series(values).cast(pl.String)
     if len(series) != len(person_ids):
         raise InputError("invalid_group", "Give one group for each person.")
     if series.has_nulls():
@@ -148,7 +148,7 @@ def person_groups(values: Any, person_ids: pl.Series) -> tuple[Ints, list[str]]:
 
 
 def person_clusters(values: Any, person_ids: pl.Series) -> Ints:
-    series = _as_series(values)
+    series = as_series(values)
     if len(series) != len(person_ids):
         raise InputError("invalid_cluster", "Give one cluster for each person.")
     if series.has_nulls():
@@ -172,7 +172,7 @@ def person_covariates(columns: Mapping[str, Any], person_ids: pl.Series) -> pl.D
     """Each as numbers or as text."""
     typed = []
     for name, values in columns.items():
-        series = _as_series(values)
+        series = as_series(values)
         if len(series) != len(person_ids):
             raise InputError("invalid_covariates", f"Give one value of {name!r} for each person.")
         is_number = series.dtype.is_numeric() or series.dtype == pl.Boolean
@@ -186,7 +186,7 @@ def per_person(values: Any, person: Ints, person_ids: pl.Series, what: str) -> p
     """From an entry for each record."""
     if values is None:
         return None
-    series = _as_series(values)
+    series = as_series(values)
     if len(series) != len(person):
         raise InputError(f"invalid_{what}", f"Give one {what} for each record.")
     record = np.empty(len(person_ids), np.int64)

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from ogive_engine.arrays import Floats, Ints, Mask
 from ogive_engine.compiled import in_parallel, kernel, split_evenly
 from ogive_engine.data import intake
+from ogive_engine.data.attempts import Attempts
 from ogive_engine.data.forms import NOT_OBSERVED, gather_forms, sort_by_person
 from ogive_engine.data.ratings import Ratings
 from ogive_engine.errors import InputError
@@ -42,6 +43,7 @@ class Responses:
     cluster: Ints | None = None
     covariates: pl.DataFrame | None = None  # numbers or text, null in a gap
     ratings: Ratings | None = None  # with which a row is one rater's scores of one person
+    attempts: Attempts | None = None  # of a log with times, skills or repeats, as submitted
     excluded_persons: Mask | None = None
     excluded_items: Mask | None = None
     # How many of the values given do not count, by kind: `blank`, `missing_code` and `repeat`.
@@ -100,8 +102,11 @@ class Responses:
         cluster: ArrayLike | None = None,
         covariates: Any = None,
         rater: ArrayLike | None = None,
+        time: ArrayLike | None = None,
+        skill: ArrayLike | None = None,
     ) -> "Responses":
-        """From arrays with an entry per response. A person's first answer to an item counts.
+        """From arrays with an entry per response. Under a constant ability, a person's first answer
+        to an item counts: by `time`, which is dates or numbers, and then by row.
 
         What describes a person also has an entry per response, the same for each person.
         """
@@ -112,7 +117,9 @@ class Responses:
             raise InputError("no_responses", "Give equally long persons, items and scores.")
         scores, complete = intake.checked_scores(values, lambda at: f"record {at + 1}")
         names = item_ids.cast(pl.String).to_list()
-        whole = cls._of_cells(person_ids, names, rows, items, scores, rater)
+        attempts = Attempts.of_records(rows, items, scores, len(names), time, skill, rater)
+        whole = cls._of_cells(person_ids, names, *attempts.cells())
+        whole = replace(whole, attempts=attempts.if_needed(whole.n_repeats))
         gaps = {} if complete else intake.gaps_by_kind(values)
         traits = {"group": group, "weight": weight, "count": count, "cluster": cluster}
         described = (

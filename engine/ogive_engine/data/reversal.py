@@ -2,9 +2,12 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
+from ogive_engine.arrays import Ints
 from ogive_engine.data import intake
 from ogive_engine.data.responses import Responses
 from ogive_engine.schema.models import ItemModel
@@ -46,6 +49,12 @@ def reversed_scores(responses: Responses, mirror: Mapping[str, int]) -> Response
     coding to refuse."""
     if not any(name in mirror for name in responses.item_ids):
         return responses
-    about = np.array([mirror.get(name, -1) for name in responses.item_ids])[responses.cells()[1]]
-    scores = np.where(responses.scores <= about, about - responses.scores, responses.scores)
-    return responses.with_scores(scores.astype(np.int8))
+    about = np.array([mirror.get(name, -1) for name in responses.item_ids], np.int16)
+
+    def turned(scores: Any, item: Ints) -> Any:
+        return np.where((scores >= 0) & (scores <= about[item]), about[item] - scores, scores)
+
+    if attempts := responses.attempts:
+        attempts = replace(attempts, value=turned(attempts.value, attempts.item))
+    scores = turned(responses.scores, responses.cells()[1]).astype(np.int8)
+    return replace(responses.with_scores(scores), attempts=attempts)

@@ -23,6 +23,7 @@ from ogive_engine.data.pairs import Pairs, by_person
 from ogive_engine.data.responses import Responses
 from ogive_engine.items.raters import Raters
 from ogive_engine.items.specification import Specification, all_held, is_located, specify
+from ogive_engine.learning.fit import ChangingFit
 from ogive_engine.models import identification
 from ogive_engine.models.assembly import (
     chosen_ability,
@@ -55,7 +56,7 @@ class Fitted:
     partition: Partition  # of the persons, whose responses it holds as `pairs` has them
     estimate: Estimate  # on the reported scale
     # The estimator's own state, on its working scale and without JML's bias correction.
-    solution: MarginalFit | RaschFit
+    solution: MarginalFit | RaschFit | ChangingFit
     notices: list[Notice] = field(default_factory=list)
     absentees: Absentees | None = None  # who have been set aside in `submitted` too
     terms: Terms | None = None  # of a regression
@@ -87,7 +88,7 @@ def fit_model(
         responses = absentees.set_aside(responses)
         coding = code_scores(responses, model)
     design = detect_design(coding.responses)
-    model = _resolved(model, design, responses)
+    model = resolved(model, design, responses)
     given = responses, coding, design
     if isinstance(model, RaschModel) and model.method != "mml":
         fitted = _fit_conditionally(*given, model, estimates_only, progress)
@@ -115,14 +116,7 @@ def _fit_marginally(
     seed: int,
     progress: Progress,
 ) -> Fitted:
-    constant = coding.constant_items(coding.responses.totals > 0)
-    bounds_location = isinstance(model.priors, Priors) and (
-        model.priors.difficulty or model.priors.intercept
-    )
-    held = is_located(model, coding.responses.item_ids)
-    identification.require_enough(coding, model, n_constant=len(constant))
-    if model.priors != "auto" and not bounds_location:
-        coding = coding.without({at: why for at, why in constant.items() if not held[at]})
+    coding = marginally_estimable(coding, model)
     item_ids, pairs = coding.responses.item_ids, by_person(coding.responses)
     specification = specify(model, item_ids, coding.n_categories, coding.responses.totals)
     raters = Raters.of(specification.start, pairs.item, pairs.rater) if submitted.ratings else None
@@ -148,6 +142,19 @@ def _fit_marginally(
     return replace(fitted, model=model, estimate=estimate, notices=notices)
 
 
+def marginally_estimable(coding: Coding, model: ItemModel) -> Coding:
+    """Without the items that have a single score, where no prior would give them an estimate."""
+    constant = coding.constant_items(coding.responses.totals > 0)
+    bounds_location = isinstance(model.priors, Priors) and (
+        model.priors.difficulty or model.priors.intercept
+    )
+    held = is_located(model, coding.responses.item_ids)
+    identification.require_enough(coding, model, n_constant=len(constant))
+    if model.priors != "auto" and not bounds_location:
+        coding = coding.without({at: why for at, why in constant.items() if not held[at]})
+    return coding
+
+
 def _of_rows(partition: Partition, responses: Responses) -> Partition:
     """Of the raters' sheets, if that is what the rows are."""
     if responses.ratings is None:
@@ -157,13 +164,14 @@ def _of_rows(partition: Partition, responses: Responses) -> Partition:
     )
 
 
-def _resolved(model: ItemModel, design: Design, responses: Responses) -> ItemModel:
+def resolved(model: ItemModel, design: Design, responses: Responses) -> ItemModel:
     kind = model.design or ("adaptive" if design.is_adaptive else "fixed")
-    chosen: dict[str, object] = {"design": kind}
+    ability = "changing" if model.ability == "changing" else "constant"
+    chosen: dict[str, object] = {"design": kind, "ability": ability}
     if isinstance(model, RaschModel):
         # Priors, raters and models of ability exist only in the marginal likelihood.
         wants_mml = isinstance(model.priors, Priors) or model.populations == "booklets"
-        wants_mml |= has_structure(model) or bool(responses.ratings)
+        wants_mml |= has_structure(model) or bool(responses.ratings) or ability == "changing"
         chosen["method"] = model.method or ("mml" if kind == "adaptive" or wants_mml else "cml")
         if model.method == "jml":
             chosen["bias_correction"] = model.bias_correction is not False

@@ -93,9 +93,8 @@ def require_linked_populations(partition: Partition, specification: Specificatio
         )
 
 
-def marginal_notices(fit: MarginalFit, responses: Responses) -> list[Notice]:
-    given, ability, notices = fit.model.specification, fit.model.ability, []
-    sets = linked_sets(responses)
+def unlinked_notices(responses: Responses, given: Specification) -> list[Notice]:
+    sets, notices = linked_sets(responses), []
     if sets.any() and not (np.bincount(sets, given.located) > 0).all():
         message = (
             "No person links these sets of items, so only the assumption that their takers come "
@@ -104,6 +103,12 @@ def marginal_notices(fit: MarginalFit, responses: Responses) -> list[Notice]:
         apart = np.flatnonzero(sets != np.bincount(sets).argmax())
         names = [responses.item_ids[at] for at in apart]
         notices.append(Notice(code="not_linked", message=message, items=names))
+    return notices
+
+
+def marginal_notices(fit: MarginalFit, responses: Responses) -> list[Notice]:
+    given, ability = fit.model.specification, fit.model.ability
+    notices = unlinked_notices(responses, given)
     if (
         isinstance(ability, Groups)
         and not ability.free.reshape(2, -1)[1, int(not given.unit_is_fixed) :].all()

@@ -9,13 +9,13 @@ import polars as pl
 from numpy.typing import NDArray
 
 from ogive_engine.arrays import Floats, Ints, Mask
+from ogive_engine.data.skills import copies_for_skills, skills_of_items
 from ogive_engine.errors import InputError
 from ogive_engine.limits import MAX_ITEMS, MAX_PERSONS
 from ogive_engine.read.codebook import Coded, code_all
 from ogive_engine.read.dataset import Dataset, DatasetSummary
 from ogive_engine.read.options import Repeats
 from ogive_engine.read.repeats import find_repeats
-from ogive_engine.read.skills import copies_for_skills, skills_of_items
 from ogive_engine.schema.base import Notice
 
 TIME = pl.Datetime("us", "UTC")
@@ -60,9 +60,9 @@ def assemble(
     if attempts.cells.is_empty():
         raise no_responses()
     if attempts.skill is not None:
-        skills = skills_of_items(attempts.cells["item"].to_numpy(), attempts.skill, len(items))
+        skills = skills_of_items(attempts.cells["item"].to_numpy(), *attempts.skill, len(items))
         items = items.with_columns(skills=skills)
-        copies = copies_for_skills(attempts.cells, attempts.order, attempts.skill, skills)
+        copies = copies_for_skills(attempts.cells, attempts.order, attempts.skill.codes, skills)
         if copies.any():
             attempts = attempts.without(copies)
             message = f"Rows that only repeat an answer for another skill: {copies.sum():,}."

@@ -118,11 +118,12 @@ class Dataset:
     def responses(
         self, exclude_items: Collection[str] = (), exclude_persons: Collection[str] = ()
     ) -> "Responses":
+        from ogive_engine.data.attempts import Attempts
         from ogive_engine.data.responses import Responses
 
         cells = self.counted(*(c for c in ("person", "item", "value", "rater") if c in self.cells))
         described = self.persons.drop("id").to_dict()
-        return Responses.from_indices(
+        counted = Responses.from_indices(
             cells["person"].to_numpy(),
             cells["item"].to_numpy(),
             cells["value"].to_numpy(),
@@ -139,6 +140,17 @@ class Dataset:
             rater=cells.get_column("rater", default=None),
             locate=self.locate,
         )
+        person, item, value = (self.cells[c].to_numpy() for c in ("person", "item", "value"))
+        attempts = Attempts(
+            person,
+            item,
+            value,
+            self.cells.get_column("time", default=None),
+            self.summary.times,
+            self.items.get_column("skills", default=None),
+            self.summary.repeats_named,
+        )
+        return replace(counted, attempts=attempts.if_needed(self.summary.n_repeats))
 
     def observations(
         self, exclude_items: Collection[str] = (), exclude_persons: Collection[str] = ()

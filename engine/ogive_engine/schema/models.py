@@ -146,6 +146,11 @@ class ItemModelOptions(Options):
         max_length=MAX_TESTLETS,
         description="Each testlet's name, and its items, which share an effect beside ability.",
     )
+    ability: Literal["auto", "constant", "changing"] = Field(
+        "auto",
+        description="Whether persons' abilities change from answer to answer. `auto`: in a log "
+        "with times or an order, where allowing for that matters.",
+    )
     design: Design | None = Field(
         None, description="`adaptive` if earlier answers chose later items. Left out: detected."
     )

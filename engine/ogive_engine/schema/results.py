@@ -8,6 +8,7 @@ from pydantic.json_schema import SkipJsonSchema
 
 from ogive_engine.schema.base import Fit, Record
 from ogive_engine.schema.diagnostics import ItemDiagnostics, ModelDiagnostics
+from ogive_engine.schema.learning import LearningFields, LogitError
 from ogive_engine.schema.models import ItemModel
 from ogive_engine.schema.structure import StructureFields
 from ogive_engine.schema.types import TypeName
@@ -60,6 +61,8 @@ class ItemEstimate(Record):
     guessing: float | None = None
     upper: float | None = None
     se: StandardErrors | None = None
+    skills: list[str] | None = None
+    logit_error: LogitError | None = None
 
 
 class Item(ItemDiagnostics, ItemEstimate):
@@ -110,7 +113,7 @@ class Precision(Record):
     )
 
 
-class Calibration(ModelDiagnostics, StructureFields, Fit):
+class Calibration(ModelDiagnostics, LearningFields, StructureFields, Fit):
     model: ItemModel = Field(discriminator="type", description="With each default resolved.")
     scoring: Scoring
     n_responses: int

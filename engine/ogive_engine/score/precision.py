@@ -25,7 +25,7 @@ def precision(
         information = exposure @ items.information(items.curves(nodes))
         points = zip(nodes.tolist(), information.tolist(), strict=True)
     ability, se = persons["ability"].to_numpy(), persons["se"].to_numpy()
-    reliability = _reliability(ability, se, responses.mass, scoring)
+    reliability = reliability_of(ability, se, responses.mass, scoring)
     sheets = fitted.submitted  # with raters, alpha is that of one rater's scores
     alpha = _alpha(sheets, fitted.responses.mass) if fitted.model.design == "fixed" else None
     if reliability:
@@ -38,7 +38,7 @@ def precision(
     )
 
 
-def _reliability(ability: Floats, se: Floats, mass: Floats, scoring: Scoring) -> float | None:
+def reliability_of(ability: Floats, se: Floats, mass: Floats, scoring: Scoring) -> float | None:
     """The share of true variance. Shrunk scores vary less than abilities do; the others, more."""
     scored = np.isfinite(ability) & (mass > 0)
     if scored.sum() < 2:

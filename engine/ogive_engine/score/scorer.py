@@ -1,6 +1,5 @@
 """Scores new responses against a finished calibration."""
 
-from bisect import bisect
 from collections.abc import Sequence
 from typing import get_args
 
@@ -15,14 +14,14 @@ from ogive_engine.data.responses import Responses
 from ogive_engine.data.reversal import reversed_scores
 from ogive_engine.errors import InputError, name_some
 from ogive_engine.items.reporting import items_from_estimates
-from ogive_engine.limits import MAX_SCORE
 from ogive_engine.read.dataset import Dataset
 from ogive_engine.schema.models import ItemModel
 from ogive_engine.schema.results import Calibration, ItemEstimate, Scoring
+from ogive_engine.score.categories import NO_CATEGORY, category_table
 from ogive_engine.score.persons import persons_table, require_scoring, scored_persons
 from ogive_engine.score.prior import ScoringPrior
 
-_NO_CATEGORY, _IGNORED = -2, -1
+_IGNORED = -1
 
 
 class Scorer:
@@ -58,12 +57,8 @@ class Scorer:
         self._row |= {item.id: row for row, item in enumerate(known)}
         self._items, self._prior = items_from_estimates(model, known), prior
         self._mirror = {item.id: item.reversed_from for item in items if item.reversed_from}
-        self._category = np.full((len(known) + 1, MAX_SCORE + 1), _NO_CATEGORY, np.int8)
-        self._category[-1] = _IGNORED
-        for row, (item, size) in enumerate(zip(known, self._items.n_categories, strict=True)):
-            self._category[row, item.categories or slice(size)] = range(size)
-            for score in item.merged_scores or ():
-                self._category[row, score] = max(bisect(item.categories or (), score) - 1, 0)
+        table = category_table(known, self._items.n_categories)
+        self._category = np.pad(table, ((0, 1), (0, 0)), constant_values=_IGNORED)
 
     def score(
         self, data: Responses | Dataset | ArrayLike, scoring: Scoring | None = None
@@ -91,9 +86,9 @@ class Scorer:
             )
         rows = np.array([self._row[name] for name in responses.item_ids])
         scores = self._category[rows[responses.cells()[1]], responses.scores]
-        if scores.min(initial=0) == _NO_CATEGORY:
+        if scores.min(initial=0) == NO_CATEGORY:
             fault = "is not among the scores with which that item was calibrated."
-            raise refuse_score(responses, scores == _NO_CATEGORY, fault)
+            raise refuse_score(responses, scores == NO_CATEGORY, fault)
         submitted, usable = responses, np.flatnonzero(rows < len(self._items))
         if len(usable) < len(rows) or (scores != responses.scores).any():
             responses = responses.with_scores(scores, usable)

@@ -123,6 +123,7 @@ def blockwise_covariance(
     times: Callable[[Floats], Floats],
     start: Floats,
     image: Floats,
+    most_steps: int = _MOST_STEPS,
 ) -> Covariance:
     """From the information's diagonal blocks, its product with vectors, and the `image` of the free
     vectors at which to `start`.
@@ -134,7 +135,7 @@ def blockwise_covariance(
     vectors, images = whitening.coordinates(start), whitening.transposed(image)
     basis = basis_images = np.empty((len(vectors), 0))
     variance = np.inf
-    for _ in range(_MOST_STEPS):
+    for _ in range(most_steps):
         mix = _orthonormalizer(vectors)
         basis, basis_images = (
             np.hstack([basis, vectors @ mix]),

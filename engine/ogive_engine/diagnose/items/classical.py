@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import betainc, ndtr
 
-from ogive_engine.arrays import Floats
+from ogive_engine.arrays import Floats, Ints
 from ogive_engine.diagnose.case import Case
 from ogive_engine.diagnose.findings import Finding, Suspicion
 from ogive_engine.diagnose.flags import discoveries
@@ -38,12 +38,12 @@ def classical(case: Case) -> Finding:
     return Finding(
         positions=np.arange(len(totals)),
         items={"proportion_correct": proportion, "item_rest_correlation": correlation},
-        suspicions=[*weak, *_trivial_items(np.clip(proportion, 0, 1), n)],
+        suspicions=[*weak, *trivial_items(np.clip(proportion, 0, 1), n)],
         notices=notices,
     )
 
 
-def _trivial_items(proportion: Floats, n: Floats) -> list[Suspicion]:
+def trivial_items(proportion: Floats, n: Floats) -> list[Suspicion]:
     def tail(share: Floats) -> Floats:
         return betainc(n * share, n * (1 - share) + 1, _ORDINARY)  # type: ignore[return-value]
 
@@ -60,23 +60,10 @@ def _trivial_items(proportion: Floats, n: Floats) -> list[Suspicion]:
     ]
 
 
-def _weak_items(case: Case) -> tuple[list[Suspicion], list[Notice]]:
-    """Slopes that are negative or small, and significantly below the median item's."""
-    slope, se = _relative_slopes(case)
-    p_value, is_negative = ndtr((slope - 1) / se), slope < -CLEARLY * se
-    below_fair = ndtr((slope - _FAIR_SLOPE) / se)
-    if case.fitted.model.design == "fixed":
-        # A 3PL can explain a reversed item away as a very hard one; the correlation cannot.
-        z = case.directed_rest_scores.z
-        is_negative |= z < -2 * CLEARLY
-        p_value = np.where(z < -2 * CLEARLY, np.fmin(p_value, ndtr(z)), p_value)
-    n_directed = (is_negative | (slope > CLEARLY * se)).sum()
-    is_split = is_negative.sum() >= _NEARLY_HALF * n_directed and 2 * n_directed >= len(slope)
-    is_undecided = is_split and not case.fitted.model.anchors
+def weak_slopes(positions: Ints, slope: Floats, se: Floats) -> tuple[Suspicion, Suspicion]:
+    """Slopes, as shares of the median item's, that are negative or small, and clearly below it."""
 
     def reversed_item(at: int) -> str:
-        if is_undecided:
-            return "It runs against the unflagged items. Either its set or theirs is reversed."
         return "Abler persons do worse on it. Its key is probably wrong, or its scale reversed."
 
     def flat_item(at: int) -> str:
@@ -85,10 +72,30 @@ def _weak_items(case: Case) -> tuple[list[Suspicion], list[Notice]]:
             "whether it belongs in this test."
         )
 
-    negative = Suspicion(
-        "negative_discrimination", case.positions, p_value, is_negative, reversed_item
+    p_value, is_negative = ndtr((slope - 1) / se), slope < -CLEARLY * se
+    below_fair = ndtr((slope - _FAIR_SLOPE) / se)
+    return (
+        Suspicion("negative_discrimination", positions, p_value, is_negative, reversed_item),
+        Suspicion("low_discrimination", positions, below_fair, slope < _LOW_SLOPE, flat_item),
     )
-    low = Suspicion("low_discrimination", case.positions, below_fair, slope < _LOW_SLOPE, flat_item)
+
+
+def _weak_items(case: Case) -> tuple[list[Suspicion], list[Notice]]:
+    slope, se = _relative_slopes(case)
+    negative, low = weak_slopes(case.positions, slope, se)
+    p_value, is_negative = negative.p_value, negative.is_material
+    if case.fitted.model.design == "fixed":
+        # A 3PL can explain a reversed item away as a very hard one; the correlation cannot.
+        z = case.directed_rest_scores.z
+        is_negative |= z < -2 * CLEARLY
+        p_value = np.where(z < -2 * CLEARLY, np.fmin(p_value, ndtr(z)), p_value)
+    n_directed = (is_negative | (slope > CLEARLY * se)).sum()
+    is_split = is_negative.sum() >= _NEARLY_HALF * n_directed and 2 * n_directed >= len(slope)
+    is_undecided = is_split and not case.fitted.model.anchors
+    negative = negative._replace(p_value=p_value, is_material=is_negative)
+    if is_undecided:
+        either = "It runs against the unflagged items. Either its set or theirs is reversed."
+        negative = negative._replace(message=lambda at: either)
     names = [case.responses.item_ids[at] for at in np.sort(discoveries(negative))]
     if not (is_undecided and names):
         return [negative, low], []

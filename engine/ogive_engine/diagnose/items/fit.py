@@ -23,18 +23,18 @@ def item_fit(case: Case) -> Finding:
     else:
         residuals = case.posterior_residuals
         squares = residuals.mean_squares(directions)
-        suspicions = _infit_suspicions(case.positions, squares, "infit")
+        suspicions = infit_suspicions(case.positions, squares, "infit")
     if isinstance(case.fitted.solution, RaschFit):
         joint = case.by_raw_score.joint_fit
         usual = Residuals.by_raw_score(case.fitted.solution.groups, joint.ability, joint.chances)
         squares = usual.mean_squares(directions)
-    points, top = _as_points(residuals.levels), case.items.n_categories - 1
-    rmsd, misfit = _departures(case.positions, points, top)
+    points, top = as_points(residuals.levels), case.items.n_categories - 1
+    rmsd, misfit = departures(case.positions, points, top)
     return Finding(
         positions=case.positions,
         items={"infit": squares.value[0], "outfit": squares.value[1], "rmsd": rmsd},
         suspicions=[*suspicions, misfit],
-        result={"curves": _curves(case.responses.item_ids, points, top)},
+        result={"curves": curves_table(case.responses.item_ids, points, top)},
     )
 
 
@@ -61,7 +61,7 @@ def conditional_fit(case: Case) -> Finding:
             "conditional_infit_z": infit_z / np.sqrt(case.design_effects),
             "conditional_outfit_z": outfit_z / np.sqrt(case.design_effects),
         },
-        suspicions=[*_infit_suspicions(case.positions, squares, "conditional infit"), surprising],
+        suspicions=[*infit_suspicions(case.positions, squares, "conditional infit"), surprising],
     )
 
 
@@ -73,7 +73,7 @@ def _free_directions(case: Case) -> Floats:
     return directions
 
 
-def _infit_suspicions(positions: Ints, squares: MeanSquares, name: str) -> list[Suspicion]:
+def infit_suspicions(positions: Ints, squares: MeanSquares, name: str) -> list[Suspicion]:
     infit, p_value = squares.value[0], 2 * ndtr(-np.abs(squares.z[0]))
 
     def noisy(at: int) -> str:
@@ -94,7 +94,7 @@ def _infit_suspicions(positions: Ints, squares: MeanSquares, name: str) -> list[
     ]
 
 
-def _as_points(levels: Levels) -> Levels:
+def as_points(levels: Levels) -> Levels:
     """Joins each item's levels into a few of about equal size."""
     n_items, n = len(levels.n), levels.n.sum(axis=1, keepdims=True)
     n_points = np.clip(np.sqrt(np.abs(n).round(4) / 3).astype(np.int64), 1, _MOST_POINTS)
@@ -105,7 +105,7 @@ def _as_points(levels: Levels) -> Levels:
     return Levels(*(own.reshape(n_items, -1).astype(np.float64) for own in sums))
 
 
-def _departures(positions: Ints, points: Levels, top: Ints) -> tuple[Floats, Suspicion]:
+def departures(positions: Ints, points: Levels, top: Ints) -> tuple[Floats, Suspicion]:
     """The RMSD. Its flag rests on what is left of it after sampling noise is taken off."""
     is_used, squared = points.n > 1e-6, (points.observed - points.expected) ** 2
     share = is_used / np.maximum(points.n, 1e-6) / (points.n.sum(axis=1) * top**2)[:, None]
@@ -126,7 +126,7 @@ def _departures(positions: Ints, points: Levels, top: Ints) -> tuple[Floats, Sus
     )
 
 
-def _curves(item_ids: list[str], points: Levels, top: Ints) -> pl.DataFrame:
+def curves_table(item_ids: list[str], points: Levels, top: Ints) -> pl.DataFrame:
     item, point = np.nonzero(points.n > 1e-6)
     n, ability, observed, expected = (own[item, point] for own in points[:4])
     columns = {

@@ -4,16 +4,15 @@ import numpy as np
 import polars as pl
 
 from ogive_engine.arrays import Ints, Mask
-from ogive_engine.read.codebook import Coded
 
 # DataShop's exports put all of a step's skills in one cell.
 SEPARATOR = "~~"
 
 
-def skills_of_items(item: Ints, skill: Coded, n_items: int) -> pl.Series:
-    """A sorted list for each item. An empty text is no skill."""
-    pairs = pl.DataFrame({"item": item, "skill": skill.codes}).unique()
-    names = skill.texts.gather(pairs["skill"]).str.split(SEPARATOR)
+def skills_of_items(item: Ints, skill: Ints, texts: pl.Series, n_items: int) -> pl.Series:
+    """A sorted list for each item. `skill` points into `texts`; an empty one is no skill."""
+    pairs = pl.DataFrame({"item": item, "skill": skill}).unique()
+    names = texts.gather(pairs["skill"]).str.split(SEPARATOR)
     listed = (
         pairs.with_columns(skill=names)
         .explode("skill")
@@ -26,7 +25,7 @@ def skills_of_items(item: Ints, skill: Coded, n_items: int) -> pl.Series:
 
 
 def copies_for_skills(
-    cells: pl.DataFrame, order: Ints | None, skill: Coded, skills: pl.Series
+    cells: pl.DataFrame, order: Ints | None, skill: Ints, skills: pl.Series
 ) -> Mask:
     """The rows that give an earlier row's answer again, under another of the item's skills."""
     copies = np.zeros(len(cells), dtype=np.bool_)
@@ -38,6 +37,6 @@ def copies_for_skills(
         answer = answer.with_columns(when=cells["event_id"].gather(rows))
     # The same skill again is another attempt, so the nth row of each skill tells of the nth answer.
     nth = pl.int_range(pl.len()).over(*answer.columns, "skill")
-    numbered = answer.with_columns(skill=skill.codes[rows]).with_columns(skill=nth)
+    numbered = answer.with_columns(skill=skill[rows]).with_columns(skill=nth)
     copies[rows] = ~numbered.to_struct().is_first_distinct().to_numpy()
     return copies

@@ -1,0 +1,125 @@
+"""Every answer of a log, repeats included, with its time and its item's skills."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+import polars as pl
+from numpy.typing import ArrayLike
+
+from ogive_engine.arrays import Floats, Ints
+from ogive_engine.data import intake
+from ogive_engine.data.forms import NOT_OBSERVED
+from ogive_engine.data.skills import copies_for_skills, skills_of_items
+from ogive_engine.errors import InputError
+
+Times = Literal["clock", "order"]
+NO_SCORE = np.int8(NOT_OBSERVED)
+# In seconds since 1970. A smaller number only gives the order, and a larger is in milliseconds.
+FIRST_CLOCK_TIME, _FIRST_IN_MILLISECONDS = 1e8, 1e11
+
+
+@dataclass(frozen=True, eq=False)
+class Attempts:
+    """In the order submitted. The persons and items are positions among those submitted."""
+
+    person: Ints
+    item: Ints
+    value: Floats | Ints  # not yet checked as scores
+    time: pl.Series | None = None  # dates, or seconds; may have nulls
+    times: Times | None = None
+    skills: pl.Series | None = None  # a list for each item
+    repeats_named: bool = False  # whether the user chose which attempt counts
+    rater: pl.Series | None = None
+
+    @classmethod
+    def of_records(
+        cls,
+        person: Ints,
+        item: Ints,
+        score: Ints,
+        n_items: int,
+        time: ArrayLike | None,
+        skill: ArrayLike | None,
+        rater: ArrayLike | None,
+    ) -> "Attempts":
+        """A record that only names a further skill of an answer loses its score."""
+        seconds, skills, times = None, None, None
+        raters = None if rater is None else _one_each(rater, len(person), "rater")
+        if time is not None:
+            seconds = as_seconds(_one_each(time, len(person), "time"))
+            times = kind_of_times(seconds)
+        if skill is not None:
+            names, texts = intake.numbered(_skill_names(skill, len(person)), "skill")
+            skills = skills_of_items(item, names, texts.cast(pl.String), n_items)
+            cells = pl.DataFrame({"person": person, "item": item, "value": score, "rater": raters})
+            order = None if seconds is None else seconds.to_numpy()
+            score = np.where(copies_for_skills(cells, order, names, skills), NO_SCORE, score)
+        return cls(person, item, score, seconds if times else None, times, skills, rater=raters)
+
+    def if_needed(self, n_repeats: int) -> "Attempts | None":
+        """None if they say no more than the first attempts do, which stand in the order of rows."""
+        return self if n_repeats or self.times or self.skills is not None else None
+
+    def cells(self) -> tuple[Ints, Ints, Ints, pl.Series | None]:
+        """Persons, items, scores and raters, with each person's in order of time."""
+        score = self.value.astype(np.int8, copy=False)
+        if (seconds := self.seconds()) is None:
+            return self.person, self.item, score, self.rater
+        is_sorted = (self.person[1:] >= self.person[:-1]).all() and (
+            (seconds[1:] >= seconds[:-1]) | (self.person[1:] > self.person[:-1])
+        ).all()
+        if is_sorted:
+            return self.person, self.item, score, self.rater
+        order = np.argsort(seconds, kind="stable")
+        raters = None if self.rater is None else self.rater.gather(order)
+        return self.person[order], self.item[order], score[order], raters
+
+    def seconds(self) -> Floats | None:
+        return None if self.time is None else filled_times(as_seconds(self.time), self.person)
+
+
+def filled_times(seconds: pl.Series, person: Ints) -> Floats:
+    """An answer without a time comes just after the person's last with one."""
+    if seconds.has_nulls():
+        last = pl.col("time").max().over("person").fill_null(0.0) + 1e-3
+        frame = pl.DataFrame({"person": person, "time": seconds})
+        seconds = frame.select(pl.col("time").fill_null(last)).to_series()
+    return seconds.to_numpy()
+
+
+def kind_of_times(seconds: pl.Series) -> Times | None:
+    if seconds.null_count() == len(seconds):
+        return None
+    return "clock" if (seconds >= FIRST_CLOCK_TIME).any() else "order"
+
+
+def _one_each(values: Any, n_records: int, what: str) -> pl.Series:
+    series = intake.as_series(values)
+    if len(series) != n_records:
+        raise InputError(f"invalid_{what}", f"Give one {what} for each record.")
+    return series
+
+
+def _skill_names(skill: ArrayLike, n_records: int) -> ArrayLike | pl.Series:
+    series = _one_each(skill, n_records, "skill")
+    if series.dtype.is_float() and (series == series.round()).all():  # whole numbers with gaps
+        series = series.cast(pl.Int64)
+    is_whole = series.dtype.is_integer() and not series.has_nulls()
+    return series.to_numpy() if is_whole else series.cast(pl.String).fill_null("")
+
+
+def as_seconds(time: pl.Series) -> pl.Series:
+    try:
+        if time.dtype == pl.String:
+            time = time.str.to_datetime(time_zone="UTC")
+        if time.dtype in (pl.Datetime, pl.Date):
+            return time.dt.epoch("us") / 1e6
+        seconds = time.cast(pl.Float64)
+    except pl.exceptions.PolarsError:
+        raise InputError(
+            "invalid_time", "Give each `time` as a date and time, as ISO text, or as a number."
+        ) from None
+    if seconds.is_infinite().any():
+        raise InputError("invalid_time", "A `time` is infinite.")
+    return seconds / 1e3 if (seconds >= _FIRST_IN_MILLISECONDS).any() else seconds

@@ -1,0 +1,1 @@
+"""Ability that changes: a filter follows each learner from answer to answer."""

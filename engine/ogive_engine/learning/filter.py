@@ -1,0 +1,357 @@
+"""Follows a learner through their answers, and back again for the exact gradient.
+
+Ability at an answer is  shift + unit·(level + Σ share·(trace + its effects)),  summed over the
+*traces* that the item touches: the learner's passing form, their memory of the item, and their
+standing in each of its skills. The level wanders, and grows at a rate of the learner's own. Each
+is a normal that an answer updates as in a Kalman filter. Only level and rate keep a covariance.
+
+Whatever depends on a count or on a time is looked up in `Tables.curves`, by the number's `code`.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ogive_engine.arrays import Floats, Ints
+from ogive_engine.compiled import inline, kernel
+from ogive_engine.learning import answer
+from ogive_engine.learning.answer import CURVE, LOGISTIC, N_CATEGORIES
+
+# Four codes to an octave, from 1 on. `NEVER` stands for the lag before a first time.
+NEVER = 64
+N_CODES = NEVER + 1
+CODED = np.append(np.outer(2.0 ** np.arange(NEVER // 4), [1, 1.25, 1.5, 1.75]), 1.0)
+LOG_CODED = np.log(CODED)
+TICK = 600.0  # seconds. A pause has the code of 1 + its ticks.
+
+# The rows of `Tables.curves`: of the level, by the answers so far and by the pause,
+GROWTH, OWN_RATE, WANDER, PAUSE_GROWTH, PAUSE_WANDER = range(5)
+# then of each kind of trace, by its count, its lag in answers, and its pause.
+BY_COUNT, BY_LAG, AFTER_MISS, BY_PAUSE, KEPT_BY_LAG, KEPT_BY_PAUSE, RENEWED = range(5, 12)
+ROWS_PER_KIND = 7
+FORM, MEMORY, SKILL = range(3)
+N_ROWS = BY_COUNT + 3 * ROWS_PER_KIND
+
+# A learner's `head`. The last is the slot of the skill that they answered last.
+N, TIME, LEVEL, RATE, LEVEL_VARIANCE, COVARIANCE, RATE_VARIANCE, TOPIC = range(8)
+# A row of their `traces`: all 0 before its first answer. MISS is the share last missed.
+MEAN, VARIANCE, COUNT, LAST_N, LAST_TIME, MISS = range(6)
+HEAD_SIZE, TRACE_SIZE = 8, 6
+# The columns of `Bank.doubts`: a logit's error has the variance LEAST + BY_SLOPE·(θ − CENTER)².
+LEAST, CENTER, BY_SLOPE = range(3)
+# A learner's other answers resolve about this share of the doubt about their ability at one answer.
+RESOLVED = 0.5
+
+# Of a trace at one answer: the offset of its kind's rows, and its count's, lag's and pause's codes.
+Codes = tuple[Any, Any, Any, Any]
+
+
+class Tables(NamedTuple):
+    """How ability changes, in SDs of the level at the start. A gradient has the same form."""
+
+    curves: Floats  # (N_ROWS, N_CODES)
+    # For form, memory and each skill: its variance, and its gain for each log(1 + count).
+    owners: Floats
+    starts: Floats  # (groups, 2): the level's mean and variance
+    unit: Floats  # (1,)
+
+
+class Bank(NamedTuple):
+    """The items. Item i touches the traces in `slots[first[i]:first[i + 1]]`."""
+
+    values: Floats
+    shape: Ints
+    shift: Floats
+    doubts: Floats
+    first: Ints
+    slots: Ints
+    shares: Floats  # beside `slots`
+    owner: Ints  # each slot's row of `Tables.owners`
+    topic: Ints  # each item's first skill's slot, or 0
+
+
+class Run(NamedTuple):
+    """Answers in order. One with a negative score is predicted, and leaves no mark."""
+
+    item: Ints
+    score: Ints
+    seconds: Floats  # empty without a clock
+
+
+# What the way forward leaves for the way back, and for whoever wants the predictions.
+STEP = np.dtype(
+    [
+        (name, np.float64)
+        for name in (
+            *("level", "rate", "level_variance", "covariance", "rate_variance"),  # beforehand
+            *("mean", "variance", "doubt"),  # of the standard ability; of the item's logit
+            *("chance", "pull", "weight", "flattening"),
+        )
+    ]
+    + [("stage", np.uint32), ("pause", np.uint32)]
+)
+TOUCH = np.dtype(
+    [(name, np.float64) for name in ("old_mean", "old_variance", "variance", "kept", "miss")]
+    + [(name, np.uint16) for name in ("count", "lag", "pause", "rows")]
+)
+
+
+@inline
+def code(number: float) -> int:
+    """The last of `CODED` that is at most this number, from its exponent and leading bits."""
+    return np.uint32(min((np.float64(number).view(np.int64) >> 50) - 4092, NEVER - 1))  # type: ignore[return-value]
+
+
+@inline
+def pause_code(then: float, now: float) -> int:
+    """A time of 0 is not known, and no pause is counted from it."""
+    return code(1 + max(now - then, 0.0) * (1 / TICK)) if then >= 1 else np.uint32(0)  # type: ignore[return-value]
+
+
+@inline
+def begin(head: Floats, tables: Tables, group: int) -> None:
+    head[:] = 0.0
+    head[LEVEL], head[LEVEL_VARIANCE] = tables.starts[group, 0], tables.starts[group, 1]
+    head[RATE_VARIANCE] = 1.0
+
+
+@inline
+def codes_of(traces: Floats, slot: int, whose: int, n: float, now: float) -> Codes:
+    count, lag, pause = code(1 + traces[slot, COUNT]), np.uint32(NEVER), np.uint32(NEVER)
+    if count:
+        lag, pause = code(n - traces[slot, LAST_N]), pause_code(traces[slot, LAST_TIME], now)
+    return np.uint32(min(whose, SKILL) * ROWS_PER_KIND), count, lag, pause
+
+
+@inline
+def foreseen(
+    curves: Floats, owners: Floats, traces: Floats, slot: int, whose: int, codes: Codes
+) -> tuple[float, float, float]:
+    """The share of a trace's mean that is kept, the sum of its effects, and its variance."""
+    rows, count, lag, pause = codes
+    kept = curves[rows + KEPT_BY_LAG, lag] * curves[rows + KEPT_BY_PAUSE, pause]
+    variance = owners[whose, 0] * (1 - kept * kept) + curves[rows + RENEWED, count]
+    effects = curves[rows + BY_COUNT, count] + owners[whose, 1] * LOG_CODED[count]
+    effects += curves[rows + BY_LAG, lag] + curves[rows + BY_PAUSE, pause]
+    effects += curves[rows + AFTER_MISS, lag] * traces[slot, MISS]
+    return kept, effects, variance + kept * kept * traces[slot, VARIANCE]
+
+
+@kernel
+def forward(
+    tables: Tables,
+    bank: Bank,
+    run: Run,
+    span: tuple[int, int],
+    doubting: float,
+    head: Floats,
+    traces: Floats,
+    steps: np.ndarray,
+    touches: np.ndarray,
+) -> int:
+    """Advances `head` and `traces` over a span of the run. Gives the number of touches.
+
+    With `doubting` at 1 the items' errors widen each prediction; a fit has it at 0.
+    """
+    curves, owners, unit = tables.curves, tables.owners, tables.unit[0]
+    values, shape, shift, doubts, first, slots, shares, owner, topic = bank
+    items, scores, seconds = run
+    n, then, last_topic = head[N], head[TIME], head[TOPIC]
+    level, rate = head[LEVEL], head[RATE]
+    of_level, of_both, of_rate = head[LEVEL_VARIANCE], head[COVARIANCE], head[RATE_VARIANCE]
+    n_touches = np.uint64(0)
+    for at in range(np.uint64(span[0]), np.uint64(span[1])):
+        step, item, score = steps[at - np.uint64(span[0])], np.uint32(items[at]), scores[at]
+        now = seconds[at] if len(seconds) else then
+        stage, pause = code(max(n, 1.0)), pause_code(then, now)
+        if n == 0:
+            stage = pause = np.uint32(NEVER)
+        own_rate = curves[OWN_RATE, stage]
+        new_level = level + own_rate * rate + (curves[GROWTH, stage] + curves[PAUSE_GROWTH, pause])
+        new_of_both = of_both + own_rate * of_rate
+        wander = curves[WANDER, stage] + curves[PAUSE_WANDER, pause]
+        new_of_level = of_level + own_rate * (of_both + new_of_both) + wander
+        mean, variance = new_level, new_of_level
+
+        entries, start = range(np.uint64(first[item]), np.uint64(first[item + 1])), n_touches
+        for entry in entries:
+            slot, share, touch = np.uint32(slots[entry]), shares[entry], touches[n_touches]
+            n_touches += np.uint64(1)
+            whose = np.uint32(owner[slot])
+            # Form belongs to a spell of work, so a change of skill counts as a longer lag.
+            lagged = n + (whose == FORM and topic[item] != last_topic)
+            codes = codes_of(traces, slot, whose, lagged, now)
+            kept, effects, own = foreseen(curves, owners, traces, slot, whose, codes)
+            mean += share * (kept * traces[slot, MEAN] + effects)
+            variance += share * share * own
+            touch.old_mean, touch.old_variance = traces[slot, MEAN], traces[slot, VARIANCE]
+            touch.variance, touch.kept, touch.miss = own, kept, traces[slot, MISS]
+            touch.rows, touch.count, touch.lag, touch.pause = codes
+
+        ability, loading = shift[item] + unit * mean, values[item, 0] * unit
+        apart = (ability - doubts[item, CENTER]) ** 2 + RESOLVED * unit * unit * variance
+        doubt = doubts[item, LEAST] + doubts[item, BY_SLOPE] * apart
+        step.level, step.rate, step.stage, step.pause = new_level, rate, stage, pause
+        step.level_variance, step.covariance = new_of_level, new_of_both
+        step.rate_variance, step.mean, step.variance, step.doubt = of_rate, mean, variance, doubt
+        if score < 0:
+            n_touches = start
+            continue
+        u, v = values[item, 0] * ability, loading * loading * variance
+        if doubting:
+            v += doubt
+        if shape[item, CURVE] == LOGISTIC:
+            p, k = answer.logistic(u + values[item, 1], v)
+            chance, pull, weight = abs(1 - score - p), k * (score - p), k * k * p * (1 - p)
+            step.flattening = k
+        else:
+            chance, pull, weight = answer.integrated(values, shape, item, score, u, v)
+        step.chance, step.pull, step.weight = chance, pull, weight
+
+        move, gain = loading * pull, loading * loading * weight
+        level, rate = new_level + new_of_level * move, rate + new_of_both * move
+        left = 1 - new_of_level * gain
+        of_rate -= new_of_both * new_of_both * gain
+        of_level, of_both = new_of_level * left, new_of_both * left
+        miss = 1 - score / (shape[item, N_CATEGORIES] - 1)
+        for entry in entries:
+            slot, touch = np.uint32(slots[entry]), touches[start]
+            start += np.uint64(1)
+            reach = shares[entry] * touch.variance
+            traces[slot, MEAN] = touch.kept * touch.old_mean + reach * move
+            traces[slot, VARIANCE] = touch.variance - reach * reach * gain
+            traces[slot, COUNT] += 1
+            traces[slot, LAST_N], traces[slot, LAST_TIME], traces[slot, MISS] = n, now, miss
+        n, then, last_topic = n + 1, now, float(topic[item])
+    head[N], head[TIME], head[TOPIC], head[LEVEL], head[RATE] = n, then, last_topic, level, rate
+    head[LEVEL_VARIANCE], head[COVARIANCE], head[RATE_VARIANCE] = of_level, of_both, of_rate
+    return np.int64(n_touches)  # type: ignore[return-value]
+
+
+@inline
+def wipe(bank: Bank, run: Run, span: tuple[int, int], traces: Floats) -> None:
+    """Clears the traces that a learner left, for the next."""
+    for at in range(span[0], span[1]):
+        item = np.uint32(run.item[at])
+        for entry in range(np.uint64(bank.first[item]), np.uint64(bank.first[item + 1])):
+            for column in range(TRACE_SIZE):
+                traces[np.uint32(bank.slots[entry]), column] = 0.0
+
+
+@kernel
+def backward(
+    tables: Tables,
+    bank: Bank,
+    run: Run,
+    span: tuple[int, int],
+    group: int,
+    mass: float,
+    steps: np.ndarray,
+    touches: np.ndarray,
+    traces: Floats,
+    by_traces: Floats,
+    by_tables: Tables,
+    by_items: Floats,
+) -> tuple[float, float]:
+    """The learner's log likelihood, and what the items' errors cost it: ½·doubt·weight an answer.
+
+    Adds the gradient of their difference to `by_tables` and `by_items`, whose last column is the
+    shift's. `touches` ends with the learner's last. It leaves `traces` and `by_traces` all 0.
+    """
+    curves, owners, unit = tables.curves, tables.owners, tables.unit[0]
+    values, shape, shift, doubts, first, slots, shares, owner, _ = bank
+    by_curves, by_owners, items, scores = by_tables.curves, by_tables.owners, run.item, run.score
+    by_level = by_rate = by_of_level = by_of_both = by_of_rate = by_unit = 0.0
+    log_likelihood, product, cost = 0.0, 1.0, 0.0
+    end, last = np.uint64(len(touches)), np.uint64(values.shape[1])
+    for place in range(span[1] - span[0] - 1, -1, -1):
+        at = np.uint64(span[0] + place)
+        step, item, score = steps[np.uint64(place)], np.uint32(items[at]), scores[at]
+        product *= step.chance
+        if product < 1e-200:
+            log_likelihood, product = log_likelihood + math.log(product), 1.0
+        cost += 0.5 * step.doubt * step.weight
+        slope, of_level, of_both = values[item, 0], step.level_variance, step.covariance
+        ability, loading = shift[item] + unit * step.mean, slope * unit
+        move, gain = loading * step.pull, loading * loading * step.weight
+        by_move = by_level * of_level + by_rate * of_both
+        by_gain = -of_level * (by_of_level * of_level + by_of_both * of_both)
+        by_gain -= by_of_rate * of_both * of_both
+        low, high = np.uint64(first[item]), np.uint64(first[item + 1])
+        end -= high - low
+        for entry in range(low, high):
+            slot = np.uint32(slots[entry])
+            reach = shares[entry] * touches[end + entry - low].variance
+            by_move += by_traces[slot, MEAN] * reach
+            by_gain -= by_traces[slot, VARIANCE] * reach * reach
+
+        by = mass, loading * by_move, loading * loading * by_gain - 0.5 * mass * step.doubt
+        u = slope * ability
+        if shape[item, CURVE] == LOGISTIC:
+            p = abs(1 - score - step.chance)
+            by_u, by_v = answer.logistic_back(u + values[item, 1], p, step.flattening, score, by)
+            by_items[item, 1] += by_u
+        else:
+            found, v = (step.chance, step.pull, step.weight), loading * loading * step.variance
+            by_u, by_v = answer.integrated_back(
+                values, shape, item, score, u, v, found, by, by_items[item]
+            )
+        by_apart = -0.5 * mass * step.weight * doubts[item, BY_SLOPE]
+        by_ability = slope * by_u + 2 * by_apart * (ability - doubts[item, CENTER])
+        by_loading = step.pull * by_move
+        by_loading += 2 * loading * (step.weight * by_gain + step.variance * by_v)
+        by_items[item, 0] += ability * by_u + unit * by_loading
+        by_items[item, last] += by_ability
+        by_unit += slope * by_loading + step.mean * by_ability
+        by_unit += 2 * by_apart * RESOLVED * unit * step.variance
+        by_mean = unit * by_ability
+        by_variance = loading * loading * by_v + by_apart * RESOLVED * unit * unit
+
+        for entry in range(low, high):
+            slot, share, touch = np.uint32(slots[entry]), shares[entry], touches[end + entry - low]
+            whose, rows, kept = np.uint32(owner[slot]), touch.rows, touch.kept
+            count, lag, rest, by_effect = touch.count, touch.lag, touch.pause, share * by_mean
+            by_new = by_traces[slot, MEAN] + by_effect
+            by_own = by_traces[slot, VARIANCE] * (1 - 2 * share * share * touch.variance * gain)
+            by_own += share * (by_traces[slot, MEAN] * move + share * by_variance)
+            by_traces[slot, MEAN], by_traces[slot, VARIANCE] = kept * by_new, kept * kept * by_own
+            by_owners[whose, 0] += (1 - kept * kept) * by_own
+            if not count:  # nothing else bears on a first time
+                for column in range(TRACE_SIZE):
+                    traces[slot, column] = 0.0
+                continue
+            by_kept = by_new * touch.old_mean
+            by_kept += 2 * kept * (touch.old_variance - owners[whose, 0]) * by_own
+            by_owners[whose, 1] += by_effect * LOG_CODED[count]
+            by_curves[rows + KEPT_BY_LAG, lag] += by_kept * curves[rows + KEPT_BY_PAUSE, rest]
+            by_curves[rows + KEPT_BY_PAUSE, rest] += by_kept * curves[rows + KEPT_BY_LAG, lag]
+            by_curves[rows + RENEWED, count] += by_own
+            by_curves[rows + BY_COUNT, count] += by_effect
+            by_curves[rows + BY_LAG, lag] += by_effect
+            by_curves[rows + BY_PAUSE, rest] += by_effect
+            by_curves[rows + AFTER_MISS, lag] += by_effect * touch.miss
+
+        by_new_of_level = by_of_level * (1 - 2 * of_level * gain) + by_level * move
+        by_new_of_level += by_variance - by_of_both * of_both * gain
+        by_of_both = by_of_both * (1 - of_level * gain) + by_rate * move
+        by_of_both -= 2 * by_of_rate * of_both * gain
+        by_level, by_of_level, own_rate = (
+            by_level + by_mean,
+            by_new_of_level,
+            curves[OWN_RATE, step.stage],
+        )
+        by_curves[GROWTH, step.stage] += by_level
+        by_curves[PAUSE_GROWTH, step.pause] += by_level
+        by_curves[WANDER, step.stage] += by_of_level
+        by_curves[PAUSE_WANDER, step.pause] += by_of_level
+        by_curves[OWN_RATE, step.stage] += (
+            by_level * step.rate + 2 * by_of_level * of_both + by_of_both * step.rate_variance
+        )
+        by_rate += own_rate * by_level
+        by_of_rate += own_rate * (own_rate * by_of_level + by_of_both)
+        by_of_both += 2 * own_rate * by_of_level
+    by_tables.starts[group, 0] += by_level
+    by_tables.starts[group, 1] += by_of_level
+    by_tables.unit[0] += by_unit
+    return mass * (log_likelihood + math.log(product)), mass * cost

@@ -1,0 +1,116 @@
+"""Learns the prior of a log's thin items: toward their skill, and by when and by whom they are met.
+
+Growth against difficulty is a weak direction, and so is stretching targeted items together with
+their takers. A common mean would decide both, so the mean follows a trend in each.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import spsolve
+
+from ogive_engine.arrays import Floats, Mask
+from ogive_engine.items.distribution import LEVEL, ItemDistribution, refined_sd
+from ogive_engine.items.families.base import SLOPE
+from ogive_engine.items.parameters import Items
+from ogive_engine.items.priors import GaussianPrior, Quadratic
+from ogive_engine.learning.likelihood import Evaluation
+from ogive_engine.learning.log import Log
+
+# The prior of an item that is not shrunk, in vague SDs: enough to keep its estimate finite.
+_WIDE = 8.0
+_SKILLS_SHARE = 0.5  # of a vague SD: that of the skills' means, before it is learned
+# As if so many items said that there is no trend, or that the mean is the vague one.
+_AGAINST_TREND, _AT_MEAN = 1.0, 0.25
+
+
+@dataclass(frozen=True, eq=False)
+class Shrinkage:
+    distribution: ItemDistribution
+    vague: ItemDistribution
+    between_skills: Floats  # (columns,): the SD of the skills' means
+    skills: sparse.csr_array  # (items, skills): each row sums to 1, or to 0
+    when: Floats  # when each is met
+    varies: Mask  # (items, columns)
+    shrunk: Mask
+    doubts: Floats  # as in a `Bank`, of all items
+
+    @classmethod
+    def start(
+        cls, log: Log, items: Items, spread: float, varies: Mask, shrunk: Mask, when: Floats
+    ) -> "Shrinkage":
+        vague, first = ItemDistribution.vague(items, spread), np.append(0, log.n_skills.cumsum())
+        shares = np.repeat(1 / np.maximum(log.n_skills, 1), log.n_skills)
+        skills = sparse.csr_array((shares, log.skill, first), (len(items), len(log.skill_names)))
+        between, doubts = _SKILLS_SHARE * vague.sd, np.zeros((len(items), 3))
+        return cls(vague, vague, between, skills, when, varies, shrunk, doubts)
+
+    def prior(self, items: Items) -> GaussianPrior:
+        own = self.distribution.prior(items, self.varies & self.shrunk[:, None])
+        wide = self.varies * ~self.shrunk[:, None] / (_WIDE * self.vague.sd) ** 2
+        return GaussianPrior(own.mean, own.precision + wide[:, None, :] * np.eye(len(wide.T)))
+
+    def refined(self, items: Items, found: Evaluation, offset: Floats, learn: bool) -> "Shrinkage":
+        """The doubts and, to `learn`, one scoring step as in `ItemDistribution.refined`."""
+        now = self.distribution._replace(focus=found.takers)
+        likelihood = Quadratic(np.empty(0), found.by_items, found.information)
+        deviation, covariance, reliability = now.posteriors(items, likelihood, self.varies)
+        of_slope, of_both = covariance[:, SLOPE, SLOPE], covariance[:, SLOPE, LEVEL]
+        apart = -of_both / np.maximum(of_slope, 1e-300)
+        least = covariance[:, LEVEL, LEVEL] + apart * of_both
+        doubts = np.column_stack([least, now.focus + apart, of_slope])
+        if not learn:
+            return replace(self, doubts=doubts)
+        farthest = 3 * self.vague.sd[SLOPE]
+        deviation[:, SLOPE] = deviation[:, SLOPE].clip(-farthest, farthest)
+        trends = np.column_stack([now.focus, offset, self.when])
+        trends = (trends - trends.mean(axis=0)) / (trends.std(axis=0) + 1e-9)
+        mean, between = now.mean.copy(), self.between_skills.copy()
+        for column in np.flatnonzero(self.varies.any(axis=0)).tolist():
+            own = deviation[:, column], reliability[:, column]
+            followed = trends if column <= LEVEL else trends[:, :0]
+            mean[:, column], between[column] = self._regressed(column, *own, followed)
+        sd = refined_sd(
+            now.sd, self.vague.sd, deviation - reliability * (mean - now.mean), reliability
+        )
+        learned = ItemDistribution(mean, sd, now.focus)
+        return replace(self, distribution=learned, between_skills=between, doubts=doubts)
+
+    def _regressed(
+        self, column: int, deviation: Floats, reliability: Floats, trends: Floats
+    ) -> tuple[Floats, float]:
+        """The items' means, and the SD of the skills' own. An item's own estimate lies
+        deviation/reliability from its present mean, and has the weight `reliability`."""
+        sd, between = self.distribution.sd[column], self.between_skills[column]
+        center, n_skills = self.vague.mean[0, column], self.skills.shape[1]
+        target = reliability * (self.distribution.mean[:, column] - center) + deviation
+        dense = np.column_stack([np.ones(len(trends)), trends])
+        weighted = dense * reliability[:, None]
+        ridge = np.append(
+            _AT_MEAN * (sd / self.vague.sd[column]) ** 2, [_AGAINST_TREND] * len(trends.T)
+        )
+        normal, right = dense.T @ weighted + np.diag(ridge), dense.T @ target
+        if not n_skills:
+            return center + dense @ np.linalg.solve(normal, right), between
+        # The skills' means are eliminated first, since there may be thousands.
+        across = self.skills.T
+        within = across.multiply(reliability) @ self.skills + (
+            sd / between
+        ) ** 2 * sparse.eye_array(n_skills)
+        sums = across @ np.column_stack([weighted, target])
+        solved = spsolve(sparse.csc_array(within), sums).reshape(sums.shape)
+        reduced = np.column_stack([normal, right]) - sums[:, :-1].T @ solved
+        slopes = np.linalg.solve(reduced[:, :-1], reduced[:, -1])
+        of_skills = solved[:, -1] - solved[:, :-1] @ slopes
+        known = 1 - (sd / between) ** 2 / within.diagonal()
+        between = refined_sd(between, _SKILLS_SHARE * self.vague.sd[column], of_skills, known)
+        return center + dense @ slopes + self.skills @ of_skills, float(between)
+
+    def moved_from(self, before: "Shrinkage") -> float:
+        """By how many SDs."""
+        now, then = self.distribution, before.distribution
+        mean = np.abs(now.mean - then.mean).mean(axis=0)
+        return float(
+            (np.maximum(mean, abs(now.sd - then.sd)) / np.maximum(now.sd, self.vague.sd / 2)).max()
+        )

@@ -1,0 +1,174 @@
+"""Takes the filter over many learners, and sums what a fit needs."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ogive_engine.arrays import Floats, Ints
+from ogive_engine.compiled import inline, kernel
+from ogive_engine.learning import answer
+from ogive_engine.learning import filter as rows
+from ogive_engine.learning.answer import CURVE, LOGISTIC, N_CATEGORIES
+from ogive_engine.learning.filter import (
+    HEAD_SIZE,
+    LOG_CODED,
+    STEP,
+    TOUCH,
+    TRACE_SIZE,
+    Bank,
+    Run,
+    Tables,
+    backward,
+    begin,
+    forward,
+    wipe,
+)
+
+
+class Learners(NamedTuple):
+    run: Run
+    start: Ints
+    group: Ints
+    mass: Floats
+
+
+class Sums(NamedTuple):
+    value: Floats  # the log likelihood, and what the items' errors cost it
+    by_items: Floats  # (items, columns + 1)
+    # Empty unless asked for: each item's information, and its takers' Σ 1, Σ θ.
+    information: Floats
+    takers: Floats
+
+
+class Scratch(NamedTuple):
+    head: Floats
+    traces: Floats
+    steps: np.ndarray
+    touches: np.ndarray
+
+
+@kernel
+def scratch_for(bank: Bank, start: Ints, first: int, last: int) -> Scratch:
+    longest = widest = 0
+    for learner in range(first, last):
+        longest = max(longest, start[learner + 1] - start[learner])
+    for item in range(len(bank.values)):
+        widest = max(widest, bank.first[item + 1] - bank.first[item])
+    traces = np.zeros((len(bank.owner), TRACE_SIZE))
+    return Scratch(
+        np.zeros(HEAD_SIZE), traces, np.empty(longest, STEP), np.empty(longest * widest, TOUCH)
+    )
+
+
+@kernel
+def add_gradient(
+    tables: Tables, bank: Bank, learners: Learners, chosen: Ints, by_tables: Tables, sums: Sums
+) -> None:
+    run, start = learners.run, learners.start
+    head, traces, steps, touches = scratch_for(bank, start, chosen.min(), chosen.max() + 1)
+    by_traces, by = np.zeros((len(traces), 2)), (by_tables, sums.by_items)
+    for learner in chosen:
+        span, group = (start[learner], start[learner + 1]), np.int64(learners.group[learner])
+        mass = learners.mass[learner]
+        begin(head, tables, group)
+        used = touches[: forward(tables, bank, run, span, 0.0, head, traces, steps, touches)]
+        if len(sums.information):
+            _add_information(tables.unit[0], bank, run, span, mass, steps, sums)
+        log_likelihood, cost = backward(
+            tables, bank, run, span, group, mass, steps, used, traces, by_traces, *by
+        )
+        sums.value[0] += log_likelihood
+        sums.value[1] += cost
+
+
+@kernel
+def _add_information(
+    unit: float,
+    bank: Bank,
+    run: Run,
+    span: tuple[int, int],
+    mass: float,
+    steps: np.ndarray,
+    sums: Sums,
+) -> None:
+    """The expected information of each answer about its own item."""
+    values, shape, information, takers = bank.values, bank.shape, sums.information, sums.takers
+    score_gradient = np.zeros(values.shape[1])
+    for place in range(span[1] - span[0]):
+        step, item = steps[place], np.uint32(run.item[span[0] + place])
+        ability, variance = bank.shift[item] + unit * step.mean, unit * unit * step.variance
+        takers[item, 0] += mass
+        takers[item, 1] += mass * ability
+        if shape[item, CURVE] == LOGISTIC:
+            weight = mass * step.weight
+            information[item, 0, 0] += weight * (ability * ability + rows.RESOLVED * variance)
+            information[item, 0, 1] += weight * ability
+            information[item, 1, 0] += weight * ability
+            information[item, 1, 1] += weight
+            continue
+        u, v = values[item, 0] * ability, values[item, 0] ** 2 * variance
+        for score in range(shape[item, N_CATEGORIES]):
+            found = answer.integrated(values, shape, item, score, u, v)
+            score_gradient[:] = 0.0
+            by = (1.0, 0.0, 0.0)
+            by_u, _ = answer.integrated_back(
+                values, shape, item, score, u, v, found, by, score_gradient
+            )
+            score_gradient[0], weight = by_u * ability, mass * found[0]
+            information[item, 0, 0] += weight * by_u * by_u * rows.RESOLVED * variance
+            for row in range(len(score_gradient)):
+                for column in range(len(score_gradient)):
+                    information[item, row, column] += (
+                        weight * score_gradient[row] * score_gradient[column]
+                    )
+
+
+@kernel
+def sum_effects(
+    tables: Tables, bank: Bank, learners: Learners, effects: Floats, first: int, last: int
+) -> tuple[Floats, Floats, Floats]:
+    """Over each item's answers: the mass; the mean ability's derivative by each parameter that has
+    `effects`; and, beside `slots`, that by the trace's gain from practice."""
+    run, start, n_items = learners.run, learners.start, len(bank.values)
+    head, traces, steps, touches = scratch_for(bank, start, first, last)
+    size, practice = np.zeros(n_items), np.zeros(len(bank.slots))
+    sums, grown = np.zeros((n_items, effects.shape[2])), np.zeros(effects.shape[2])
+    for learner in range(first, last):
+        span, mass, touched = (start[learner], start[learner + 1]), learners.mass[learner], 0
+        begin(head, tables, 0)
+        forward(tables, bank, run, span, 0.0, head, traces, steps, touches)
+        wipe(bank, run, span, traces)
+        grown[:] = 0.0
+        for place in range(span[1] - span[0]):
+            step, item = steps[place], run.item[span[0] + place]
+            size[item] += mass
+            for k in range(len(grown)):
+                grown[k] += effects[rows.GROWTH, step.stage, k]
+                grown[k] += effects[rows.PAUSE_GROWTH, step.pause, k]
+                sums[item, k] += mass * grown[k]
+            for entry in range(bank.first[item], bank.first[item + 1]):
+                touch, share, touched = touches[touched], mass * bank.shares[entry], touched + 1
+                practice[entry] += share * LOG_CODED[touch.count]
+                if touch.count:
+                    _add_touch(effects, touch, share, sums, item)
+    return size, sums, practice
+
+
+@inline
+def _add_touch(effects: Floats, touch: np.void, share: float, sums: Floats, item: int) -> None:
+    at, count, lag, pause, miss = touch.rows, touch.count, touch.lag, touch.pause, touch.miss  # type: ignore[attr-defined]
+    for k in range(effects.shape[2]):
+        own = effects[at + rows.BY_COUNT, count, k] + effects[at + rows.BY_PAUSE, pause, k]
+        own += effects[at + rows.BY_LAG, lag, k] + effects[at + rows.AFTER_MISS, lag, k] * miss
+        sums[item, k] += share * own
+
+
+@kernel
+def mean_stages(item: Ints, start: Ints, n_items: int) -> Floats:
+    """When each item is met: the mean log of its answers' places in their learners' runs."""
+    sums, size = np.zeros(n_items), np.zeros(n_items)
+    for learner in range(len(start) - 1):
+        for at in range(start[learner], start[learner + 1]):
+            sums[item[at]] += LOG_CODED[rows.code(1.0 + at - start[learner])]
+            size[item[at]] += 1
+    return sums / np.maximum(size, 1)

@@ -1,0 +1,193 @@
+"""Fits a model with an ability that changes, and decides under `auto` whether that is needed."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ogive_engine.arrays import Floats
+from ogive_engine.data.coding import Coding, code_scores
+from ogive_engine.data.design import Design, detect_design
+from ogive_engine.data.responses import Responses
+from ogive_engine.errors import InputError
+from ogive_engine.items.specification import all_held, specify
+from ogive_engine.learning.errors import changing_covariance
+from ogive_engine.learning.fit import ChangingFit, fit_changing
+from ogive_engine.learning.likelihood import Likelihood
+from ogive_engine.learning.log import Log, code_attempts
+from ogive_engine.learning.screen import is_one_sitting, is_rigid, shows_change
+from ogive_engine.models import identification
+from ogive_engine.models.assembly import fit_with_population, groups_of
+from ogive_engine.models.fitting import Fitted, fit_model, marginally_estimable, resolved
+from ogive_engine.models.populations import by_group
+from ogive_engine.models.scale import on_reported_scale
+from ogive_engine.progress import Progress
+from ogive_engine.schema.base import Notice
+from ogive_engine.schema.models import ItemModel
+from ogive_engine.schema.request import CalibrationRequest
+from ogive_engine.solve.em import Effort
+from ogive_engine.solve.shrinkage import LEAST_UNSHRUNK
+
+# Change is allowed for if it moves the items' logits by this much (rms), or so lowers the log loss.
+_MATERIAL_MOVE, _MATERIAL_LOSS = 0.05, 0.002
+_ENOUGH_TO_SCREEN = 1_000_000  # answers
+
+
+def fit_as_ability_needs(
+    responses: Responses,
+    model: ItemModel,
+    request: CalibrationRequest,
+    estimates_only: bool,
+    progress: Progress,
+) -> Fitted:
+    obstacle = _obstacle(responses, model, request)
+    if model.ability == "changing":
+        if obstacle:
+            raise InputError(
+                "not_supported", f'`"ability": "changing"` cannot be combined with {obstacle}.'
+            )
+        changing = _fit(responses, model, progress)
+        return changing if estimates_only else _with_errors(changing, progress)
+
+    def constant(estimates_only: bool) -> Fitted:
+        return fit_model(
+            responses,
+            model,
+            estimates_only=estimates_only,
+            without_absentees=request.absentees == "auto",
+            seed=request.seed,
+            progress=progress,
+        )
+
+    has_order = responses.attempts is not None and responses.attempts.times is not None
+    if model.ability == "constant" or obstacle or not has_order:
+        return constant(estimates_only)
+    plain = constant(True)
+    found = _if_it_matters(responses, model, plain, progress)
+    if found is None:
+        return plain if estimates_only else constant(False)
+    return found if estimates_only else _with_errors(found, progress)
+
+
+def _obstacle(responses: Responses, model: ItemModel, request: CalibrationRequest) -> str | None:
+    """What holds ability constant."""
+    faults = {
+        **{
+            f"`{option}`. Leave one of them out": getattr(model, option)
+            for option in ("regression", "dimensions", "testlets")
+        },
+        "raters. Leave out the `rater` column, or `ability`": responses.ratings,
+        f"the method {model.method!r}. Leave `method` out": model.method not in (None, "mml"),
+        "a population for each booklet. Leave `populations` out": model.populations == "booklets",
+        f"the scoring {request.scoring!r}. Leave `scoring` out": request.scoring
+        not in (None, "eap"),
+        "`repeats`, since every attempt counts. Leave `repeats` out": (
+            responses.attempts and responses.attempts.repeats_named
+        ),
+    }
+    return next((fault for fault, found in faults.items() if found), None)
+
+
+def _fit(
+    responses: Responses,
+    model: ItemModel,
+    progress: Progress,
+    known: tuple[Coding, Design, Log] | None = None,
+) -> Fitted:
+    progress("checking the design", 0.0)
+    if known is None:
+        coding = marginally_estimable(code_scores(responses, model), model)
+        coding = code_attempts(responses, model, coding)
+        known = coding, detect_design(coding.responses), Log.of(responses, coding)
+    coding, design, log = known
+    model = resolved(model.model_copy(update={"ability": "changing"}), design, responses)
+    first, totals = coding.responses, log.totals
+    specification = specify(model, first.item_ids, coding.n_categories, totals)
+    partition = by_group(first, model)
+    identification.require_linked_populations(partition, specification)
+    thin = (first.answered < LEAST_UNSHRUNK) | ((totals > 0).sum(axis=1) < 2)
+    solution = fit_changing(
+        log,
+        model,
+        specification,
+        groups_of(partition, specification),
+        thin & (model.priors == "auto"),
+        Effort(model.max_iterations, progress=progress),
+    )
+    if model.populations != "one":
+        model = model.model_copy(update={"reference_group": partition.labels[0]})
+    notices = [
+        *identification.unlinked_notices(first, specification),
+        *identification.group_notices(partition),
+        *identification.link_notices(partition, design, model),
+        *([_rigid_order()] if is_rigid(log.order) else []),
+    ]
+    estimate = on_reported_scale(solution.estimate(), model, specification, partition)
+    return Fitted(model, responses, coding, design, partition, estimate, solution, notices)
+
+
+def _with_errors(fitted: Fitted, progress: Progress) -> Fitted:
+    progress("standard errors", 0.0)
+    solution, responses, unit = fitted.solution, fitted.submitted, None
+    assert isinstance(solution, ChangingFit)
+    if responses.cluster is not None:
+        unit = responses.cluster[solution.log.person]
+    elif responses.weight is not None:
+        unit = np.arange(solution.log.n_learners)
+    solution = replace(solution, covariance=changing_covariance(solution, unit))
+    specification = solution.summit.climbed.specification
+    estimate = on_reported_scale(solution.estimate(), fitted.model, specification, fitted.partition)
+    return replace(fitted, estimate=estimate, solution=solution)
+
+
+def _rigid_order() -> Notice:
+    message = (
+        "Nearly all learners met the items in one order, so growth cannot be told from difficulty: "
+        "later items may be harder than they seem, and learners may have gained more. The standard "
+        "errors allow for that. To settle it, vary the order, or anchor early and late items."
+    )
+    return Notice(code="rigid_order", message=message)
+
+
+def _if_it_matters(
+    responses: Responses, model: ItemModel, plain: Fitted, progress: Progress
+) -> Fitted | None:
+    coding = plain.coding
+    log = Log.of(responses, coding)
+    is_clocked = len(log.run.seconds) > 0
+    if is_rigid(log.order) or (is_clocked and is_one_sitting(log.order, log.n_learners)):
+        return None
+    items, ability = plain.estimate.items, plain.estimate.ability
+    if not len(ability.values):  # after CML
+        held = plain.model.model_copy(update={"priors": "none"})
+        ability = fit_with_population(plain.partition, all_held(items), held).estimate.ability
+    everyone, doubts = np.ones(len(items), np.bool_), np.zeros((len(items), 3))
+    every = max(1, len(log.run.item) // _ENOUGH_TO_SCREEN)
+    some = log if every == 1 else log.of_learners(np.arange(log.n_learners) % every == 0)
+    screened = Likelihood(some, items.layout, log.features, ability.group[some.person], everyone)
+    if not shows_change(screened, items.values, ability.values, doubts):
+        return None
+
+    is_same = plain.absentees is None and plain.model.method == "mml"
+    is_same &= code_attempts(responses, model, coding) is coding
+    changing = _fit(responses, model, progress, (coding, plain.design, log) if is_same else None)
+    assert isinstance(changing.solution, ChangingFit)
+    still = Likelihood(log, items.layout, frozenset(), ability.group[log.person], ~everyone)
+    loss = -still.evaluate(items.values, ability.values, doubts).log_likelihood / log.n_answers
+    fitted = changing.estimate.log_likelihood - len(changing.solution.dynamics) / 2
+    gain = loss + fitted / changing.solution.log.n_answers
+    return changing if gain > _MATERIAL_LOSS or _moved(plain, changing) > _MATERIAL_MOVE else None
+
+
+def _moved(plain: Fitted, changing: Fitted) -> float:
+    """The rms change of the items' mean logits, over the learners at their start."""
+    _, *places = np.intersect1d(plain.coding.fitted, changing.coding.fitted, return_indices=True)
+    mean, sd = (own[0] for own in changing.estimate.populations)
+
+    def logits(fitted: Fitted, chosen: Floats) -> Floats:
+        items = fitted.estimate.items.take(chosen)
+        middle = items.intercepts.sum(axis=1) / (items.n_categories - 1)
+        return np.stack([middle + items.slopes * mean, items.slopes * sd])
+
+    change = logits(plain, places[0]) - logits(changing, places[1])
+    weights = changing.responses.answered[places[1]]
+    return float(np.sqrt(np.average((change**2).sum(axis=0), weights=weights)))

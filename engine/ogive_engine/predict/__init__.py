@@ -1,0 +1,1 @@
+"""Predicts answers from a finished calibration and a learner's earlier answers."""
