@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 
 from ogive_engine.calibration import calibrate
-from ogive_engine.conditional import sandwich
 from ogive_engine.data.responses import Responses
+from ogive_engine.predict import runs
 from ogive_engine.predict.predictor import Predictor
 from ogive_engine.read import inline
 from ogive_engine.schema.models import BinaryModel
@@ -16,8 +16,8 @@ from ogive_engine.score.scorer import Scorer
 
 def is_compiled() -> bool:
     """Whether a `warm_up` has left its kernels in the cache."""
-    cache = Path(sandwich._add_residuals.stats.cache_path)  # type: ignore[attr-defined]
-    return any(cache.glob("sandwich.*.nbi"))
+    cache = Path(runs.masteries.stats.cache_path)  # type: ignore[attr-defined]
+    return any(cache.glob("runs.masteries*.nbi"))
 
 
 def warm_up_scoring() -> None:
@@ -31,7 +31,6 @@ def warm_up_scoring() -> None:
 def warm_up() -> None:
     """Runs small calibrations that between them reach every kernel."""
     warm_up_scoring()
-    _warm_up_learning()
     generator = np.random.default_rng(0)
     logits = generator.normal(size=(400, 1)) + generator.logistic(size=(400, 6))
     scores = (logits > np.linspace(-1, 1, 6)).astype(np.int8)
@@ -46,6 +45,7 @@ def warm_up() -> None:
     scores[:200, 0] = scores[200:, 1] = -1  # two booklets
     weighted = Responses.from_matrix(scores, weight=1 + np.arange(400) % 3)
     calibrate(weighted, {"type": "rasch"})
+    _warm_up_learning()
 
 
 def _warm_up_learning() -> None:
