@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from ogive_engine import summary
 from ogive_engine.ability.catalog import structure_of
 from ogive_engine.census import with_census
-from ogive_engine.compiled import quiet_blas
+from ogive_engine.compiled import quiet_blas, without_collections
 from ogive_engine.course.result import with_learning
 from ogive_engine.data.responses import Responses
 from ogive_engine.data.reversal import mirrors, reversed_scores
@@ -63,7 +63,7 @@ def calibrate(
     )
     require_suitable(request)
     model, full = request.model, request.diagnostics != "none"
-    with quiet_blas():
+    with quiet_blas(), without_collections():
         dataset = data if isinstance(data, Dataset) else None
         if isinstance(model, LogisticMixtureModel):
             table = Measurements.of(data, exclude_items, exclude_persons)

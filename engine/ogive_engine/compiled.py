@@ -1,9 +1,10 @@
 """Compiles kernels, and runs them on threads."""
 
+import gc
 import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, contextmanager
 from functools import cache
 from math import ceil
 from typing import Any, TypeVar, cast
@@ -90,3 +91,15 @@ def _blas() -> ThreadpoolController:
 def quiet_blas() -> AbstractContextManager[object]:
     """Keeps BLAS on one thread: its spinning threads would take the kernels' cores."""
     return cast(AbstractContextManager[object], _blas().limit(limits=1))
+
+
+@contextmanager
+def without_collections() -> Iterator[None]:
+    """Thousands of new item records would set off full collections, each as long as a fit."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

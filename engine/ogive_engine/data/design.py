@@ -15,6 +15,7 @@ from ogive_engine.data.responses import Responses
 _ROUTED_OVERLAP = 0.2
 # With this share of all cells observed, too few items were withheld to bias anything.
 _NEARLY_COMPLETE = 0.8
+_BY_NEARLY_ALL = 0.85  # of the persons, answer each item
 # Down to this share, gaps count as scattered if the items' exposure has an SD of at most this much
 # beyond chance. Choosing items by ability exposes the middling ones far more than the rest.
 _PARTLY_COMPLETE, _EVEN_EXPOSURE = 0.4, 0.05
@@ -35,7 +36,12 @@ def detect_design(responses: Responses) -> Design:
     if responses.n_forms == 1:
         return Design(is_adaptive=False)
     sizes = np.bincount(responses.person_form, responses.heads, responses.n_forms).astype(float)
-    booklets = find_booklets(responses, sizes)
+    # Where nearly all answer every item, and hardly two skip alike, there are no booklets to find.
+    is_one = (
+        responses.answered.min() > _BY_NEARLY_ALL * sizes.sum()
+        and responses.n_forms > sizes.sum() / 2
+    )
+    booklets = None if is_one else find_booklets(responses, sizes)
     n_booklets = len(booklets.contents) if booklets else 0
     if _has_routed_lengths(responses, sizes, n_booklets):
         return Design(is_adaptive=True)

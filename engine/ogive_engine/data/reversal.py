@@ -47,7 +47,7 @@ def mirrors(responses: Responses, model: ItemModel) -> dict[str, int]:
 def reversed_scores(responses: Responses, mirror: Mapping[str, int]) -> Responses:
     """Each score of these items becomes their `mirror` less it. One beyond that stays, for the
     coding to refuse."""
-    if not any(name in mirror for name in responses.item_ids):
+    if not mirror or mirror.keys().isdisjoint(responses.item_ids):
         return responses
     about = np.array([mirror.get(name, -1) for name in responses.item_ids], np.int16)
 

@@ -6,12 +6,15 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar, NamedTuple
 
+import numpy as np
+
 from ogive_engine.ability.base import Ability, Moments
 from ogive_engine.arrays import Floats, Ints
 from ogive_engine.data.responses import Responses
 from ogive_engine.integrate.grid import Grid
 from ogive_engine.integrate.passes import GridQuality
 from ogive_engine.integrate.scores import ScoreRows, ScoreTable
+from ogive_engine.items.exponential import Sufficient, sufficient_of
 from ogive_engine.items.parameters import ItemCurves, Items
 from ogive_engine.items.raters import Raters
 
@@ -36,17 +39,27 @@ class Expectation:
     parameters: Parameters
     grid: Grid
     curves: ItemCurves  # of what was answered
-    # (rows, nodes): the posterior mass of each answer. After the short cut it is not a histogram,
-    # but has the same sufficient statistics.
+    # (rows, nodes): the posterior mass of each answer, apart from those who took the short cut.
     counts: Floats
     moments: Moments
     log_marginal: Floats  # (persons,)
     log_likelihood: float
     quality: GridQuality
+    of_shortcut: Sufficient | None = None
+
+    @cached_property
+    def sufficient(self) -> Sufficient:
+        """Of all persons."""
+        if self.of_shortcut and not self.counts.size:
+            return self.of_shortcut
+        layout = self.curves.layout
+        own = sufficient_of(self.counts, self.grid.nodes, layout.first_row, layout.n_categories)
+        return Sufficient._make(map(np.add, own, self.of_shortcut)) if self.of_shortcut else own
 
     @cached_property
     def counts_by_item(self) -> Floats:
-        """(items, categories, nodes)"""
+        """(items, categories, nodes), from an integration without the short cut."""
+        assert self.of_shortcut is None
         layout = self.curves.layout
         return layout.by_item([block.of_table(self.counts) for block in layout.blocks])
 

@@ -2,6 +2,8 @@
 
 The first rows stand for one category of one item each. For a form with many persons, further rows
 stand for each pattern of answers to a *bundle* of its items, so that one look serves up to eight.
+Scattered gaps would give everybody a form of their own, so there a gap counts as one more category,
+whose row is 0.
 """
 
 from dataclasses import dataclass
@@ -15,6 +17,8 @@ from ogive_engine.items.layout import Layout
 
 # A bundle's table is built on every pass, so it must have fewer rows than there are persons.
 _PERSONS_PER_PATTERN = 12
+# Gaps are packed where at least this share of the cells is observed, mostly in rare forms.
+_MOSTLY_OBSERVED, _FOR_GAPS = 0.6, 243
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,40 +29,50 @@ class Packing:
     # item's first row and number of categories.
     members: Ints
     n_rows: int
-    n_categories: int  # of all items together, whose rows come first
+    categories: Ints | slice  # the rows of the items' categories, in the order of the `Layout`
 
     @classmethod
     def of(cls, responses: Responses, layout: Layout, most_patterns: int) -> "Packing":
         sizes = np.bincount(responses.person_form, minlength=responses.n_forms)
+        n_categories, first_row, arrays = layout.n_categories, layout.first_row, responses.layout
+        categories: Ints | slice = slice(layout.n_rows)
+        n_persons, n_items = responses.n_persons, responses.n_items
+        is_dense = len(responses.scores) >= _MOSTLY_OBSERVED * n_persons * n_items
+        is_rare = sizes < _PERSONS_PER_PATTERN * 9
+        if is_dense and sizes @ is_rare > n_persons / 2 > _PERSONS_PER_PATTERN * 27:
+            earlier = np.argsort(np.argsort(first_row))  # each of which has a row for its gap
+            first_row, n_categories = first_row + earlier, n_categories + 1
+            categories = np.delete(np.arange(layout.n_rows + n_items), first_row + n_categories - 1)
+            arrays, sizes = _with_gaps(arrays, layout.n_categories), np.array([n_persons])
+            most_patterns = _FOR_GAPS
+        _, person_start, person_form, form_start, form_items = arrays
         limits = np.minimum(sizes // _PERSONS_PER_PATTERN, most_patterns)
         members, member_start, form_rows, n_rows = _plan_bundles(
-            responses.form_start,
-            responses.form_items,
-            limits,
-            layout.n_categories,
-            layout.first_row,
+            form_start, form_items, limits, n_categories, first_row
         )
-        start = np.zeros(responses.n_persons + 1, np.int64)
-        np.cumsum(form_rows[responses.person_form], out=start[1:])
+        start = np.zeros(n_persons + 1, np.int64)
+        np.cumsum(form_rows[person_form], out=start[1:])
         rows = np.empty(start[-1], np.uint32)
 
         def pack(chunk: tuple[int, int]) -> None:
-            _pack(responses.layout, members, member_start, layout.first_row, start, rows, *chunk)
+            _pack(arrays, members, member_start, first_row, start, rows, *chunk)
 
-        list(in_parallel(pack, split_evenly(responses.person_start, 200_000)))
-        return cls(start, rows, members, n_rows, layout.n_rows)
+        list(in_parallel(pack, split_evenly(person_start, 200_000)))
+        return cls(start, rows, members, n_rows, categories)
 
     def table(self, by_category: Floats) -> Floats:
         """From a row for each category, as `Layout` orders them, to one for each pattern too."""
         table = aligned_empty(self.n_rows, by_category.shape[1])
-        table[: self.n_categories] = by_category
+        if not isinstance(self.categories, slice):
+            table[: len(by_category) + len(self.members)] = 0
+        table[self.categories] = by_category
         _fill_bundles(table, self.members)
         return table
 
     def fold(self, by_row: Floats) -> Floats:
         """The transpose of `table`: credits each pattern to its categories. Spoils `by_row`."""
         _fold_bundles(by_row, self.members)
-        return by_row[: self.n_categories]
+        return by_row[self.categories]
 
 
 def aligned_empty(n_rows: int, n_columns: int) -> Floats:
@@ -68,6 +82,23 @@ def aligned_empty(n_rows: int, n_columns: int) -> Floats:
     buffer = np.empty(n_rows * n_columns + 8)
     skip = -buffer.ctypes.data % 64 // 8
     return buffer[skip : skip + n_rows * n_columns].reshape(n_rows, n_columns)
+
+
+@kernel
+def _with_gaps(layout: tuple[Ints, ...], gap: Ints) -> tuple[Ints, Ints, Ints, Ints, Ints]:
+    """The `layout` of complete responses, with each item's score `gap` where it had none."""
+    scores, person_start, person_form, form_start, form_items = layout
+    n_persons, n_items = len(person_form), len(gap)
+    cells, blank = np.empty((n_persons, n_items), np.int8), gap.astype(np.int8)
+    for person in range(n_persons):
+        row, own = cells[person], scores[person_start[person] : person_start[person + 1]]
+        items = form_items[form_start[person_form[person]] :]
+        for item in range(n_items):
+            row[item] = blank[item]
+        for position in range(len(own)):
+            row[np.uint32(items[position])] = own[position]
+    start, every = np.arange(n_persons + 1) * n_items, np.arange(n_items).astype(np.int32)
+    return cells.ravel(), start, np.zeros(n_persons, np.int32), np.array([0, n_items]), every
 
 
 @kernel

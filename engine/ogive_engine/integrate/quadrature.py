@@ -42,7 +42,7 @@ class Quadrature(Integration):
     def __init__(
         self, responses: Responses, parameters: Parameters, *, shortcut: bool = True
     ) -> None:
-        """Without the `shortcut`, counts are true histograms."""
+        """Without the `shortcut`, the counts are those of all persons."""
         super().__init__(responses, parameters)
         self._layout, self._group = parameters.answered.layout, parameters.ability.group
         is_sufficient = shortcut and self._layout.is_exponential
@@ -90,10 +90,11 @@ class Quadrature(Integration):
             evidence = self._evidence(curves, prior)
             totals, quality = self._general.totals(evidence, mass, draws, log_marginal, mean)
         else:
-            counts, occupancy = np.zeros(curves.table.shape), np.zeros(prior.log_weights.shape)
+            counts, occupancy = np.empty((0, 0)), np.zeros(prior.log_weights.shape)
             totals, quality = Totals(counts, occupancy, log_marginal, mean), GridQuality()
+        sufficient = None
         if len(self._cohorts.persons):
-            found = self._shortcut.add(items, curves, prior, mass, totals)
+            sufficient, found = self._shortcut.add(items, prior, mass, totals)
             quality = GridQuality(found.sharpness, max(found.at_edge, quality.at_edge))
         if priors.offset is not None:
             log_marginal -= prior.tilt * (priors.mean[self._group, 0] + priors.offset[:, 0] / 2)
@@ -106,6 +107,7 @@ class Quadrature(Integration):
             log_marginal,
             float(mass @ log_marginal),
             quality,
+            sufficient,
         )
 
     def _moments(self, priors: NormalPriors, totals: Totals, mass: Floats) -> Moments:

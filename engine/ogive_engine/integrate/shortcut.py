@@ -2,7 +2,8 @@
 
 In an exponential family a person's log likelihood at θ is t·θ + d + C(θ), where t = Σ slope·score
 and C depends only on the form. So posteriors are needed only on a grid of t, and a person costs
-one look per bundle and one interpolation, whatever the number of nodes.
+one look per bundle and one interpolation, whatever the number of nodes. On a very long test that
+grid outgrows the persons, and each gets a posterior of their own from t and C.
 """
 
 from typing import NamedTuple
@@ -14,13 +15,25 @@ from ogive_engine.arrays import Floats, Ints
 from ogive_engine.blocks import WIDTH, add_to, filled, load, store
 from ogive_engine.compiled import in_parallel, inline, kernel, split_evenly
 from ogive_engine.data.responses import Responses
-from ogive_engine.integrate.grid import MARGIN
+from ogive_engine.integrate.grid import MARGIN, SHARPEST
 from ogive_engine.integrate.packing import Packing
 from ogive_engine.integrate.passes import GridPrior, GridQuality, Totals
-from ogive_engine.items.parameters import ItemCurves, Items
+from ogive_engine.integrate.posterior import (
+    STENCILS,
+    Evidence,
+    mass_at_edge,
+    mean_and_variance,
+    new_scratch,
+    onto_nodes,
+    person_posterior,
+)
+from ogive_engine.items.exponential import Sufficient
+from ogive_engine.items.parameters import Items
 
-# From this many persons on, tabulating a cohort's posteriors is cheaper than one per person.
-LEAST_COHORT = 150
+# From this many persons on, what they share is worth summing once.
+LEAST_COHORT = 20
+# A posterior of a person's own costs as much as this many entries of the table over t.
+_ENTRIES_PER_PERSON = 120
 # The step of t, times the population's SD. Cubic interpolation is then good to about 1e-7.
 _T_STEP = 0.15
 _PERSONS_PER_THREAD = 8_000
@@ -60,13 +73,13 @@ class _Tables(NamedTuple):
     start: Ints  # with `rows`, the packed responses
     rows: Ints
     terms: Floats  # (rows, 2): what each adds to t and to d
-    log_p: Floats  # (rows of categories, nodes)
-    first_row: Ints  # of each item
+    log_p: Floats  # of a score of 0: (items, nodes)
     nodes: Floats
     log_weights: Floats  # (groups, nodes)
     sd: Floats  # of each group
     tilt: Floats  # what each person's prior adds to t; empty for nothing
     mass: Floats
+    stencils: Floats
 
 
 class _Sums(NamedTuple):
@@ -84,28 +97,23 @@ class ShortCut:
         self._chunks = split_evenly(cohorts.start, _PERSONS_PER_THREAD, most)
 
     def add(
-        self, items: Items, curves: ItemCurves, prior: GridPrior, mass: Floats, totals: Totals
-    ) -> GridQuality:
-        """Adds the cohorts to the `totals`."""
-        packing, layout, nodes = self._packing, items.layout, prior.nodes
-        terms = np.zeros((layout.n_rows, 2))
-        for block in layout.blocks:
-            own, values = block.of_table(terms), items.values[block.items]
-            own[:, :, 0] = values[:, :1] * np.arange(block.n_categories)
-            own[:, 1:, 1] = values[:, 1 : block.n_categories].cumsum(axis=1)
+        self, items: Items, prior: GridPrior, mass: Floats, totals: Totals
+    ) -> tuple[Sufficient, GridQuality]:
+        """Adds the cohorts to the `totals`, but for the counts."""
+        packing, nodes = self._packing, prior.nodes
         tables = _Tables(
             self._responses.form_start,
             self._responses.form_items,
             packing.start,
             packing.rows,
-            packing.table(terms),
-            curves.table,
-            layout.first_row,
+            packing.table(items.exponential.linear_terms()),
+            items.exponential.log_p_of_zero(nodes),
             nodes,
             prior.log_weights,
             prior.sd,
             prior.tilt,
             mass,
+            STENCILS,
         )
 
         def count(chunk: tuple[int, int]) -> tuple[_Sums, GridQuality]:
@@ -120,12 +128,8 @@ class ShortCut:
             first.exposure[:] += sums.exposure
             first.occupancy[:] += sums.occupancy
             quality = quality.worst(found)
-        moments, sizes = packing.fold(first.by_row), layout.n_categories
-        _add_equivalent_counts(
-            moments, first.exposure, nodes, layout.first_row, sizes, totals.counts
-        )
         totals.occupancy[:] += first.occupancy
-        return quality
+        return Sufficient(first.exposure, packing.fold(first.by_row)), quality
 
 
 @kernel
@@ -141,26 +145,70 @@ def _shortcut_pass(
         common = tables.log_weights[group].copy()
         for item in items:
             for at in range(0, len(nodes), WIDTH):
-                add_to(common, at, load(tables.log_p, (tables.first_row[item], at)))
+                add_to(common, at, load(tables.log_p, (item, at)))
+        own_sharpness = 0.0
         for node in range(1, len(nodes) - 1):
-            sharpness = max(sharpness, 2 * common[node] - common[node - 1] - common[node + 1])
+            own_sharpness = max(
+                own_sharpness, 2 * common[node] - common[node - 1] - common[node + 1]
+            )
 
         t, lowest, highest = _weighted_scores(persons, tables, sums.log_marginal)
-        step = _T_STEP / tables.sd[group]
+        step, node_mass = _T_STEP / tables.sd[group], np.zeros(len(nodes))
         origin, size = lowest - step, int((highest - lowest) / step) + 5
-        posterior, summary = _posteriors(common, nodes, origin, step, size)
-        for point in 1, size - 3:
-            at_edge = max(at_edge, posterior[point, MARGIN], posterior[point, -1 - MARGIN])
-        t_mass = _interpolate(persons, tables, t, origin, step, summary, sums)
+        n_nodes = len(nodes) * max(1.0, np.sqrt(own_sharpness / SHARPEST))
+        if size * n_nodes > _ENTRIES_PER_PERSON * len(persons):
+            at_edge = max(at_edge, _one_by_one(persons, tables, t, common, node_mass, sums))
+        else:
+            posterior, summary = _posteriors(common, nodes, origin, step, size)
+            sharpness = max(sharpness, own_sharpness)
+            for point in 1, size - 3:
+                at_edge = max(at_edge, posterior[point, MARGIN], posterior[point, -1 - MARGIN])
+            t_mass = _interpolate(persons, tables, t, origin, step, summary, sums)
+            for point in range(size):
+                for at in range(0, len(nodes), WIDTH):
+                    add_to(node_mass, at, load(posterior, (point, at)) * t_mass[point])
 
         for at in range(0, len(nodes), WIDTH):
-            node_mass = filled(0.0)
-            for point in range(size):
-                node_mass = node_mass + load(posterior, (point, at)) * t_mass[point]
-            add_to(sums.occupancy, (group, at), node_mass)
-            for item in items:
-                add_to(sums.exposure, (item, at), node_mass)
+            add_to(sums.occupancy, (group, at), load(node_mass, at))
+        for item in items:
+            for at in range(0, len(nodes), WIDTH):
+                add_to(sums.exposure, (item, at), load(node_mass, at))
     return sharpness, at_edge
+
+
+@inline
+def _one_by_one(
+    persons: Ints, tables: _Tables, t: Floats, common: Floats, node_mass: Floats, sums: _Sums
+) -> float:
+    """As one person without rows, whose prior is C, tilted by each t in turn."""
+    start, rows, group = np.zeros(2, np.int64), tables.rows[:0], np.zeros(1, np.int32)
+    tilt, window, prior = np.zeros((1, 2)), np.zeros((1, 2), np.int16), common.reshape(1, -1)
+    evidence = Evidence(
+        start, rows, prior, group, prior, tilt, tables.nodes, window, tables.stencils
+    )
+    (on_nodes, weights), at_edge = new_scratch(evidence), 0.0
+    for index, person in enumerate(persons):
+        tilt[0, 0], window[0, 0], window[0, 1] = t[index], 0, len(common)
+        points = person_posterior(evidence, 0, SHARPEST, on_nodes, weights)
+        at_edge = max(at_edge, mass_at_edge(points, weights, len(common)))
+        mean = mean_and_variance(points, weights, tables.nodes)[0]
+        _credit(person, points.log_marginal, mean, tables, sums)
+        spread = onto_nodes(tables.stencils, points, weights, on_nodes)
+        for node in range(spread.low, spread.high, WIDTH):
+            add_to(node_mass, node, load(spread.values, node - spread.origin) * tables.mass[person])
+    return at_edge
+
+
+@inline
+def _credit(person: int, log_normaliser: float, mean: float, tables: _Tables, sums: _Sums) -> None:
+    own, by_row = np.uint64(person), sums.by_row
+    weight = tables.mass[own]
+    sums.log_marginal[own] += log_normaliser
+    sums.mean[own] = mean
+    for at in range(np.uint64(tables.start[own]), np.uint64(tables.start[own + np.uint64(1)])):
+        row = tables.rows[at]
+        by_row[row, 0] += weight
+        by_row[row, 1] += weight * mean
 
 
 @inline
@@ -216,12 +264,11 @@ def _interpolate(
     sums: _Sums,
 ) -> Floats:
     """Reads each person's values off the grid of t, and gives the mass at each of its points."""
-    start, rows, mass, by_row = tables.start, tables.rows, tables.mass, sums.by_row
     t_mass = np.zeros(len(summary))
     for index in range(len(persons)):
         person, place = np.uint64(persons[index]), (t[index] - origin) / step
         point = max(int(place), 1)
-        x, weight, normaliser, mean = place - point, mass[person], 0.0, 0.0
+        x, weight, normaliser, mean = place - point, tables.mass[person], 0.0, 0.0
         inner, outer = x * (x - 1) / 6, (x + 1) * (x - 2) / 2
         shares = -inner * (x - 2), outer * (x - 1), -outer * x, inner * (x + 1)
         for offset in range(4):
@@ -229,42 +276,5 @@ def _interpolate(
             normaliser += shares[offset] * summary[near, 0]
             mean += shares[offset] * summary[near, 1]
             t_mass[near] += shares[offset] * weight
-        sums.log_marginal[person] += normaliser
-        sums.mean[person] = mean
-        for at in range(np.uint64(start[person]), np.uint64(start[person + np.uint64(1)])):
-            row = rows[at]
-            by_row[row, 0] += weight
-            by_row[row, 1] += weight * mean
+        _credit(persons[index], normaliser, mean, tables, sums)
     return t_mass
-
-
-@kernel
-def _add_equivalent_counts(
-    moments: Floats,
-    exposure: Floats,
-    nodes: Floats,
-    first_row: Ints,
-    n_categories: Ints,
-    counts: Floats,
-) -> None:
-    """Adds counts by category and node that have the sufficient statistics which a pass found.
-
-    They are the linear regression of each category on θ. The M-step of an exponential family sees
-    only the exposure and each category's mass and Σθ, and so cannot tell them from the true ones.
-    """
-    for item in range(len(exposure)):
-        whole, center, squares = 0.0, 0.0, 0.0
-        for node in range(len(nodes)):
-            whole += exposure[item, node]
-            center += exposure[item, node] * nodes[node]
-        if whole <= 0:
-            continue
-        center /= whole
-        for node in range(len(nodes)):
-            squares += exposure[item, node] * (nodes[node] - center) ** 2
-        for row in range(first_row[item], first_row[item] + n_categories[item]):
-            share = moments[row, 0] / whole
-            trend = (moments[row, 1] - center * moments[row, 0]) / squares
-            for node in range(len(nodes)):
-                fitted = share + trend * (nodes[node] - center)
-                counts[row, node] += exposure[item, node] * fitted

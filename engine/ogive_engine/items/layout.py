@@ -42,6 +42,7 @@ class Layout:
         cls, families: Family | Sequence[Family], n_categories: Ints, n_steps: int | None = None
     ) -> "Layout":
         """From one family for all, or one for each item."""
+        n_categories = n_categories.astype(np.int64)
         n_steps = int(n_categories.max(initial=2)) - 1 if n_steps is None else n_steps
         if isinstance(families, Family):
             return cls((families,), np.zeros(len(n_categories), np.int64), n_categories, n_steps)

@@ -9,11 +9,13 @@ import numpy as np
 from ogive_engine.arrays import Floats, Ints, Mask
 from ogive_engine.blocks import WIDTH
 from ogive_engine.compiled import kernel
+from ogive_engine.items.exponential import Exponential
 from ogive_engine.items.families.base import SLOPE, Curves
 from ogive_engine.items.layout import ItemBlock, Layout
 
 # The least gap between the intercepts of a cumulative family.
 _LEAST_GAP = 1e-6
+_NO_ERRORS = (np.empty(0),) * 3
 
 
 class ItemErrors(NamedTuple):
@@ -33,10 +35,26 @@ class ItemErrors(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class ItemCurves:
-    """The curves of each block of items. The arrays over all items are made on demand."""
+    """The items' curves at some nodes. Each array is made on demand."""
 
-    layout: Layout
-    by_block: list[Curves]
+    items: "Items"
+    nodes: Floats
+
+    @property
+    def layout(self) -> Layout:
+        return self.items.layout
+
+    @cached_property
+    def by_block(self) -> list[Curves]:
+        spare = -len(self.nodes) % WIDTH
+        whole = np.append(self.nodes, np.zeros(spare)) if spare else self.nodes
+        by_block = [self.items.curves_of(block, whole) for block in self.layout.blocks]
+        if not spare:
+            return by_block
+        return [
+            Curves._make(np.ascontiguousarray(table[..., :-spare]) for table in curves)
+            for curves in by_block
+        ]
 
     @cached_property
     def p(self) -> Floats:
@@ -49,7 +67,9 @@ class ItemCurves:
 
     @cached_property
     def table(self) -> Floats:
-        """Log probabilities as (rows, nodes)."""
+        """Log probabilities as (rows, nodes), for a whole number of SIMD blocks."""
+        if self.layout.is_exponential:
+            return self.items.exponential.log_p(self.nodes)
         return self.layout.as_table([curves.log_p for curves in self.by_block])
 
     @cached_property
@@ -125,18 +145,19 @@ class Items:
         """k = 1/√(1 + πv/8): a logistic curve is so much flatter, averaged over a variance v."""
         return self.errors and 1 / np.sqrt(1 + np.pi / 8 * self.errors.logit_variance)
 
-    def curves(self, nodes: Floats) -> ItemCurves:
-        spare = -len(nodes) % WIDTH
-        whole = np.append(nodes, np.zeros(spare)) if spare else nodes
-        by_block = [self._curves_of(block, whole) for block in self.layout.blocks]
-        if spare:
-            by_block = [
-                Curves._make(np.ascontiguousarray(table[..., :-spare]) for table in curves)
-                for curves in by_block
-            ]
-        return ItemCurves(self.layout, by_block)
+    @cached_property
+    def exponential(self) -> Exponential:
+        """For a layout that is."""
+        errors, layout = _NO_ERRORS, self.layout
+        if self.errors and self.attenuation is not None:
+            errors = self.attenuation, self.errors.precision, self.errors.center
+        values = np.ascontiguousarray(self.values)
+        return Exponential(values, layout.n_categories, layout.first_row, *errors)
 
-    def _curves_of(self, block: ItemBlock, nodes: Floats) -> Curves:
+    def curves(self, nodes: Floats) -> ItemCurves:
+        return ItemCurves(self, nodes)
+
+    def curves_of(self, block: ItemBlock, nodes: Floats) -> Curves:
         """With `errors`, `p` is the mean probability, and `log_p` the mean of its log.
 
         That is log p(k · logits)/k for the `attenuation` k, whose derivative is the mean residual.

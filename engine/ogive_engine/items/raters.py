@@ -36,6 +36,11 @@ class Raters:
     def at(self, severity: Floats) -> "Raters":
         return replace(self, severity=severity)
 
+    def of_pairs(self, items: Items, item: Ints, chosen: Ints) -> "Raters":
+        """With only the `chosen` pairs, whose `item` is now a place among these `items`."""
+        some = Raters.of(items, item, self.rater[chosen])
+        return replace(some, severity=self.severity, variance=self.variance)
+
     def pairs(self, items: Items) -> Items:
         values = items.values[self.item]
         errors = items.errors and items.errors.take(self.item)

@@ -1,5 +1,6 @@
 """The expected complete-data log likelihood of the items and the raters, and its derivatives."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ from ogive_engine.arrays import Floats, Ints
 from ogive_engine.blocks import WIDTH, filled, load, store
 from ogive_engine.compiled import kernel
 from ogive_engine.integrate.expectation import Expectation, Parameters
+from ogive_engine.items.exponential import Sufficient
 from ogive_engine.items.families.base import SLOPE, Curves
 from ogive_engine.items.parameters import Items
 from ogive_engine.items.priors import Quadratic
@@ -26,7 +28,8 @@ class CompleteData(NamedTuple):
 
 
 def complete_data(found: Expectation, *, observed: bool = False) -> CompleteData:
-    """With Fisher's information or, if `observed`, with minus the Hessian."""
+    """With Fisher's information or, if `observed`, with minus the Hessian. The values are 0, since
+    few steps need them: see `expected_log_likelihood`."""
     answered, raters = found.parameters.answered, found.parameters.raters
     of_answered = _of_answered(found)
     if observed and not answered.layout.is_exponential:
@@ -46,39 +49,61 @@ def complete_data(found: Expectation, *, observed: bool = False) -> CompleteData
 
 def takers_moments(found: Expectation) -> Floats:
     """The mass of each item's takers, and their Σθ and Σθ²: (3, items)."""
-    answered, raters = found.parameters.answered, found.parameters.raters
-    by_row, moments = found.counts @ found.grid.powers.T, np.empty((len(answered), 3))
-    for block in answered.layout.blocks:
-        moments[block.items] = block.of_table(by_row).sum(axis=1)
+    raters, moments = found.parameters.raters, found.sufficient.exposure @ found.grid.powers.T
     return (moments if raters is None else raters.sum_by_item(moments)).T
 
 
-def expected_log_likelihood(found: Expectation, items: Items, chosen: Ints) -> Floats:
-    """Of the `chosen` items, were their values those of `items`."""
-    raters = found.parameters.raters
-    answered = Parameters(items, found.parameters.ability, raters).answered
-    at = chosen if raters is None else np.flatnonzero(np.isin(raters.item, chosen))
-    some, values = answered.take(at), np.zeros(len(answered))
-    for block, curves in zip(
-        some.layout.blocks, some.curves(found.grid.nodes).by_block, strict=True
-    ):
-        rows = answered.layout.first_row[at[block.items], None] + np.arange(block.n_categories)
-        values[at[block.items]] = np.einsum("jkq,jkq->j", found.counts[rows], curves.log_p)
-    return (values if raters is None else raters.sum_by_item(values))[chosen]
+def narrowed(found: Expectation, items: Items, chosen: Ints) -> Expectation:
+    """The same counts for only the `chosen` items, were their values those of `items`."""
+    now, answered, raters = found.parameters, chosen, found.parameters.raters
+    if raters is not None:
+        answered = np.flatnonzero(np.isin(raters.item, chosen))
+        place = np.searchsorted(chosen, raters.item[answered])
+        raters = raters.of_pairs(items.take(chosen), place, answered)
+    some = Parameters(items.take(chosen), now.ability, raters)
+    first_row = now.answered.layout.first_row[answered]
+    blocks = some.answered.layout.blocks
+    rows = np.concatenate(
+        [(first_row[b.items, None] + np.arange(b.n_categories)).ravel() for b in blocks]
+    )
+    counts, shortcut = found.counts[rows] if found.counts.size else found.counts, found.of_shortcut
+    if shortcut:
+        shortcut = Sufficient(shortcut.exposure[answered], shortcut.moments[rows])
+    curves = some.answered.curves(found.grid.nodes)
+    return replace(found, parameters=some, curves=curves, counts=counts, of_shortcut=shortcut)
+
+
+def expected_log_likelihood(found: Expectation) -> Floats:
+    """Of each item."""
+    answered, raters = found.parameters.answered, found.parameters.raters
+    if answered.layout.is_exponential:
+        (exposure, moments), own = found.sufficient, answered.exponential
+        by_row = np.einsum("rm,rm->r", own.linear_terms(), moments[:, ::-1])
+        values = np.einsum("jq,jq->j", exposure, own.log_p_of_zero(found.grid.nodes))
+    else:
+        by_row, values = (
+            np.einsum("rq,rq->r", found.counts, found.curves.table),
+            np.zeros(len(answered)),
+        )
+    for block in answered.layout.blocks:
+        values[block.items] += block.of_table(by_row).sum(axis=1)
+    return values if raters is None else raters.sum_by_item(values)
 
 
 def _of_answered(found: Expectation) -> Quadratic:
     items = found.parameters.answered
     layout, (n_items, width) = items.layout, items.values.shape
+    if layout.is_exponential:
+        derivatives = items.exponential.derivatives(found.sufficient, found.grid.nodes)
+        return Quadratic(np.zeros(n_items), *derivatives)
     parts = [
-        Quadratic(*_summed(block.of_table(found.counts), curves))
+        Quadratic(np.zeros(len(block.items)), *_summed(block.of_table(found.counts), curves))
         for block, curves in zip(layout.blocks, found.curves.by_block, strict=True)
     ]
     sums = parts[0]
     if not layout.is_uniform:
         sums = Quadratic.zeros(n_items, width)
         for block, part in zip(layout.blocks, parts, strict=True):
-            sums.value[block.items] = part.value
             sums.gradient[block.items[:, None], block.columns] = part.gradient
             sums.information[np.ix_(block.items, block.columns, block.columns)] = part.information
     if items.attenuation is not None:
@@ -105,22 +130,19 @@ def _hessians(found: Expectation) -> Floats:
 
 
 @kernel
-def _summed(counts: Floats, curves: Curves) -> tuple[Floats, Floats, Floats]:
-    """Σ counts·log p, Σ counts·gradient, and Σ exposure·p·gradient·gradientᵀ, for each item."""
-    p, log_p, gradient = curves
+def _summed(counts: Floats, curves: Curves) -> tuple[Floats, Floats]:
+    """Σ counts·gradient, and Σ exposure·p·gradient·gradientᵀ, for each item."""
+    p, gradient = curves.p, curves.gradient
     n_items, n_categories, width, n_nodes = gradient.shape
-    value, score = np.empty(n_items), np.empty((n_items, width))
+    score = np.empty((n_items, width))
     information, expected = np.empty((n_items, width, width)), np.empty((n_categories, n_nodes))
     for item in range(n_items):
-        summed = filled(0.0)
         for at in range(0, n_nodes, WIDTH):
             exposure = filled(0.0)
             for x in range(n_categories):
                 exposure = exposure + load(counts, (item, x, at))
-                summed = summed + load(counts, (item, x, at)) * load(log_p, (item, x, at))
             for x in range(n_categories):
                 store(expected, (x, at), exposure * load(p, (item, x, at)))
-        value[item] = blocks.total(summed)
         for one in range(width):
             summed = filled(0.0)
             for x in range(n_categories):
@@ -135,4 +157,4 @@ def _summed(counts: Floats, curves: Curves) -> tuple[Floats, Floats, Floats]:
                         own = load(gradient, (item, x, one, at)) * load(expected, (x, at))
                         summed = summed + own * load(gradient, (item, x, other, at))
                 information[item, one, other] = information[item, other, one] = blocks.total(summed)
-    return value, score, information
+    return score, information

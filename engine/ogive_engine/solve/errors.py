@@ -16,14 +16,17 @@ from ogive_engine.solve.covariance import (
     probes,
     sandwich,
 )
-from ogive_engine.solve.information import ObservedInformation, add_diagonal_blocks, blocks_times
+from ogive_engine.solve.information import (
+    ObservedInformation,
+    add_diagonal_blocks,
+    blocks_times,
+    is_long_test,
+)
 from ogive_engine.solve.model import Model
 from ogive_engine.solve.products import MOST_DENSE
 
 # The most entries that the full matrix may take to scatter, per response, on top of a small base.
 _SCATTER_PER_RESPONSE, _SCATTER_BASE = 16, 60_000_000
-# The full matrix costs the square of a test's length, and on a long one changes next to nothing.
-_LONG_TEST = 250
 # The mean severity is held at 0 by so many times the information that it would otherwise have.
 _HELD = 1e4
 
@@ -60,7 +63,7 @@ def is_small(model: Model, responses: Responses) -> bool:
         model.n_parameters <= MOST_DENSE
         and n_rows * width <= 2 * MOST_DENSE
         and scatter <= _SCATTER_BASE + _SCATTER_PER_RESPONSE * len(responses.scores)
-        and len(responses.scores) < _LONG_TEST * responses.n_persons
+        and not is_long_test(responses)  # where it is costly, and changes next to nothing
     )
 
 

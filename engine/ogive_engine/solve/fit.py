@@ -17,9 +17,11 @@ from ogive_engine.solve.information import ObservedInformation
 from ogive_engine.solve.model import Model
 from ogive_engine.solve.monte_carlo import MonteCarlo
 from ogive_engine.solve.runaways import Runaways
+from ogive_engine.solve.scale_terms import balanced
 from ogive_engine.solve.shrinkage import Thin, learn_priors, shrinkable
 
 _USUAL_EFFORT = Effort()
+_MOST_REBALANCINGS = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,6 +76,13 @@ def fit(
             reached, error = monte_carlo.converge(held, integration, point, effort.less(spent))
         else:
             reached = converge(held, integration, point, effort.less(spent), runaway)
+            for _ in range(_MOST_REBALANCINGS):  # the thin items may have moved since
+                found = reached.step.state
+                before, held = held, balanced(held, found, found.parameters.items)
+                if held is before or not reached.converged:
+                    break
+                spent += reached.iterations
+                reached = converge(held, integration, reached.point, effort.less(spent), runaway)
         found, spent = reached.step.state, spent + reached.iterations
         if spent >= effort.max_iterations or not runaway(found):
             break

@@ -12,6 +12,7 @@ from scipy.sparse import csr_array, vstack
 
 from ogive_engine.arrays import Floats, Ints
 from ogive_engine.compiled import in_parallel, split_evenly
+from ogive_engine.data.responses import Responses
 from ogive_engine.integrate.expectation import Expectation, Integration
 from ogive_engine.integrate.rows import Rows
 from ogive_engine.integrate.scores import ScoreRows, ScoreTable
@@ -22,6 +23,7 @@ from ogive_engine.solve.model import Model
 # A wide posterior needs more polynomials to follow the items' curves: this many over its answers.
 _TERMS_BY_LENGTH = 100
 _MOST_TERMS, _MOST_TERMS_OF_MANY = 16, 8
+_LONG_TEST = 250  # answers of a person
 _ENTRIES_AT_ONCE = 200_000
 # Of the persons' vectors, for the products that follow the first.
 _MOST_BYTES_KEPT = 2**27
@@ -191,6 +193,11 @@ class ObservedInformation:
         mass = np.zeros(responses.n_persons)
         mass[first] = np.bincount(kind, responses.mass)
         return mass
+
+
+def is_long_test(responses: Responses) -> bool:
+    """Whether abilities are so well known that each item's block is all but the complete one."""
+    return len(responses.scores) >= _LONG_TEST * responses.n_persons
 
 
 def add_diagonal_blocks(matrix: Floats, blocks: Floats) -> None:

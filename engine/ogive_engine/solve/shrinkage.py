@@ -21,6 +21,7 @@ from ogive_engine.solve.em import Effort, iterate
 from ogive_engine.solve.information import ObservedInformation
 from ogive_engine.solve.maximization import maximize
 from ogive_engine.solve.model import LearnedPriors, Model
+from ogive_engine.solve.scale_terms import balanced
 
 # With fewer responses, an item or a rater is shrunk toward the others.
 LEAST_UNSHRUNK = 200
@@ -133,7 +134,7 @@ def learn_priors(
         if rounds > _LOOK_CLOSER and learned.moved_from(before) < _SETTLED:
             break
         found = integration.expect(with_priors(learned).unpack(point))
-    return with_priors(learned), point, spent + rounds
+    return balanced(with_priors(learned), found, parameters.items), point, spent + rounds
 
 
 def _observed_shares(

@@ -240,13 +240,15 @@ def test_long_and_sparse_tests_reach_the_exact_maximum(shape):
 
 
 @pytest.mark.parametrize("kind", ["2pl", "gpcm"])
-def test_the_shortcut_equals_the_general_pass(kind):
-    matrix = simulate((4_000, 26, "booklets"), kind).matrix()
+@pytest.mark.parametrize("shape", [(8_000, 26, "booklets"), (340, 600, "complete")])
+def test_the_shortcut_equals_the_general_pass(kind, shape):
+    matrix = simulate(shape, kind).matrix()
     matrix[:300] = naive.with_gaps(matrix[:300], 0.3)
-    responses = Responses.from_matrix(matrix)
-    at = solved(responses, type=kind).model.start
+    fitted = solved(Responses.from_matrix(matrix), type=kind)
+    responses, at = fitted.integration.responses, fitted.model.start
     fast, general = (Quadrature(responses, at, shortcut=s).settled(at) for s in (True, False))
-    assert not np.allclose(fast.counts, general.counts, atol=0.1)  # so the shortcut was taken
+    assert fast.of_shortcut
+    assert general.of_shortcut is None
     np.testing.assert_allclose(fast.log_marginal, general.log_marginal, atol=2e-6)
     for one, other in zip(complete_data(fast).items, complete_data(general).items, strict=True):
         np.testing.assert_allclose(one[1:], other[1:], atol=2e-3, rtol=1e-5)
@@ -298,3 +300,35 @@ def test_a_slope_without_a_finite_estimate_is_shrunk_or_reported():
     assert [item.status for item in shrunk.items] == ["shrunk"] + 7 * ["estimated"]
     assert plain.items[0].status == "unbounded"
     assert "unbounded" in [warning.code for warning in plain.warnings]
+
+
+@pytest.mark.parametrize("kind", ["2pl", "3pl", "gpcm"])
+def test_scattered_gaps_packed_as_a_category_give_the_naive_likelihood(kind):
+    sample = simulate((900, 24, "complete"), kind)
+    matrix = sample.matrix()
+    matrix[:, ::5] = matrix[:, ::5].clip(None, 1)  # so that ordered items differ in length
+    matrix = naive.with_gaps(matrix, 0.2)
+    result = calibrate(matrix, {"type": kind}, diagnostics="none")
+    expected = naive.marginal(naive.truth_of(result), matrix).sum()
+    assert result.log_likelihood == pytest.approx(expected, abs=1e-3)
+
+
+def test_a_few_shrunk_steps_do_not_bend_the_scale():
+    # The yardstick is the fit of the other items alone.
+    sample = simulate((250, 300, "complete"), "2pl")
+    matrix = sample.matrix()
+    matrix[:, :15] = sample.ability[:, None] > np.linspace(0.5, 1.2, 15)
+    result, sound = (
+        calibrate(part, {"type": "2pl"}, diagnostics="none") for part in (matrix, matrix[:, 15:])
+    )
+    assert sum(item.status == "shrunk" for item in result.items) >= 10
+    ratio = column(result, "discrimination")[15:] / column(sound, "discrimination")
+    assert np.median(ratio) == pytest.approx(1, abs=0.02)
+
+
+def test_an_item_that_only_guessing_explains_is_shrunk():
+    matrix = simulate((600, 12, "complete"), "3pl").matrix()
+    matrix[:, 0] = np.random.default_rng(1).random(600) < 0.12 - 0.05 * matrix[:, 1:].mean(axis=1)
+    result = calibrate(matrix, {"type": "3pl"}, diagnostics=[])
+    assert result.converged
+    assert abs(result.items[0].intercept) < 15
