@@ -1,6 +1,6 @@
 """A bank's responses, as they arrived."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 
@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from ogive_engine.arrays import Ints, Mask
+from ogive_engine.data.skills import SEPARATOR
 from ogive_engine.read.inline import EPOCH, MICROSECOND
 from ogive_engine.read.repeats import NO_TIME, find_repeats
 from ogive_engine.schema.models import ItemModel
@@ -42,12 +43,15 @@ class Log:
     score: Ints
     time: Ints  # see `ticks`
     batch: Ints  # from 1, rising with each delivery: it tells what an earlier version has used
+    skills: Sequence[Sequence[str]] | None = None  # beside `item_ids`
+    dated: Mask | None = None  # False where `time` is only the date of arrival. None: nowhere.
 
     def where(self, chosen: Mask) -> "Log":
         if chosen.all():
             return self
         columns = "person", "item", "score", "time", "batch"
-        return replace(self, **{name: getattr(self, name)[chosen] for name in columns})
+        kept = {name: getattr(self, name)[chosen] for name in columns}
+        return replace(self, **kept, dated=None if self.dated is None else self.dated[chosen])
 
     def of_persons_with(self, chosen: Mask) -> Mask:
         """Every response of the persons who gave one of those chosen."""
@@ -58,10 +62,26 @@ class Log:
     def per_item(self, chosen: Mask) -> Ints:
         return np.bincount(self.item[chosen], minlength=len(self.item_ids))
 
+    def records(self) -> pl.DataFrame:
+        """As a `Predictor` takes them."""
+        skills = [SEPARATOR.join(own) for own in self.skills or [()] * len(self.item_ids)]
+        columns = {
+            "person": self.person_ids.gather(self.person),
+            "item": pl.Series(self.item_ids, dtype=pl.String).gather(self.item),
+            "skill": pl.Series(skills, dtype=pl.String).gather(self.item),
+        }
+        return pl.DataFrame(columns | {"score": self.score, "time": self.time / 1e6})
+
+    def since_edits(self, edited_at: Mapping[str, datetime | None]) -> "Log":
+        """The answers to each item in its present wording."""
+        if not any(edited_at.values()):
+            return self
+        begins = np.array([ticks(edited_at.get(name)) for name in self.item_ids], np.int64)
+        return self.where(self.time >= begins[self.item])
+
     def first_attempts(self, edited_at: Mapping[str, datetime | None]) -> "Log":
         """Each person's first answer ever to each item, in the item's present wording."""
-        begins = np.array([ticks(edited_at.get(name)) for name in self.item_ids], np.int64)
-        log = self.where(self.time >= begins[self.item])
+        log = self.since_edits(edited_at)
         repeat = find_repeats(log.person, log.item, log.time, "first")
         if not repeat.any():
             return log

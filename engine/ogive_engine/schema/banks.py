@@ -8,11 +8,14 @@ from pydantic import AfterValidator, Field, InstanceOf
 from pydantic.json_schema import SkipJsonSchema
 
 from ogive_engine.schema.base import Notice, Options, Record
+from ogive_engine.schema.learning import Learning
 from ogive_engine.schema.models import Anchor, ItemModel, Location, Spread, without_stored_default
 from ogive_engine.schema.results import Calibration, Item
 
 ItemState = Literal["active", "pinned", "retired"]
-Change = Literal["new", "updated", "replaced", "kept", "pinned", "retired", "waiting"]
+Change = Literal[
+    "new", "updated", "replaced", "kept", "pinned", "retired", "waiting", "provisional"
+]
 
 
 def _for_a_bank(model: ItemModel) -> ItemModel:
@@ -47,6 +50,13 @@ class ItemRule(Record):
 
     state: ItemState = "active"
     edited_at: datetime | None = Field(None, description="Earlier responses do not count.")
+    skills: list[str] | None = Field(None, description="In place of those that the log gives.")
+    difficulty: Location | None = Field(
+        None, description="Provisional: it stands until there are responses, which start from it."
+    )
+    corrected_at: datetime | None = Field(
+        None, description="When past scores were last corrected. A new value refits the item."
+    )
 
 
 class AbilityPrior(Options):
@@ -98,12 +108,33 @@ class Link(Record):
     se_intercept: float | None
 
 
+class LogLoss(Record):
+    """The mean −log chance of some answers, each predicted from the learner's earlier ones."""
+
+    n: int
+    log_loss: float | None = Field(description="Null without answers.")
+
+
+class Trial(Record):
+    """The log loss of a version, and of the one that it builds on, on the fresh answers."""
+
+    n: int
+    published: float = Field(description="Of the earlier version, which had not seen them.")
+    candidate: float = Field(description="Of this one, plus what it gains by having seen them.")
+    se: float = Field(description="Of the difference.")
+
+
 class Parameters(Record):
     """What a version of a bank holds."""
 
     version: int
     model: ItemModel = Field(discriminator="type")
     prior: AbilityPrior
+    newcomers: AbilityPrior | None = Field(
+        None, description="Where predictions start for an unknown learner. Null: at the `prior`."
+    )
+    learning: Learning | None = Field(None, description="Null where ability is constant.")
+    trial: Trial | None = Field(None, description="Null where `link` is.")
     link: Link | None = Field(description="Null for a first version, and with nothing fresh.")
     held: list[Notice] = Field(description="Why the gate did not publish it.")
     items: list[BankItem]
