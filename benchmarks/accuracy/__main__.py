@@ -2,9 +2,14 @@
 
 import argparse
 
-from benchmarks.accuracy import estimators, fit_tests, structures
+from benchmarks.accuracy import estimators, fit_tests, propagation, structures
 
-STUDIES = {"estimators": estimators, "structures": structures, "tests": fit_tests}
+STUDIES = {
+    "estimators": estimators,
+    "propagation": propagation,
+    "structures": structures,
+    "tests": fit_tests,
+}
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("study", choices=STUDIES)

@@ -4,9 +4,11 @@ import numpy as np
 from scipy.sparse import csr_array, hstack
 from scipy.special import ndtri, stdtrit
 
+from ogive_engine.ability.groups import Groups
 from ogive_engine.ability.regression import Regression
 from ogive_engine.arrays import Floats, Ints
 from ogive_engine.data.responses import Responses
+from ogive_engine.solve.covariance import Covariance
 
 # With fewer, the sandwich is too erratic for any correction to mend.
 LEAST_CLUSTERS = 10
@@ -30,7 +32,7 @@ def by_cluster(responses: Responses, persons: Ints, scores: csr_array) -> csr_ar
     if responses.cluster is None:
         return scores
     cluster, share = _shares(responses, persons)
-    widening = stdtrit(max(1 / float(share @ share) - 1, 1), 0.975) / ndtri(0.975)
+    widening = _widening(1 / float(share @ share))
     factor = np.sqrt(responses.heads[persons] / (1 - share.clip(max=_MOST_LEVERAGE))[cluster])
     return csr_array((widening * factor, (cluster, np.arange(len(persons))))) @ scores  # type: ignore[no-any-return]
 
@@ -52,6 +54,41 @@ def with_leverage(
     along = np.einsum("gx,gxs->gs", mean, own) * (share / (1 - leverage))[:, None]
     own += mean[:, :, None] * along[:, None]
     return hstack([totals[:, :first], csr_array(own.reshape(len(share), -1))], format="csr")
+
+
+def small_groups(responses: Responses, ability: Groups) -> Ints:
+    """For each free mean and SD of a group in too few clusters, their number; else 0."""
+    assert responses.cluster is not None
+    met = np.unique(np.stack([ability.group, responses.cluster])[:, responses.mass > 0], axis=1)
+    size = np.tile(np.bincount(met[0], minlength=len(ability.populations.mean)), 2)
+    return size * (ability.free & (size < LEAST_CLUSTERS))  # type: ignore[no-any-return]
+
+
+def with_small_groups(
+    covariance: Covariance, totals: csr_array, sizes: Ints, information: Floats
+) -> Covariance:
+    """Adds what those means and SDs lack, which rest on `sizes` clusters and not on all.
+
+    A group within one cluster has a total score of 0. It is described as that cluster, with the
+    error that its `information` gives.
+    """
+
+    def correction(n: float) -> float:
+        return _widening(n) ** 2 * n / (n - 1)
+
+    small, first = np.flatnonzero(sizes), totals.shape[1] - len(sizes)
+    added, applied = np.zeros((len(sizes), len(small))), correction(max(totals.shape[0], 2))
+    squares = (totals[:, first + small].toarray() ** 2).sum(axis=0)
+    for column, at in enumerate(small.tolist()):
+        own = max(float(information[at]), 1e-10)
+        lacking = own if sizes[at] == 1 else squares[column] * (correction(sizes[at]) / applied - 1)
+        added[at, column] = np.sqrt(max(lacking, 0.0)) / own
+    factor = np.pad(covariance.factor, ((0, 0), (0, 0), (0, len(small))))
+    return covariance._replace(factor=factor, further=np.hstack([covariance.further, added]))
+
+
+def _widening(n_clusters: float) -> float:
+    return float(stdtrit(max(n_clusters - 1, 1.0), 0.975) / ndtri(0.975))
 
 
 def _shares(responses: Responses, persons: Ints) -> tuple[Ints, Floats]:

@@ -2,12 +2,13 @@
 
 import numpy as np
 
+from ogive_engine.ability.groups import Groups
 from ogive_engine.ability.regression import Regression
 from ogive_engine.arrays import Floats
 from ogive_engine.data.responses import Responses
 from ogive_engine.integrate.expectation import Expectation, Integration, Parameters
 from ogive_engine.items.priors import log_prior
-from ogive_engine.solve.clusters import by_cluster, with_leverage
+from ogive_engine.solve.clusters import by_cluster, small_groups, with_leverage, with_small_groups
 from ogive_engine.solve.covariance import (
     Covariance,
     Free,
@@ -51,7 +52,12 @@ def marginal_covariance(
         and ability.covariates.size
     ):
         scores = with_leverage(responses, persons, scores, ability)
-    return sandwich(covariance, scores, prior)
+    robust = sandwich(covariance, scores, prior)
+    if responses.cluster is None or not isinstance(ability, Groups):
+        return robust
+    if not (sizes := small_groups(responses, ability)).any():
+        return robust
+    return with_small_groups(robust, scores, sizes, information.blocks()[1].diagonal())
 
 
 def is_small(model: Model, responses: Responses) -> bool:

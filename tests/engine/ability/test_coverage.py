@@ -32,6 +32,24 @@ def test_plausible_values_recover_gaps_spreads_and_correlations():
         assert abs(found[kind][0].mean()) < 0.03, kind
 
 
+@pytest.mark.parametrize("method", ["cml", "mml"])
+def test_a_group_in_few_clusters_gets_no_smaller_an_error_for_that(method):
+    rng, cluster = np.random.default_rng(0), np.arange(3_000) % 30
+    group = np.digitize(cluster, [26, 29])  # of 26 clusters, 3 and 1
+    ability = rng.normal(0, 0.5, 30)[cluster] + rng.normal(size=3_000)
+    matrix, model = Truth.random("rasch", 10, rng).matrix(ability, rng), {"type": "rasch"}
+    plain, clustered = (
+        calibrate(responses, model | {"method": method}, diagnostics=[]).populations
+        for responses in (
+            Responses.from_matrix(matrix, group=group, cluster=own) for own in (None, cluster)
+        )
+    )
+    means = np.bincount(cluster, ability)[26:29] / 100
+    t_interval = 4.303 * means.std(ddof=1) / np.sqrt(3)  # of the three clusters' true means
+    assert 1.96 * clustered[1].se_mean == pytest.approx(t_interval, rel=0.4)
+    assert clustered[2].se_mean == pytest.approx(plain[2].se_mean, rel=0.1)
+
+
 def chain(kind, n_booklets=20, size=150):
     """Each booklet shares four of its twelve items with the next."""
     rng, booklet = np.random.default_rng(0), np.arange(n_booklets).repeat(size)
