@@ -61,7 +61,7 @@ def small_groups(responses: Responses, ability: Groups) -> Ints:
     assert responses.cluster is not None
     met = np.unique(np.stack([ability.group, responses.cluster])[:, responses.mass > 0], axis=1)
     size = np.tile(np.bincount(met[0], minlength=len(ability.populations.mean)), 2)
-    return size * (ability.free & (size < LEAST_CLUSTERS))  # type: ignore[no-any-return]
+    return size * (ability.free & (size < LEAST_CLUSTERS))
 
 
 def with_small_groups(
