@@ -28,6 +28,7 @@ from ogive_engine.read.dataset import Dataset
 from ogive_engine.schema.diagnostics import DiagnosticName
 from ogive_engine.schema.models import ItemModel
 from ogive_engine.score.persons import abilities
+from ogive_engine.solve.fit import MarginalFit
 
 # Up to this size, `auto` runs every diagnostic that is valid.
 SMALL_ITEMS, SMALL_PERSONS = 30, 10_000
@@ -62,7 +63,10 @@ class Case:
     @property
     def specification(self) -> Specification:
         solution = self.fitted.solution
-        return (solution if isinstance(solution, RaschFit) else solution.model).specification
+        if isinstance(solution, RaschFit):
+            return solution.specification
+        assert isinstance(solution, MarginalFit)  # an ability that changes has its own checks
+        return solution.model.specification
 
     @property
     def is_rasch(self) -> bool:
