@@ -1,6 +1,5 @@
 """How far expectation propagation ends from the maximum of the exact likelihood, on a grid."""
 
-
 import numpy as np
 
 from benchmarks.workloads import Truth
