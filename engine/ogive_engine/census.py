@@ -7,6 +7,7 @@ from ogive_engine.data.responses import Responses
 from ogive_engine.mixtures.logistic.measurements import Measurements
 from ogive_engine.read.dataset import Dataset
 from ogive_engine.schema.request import Result
+from ogive_engine.schema.results import Calibration
 
 
 def passed_over(data: Responses | Measurements, dataset: Dataset | None) -> dict[str, int]:
@@ -32,4 +33,9 @@ def with_census(result: Result, data: Responses | Measurements, dataset: Dataset
         fields["n_counted"] = count.sum()
         if result.persons is not None:
             fields["persons"] = result.persons.with_columns(count)
+    if isinstance(result, Calibration) and dataset and "omitted" in dataset.items:
+        rates = dataset.items["id", "omitted", "not_reached"].rows_by_key(
+            "id", named=True, unique=True
+        )
+        fields["items"] = [item.model_copy(update=rates[item.id]) for item in result.items]
     return result.model_copy(update=fields)

@@ -1,6 +1,7 @@
 """Turns callers' arrays into scores, codes and weights, or says what is wrong with them."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
+from datetime import date
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,8 @@ def as_numbers(values: Any, what: str) -> NDArray[Any]:
     """A C-ordered array in a type that the kernels are compiled for; None becomes NaN."""
     try:
         if hasattr(values, "isna"):  # pandas, whose NA is no float
+            has_objects = object in np.atleast_1d(getattr(values, "dtypes", [])).tolist()
+            values = values.mask(values.isna(), np.nan) if has_objects else values
             values = values.to_numpy(dtype=np.float64, na_value=np.nan)
         if isinstance(values, np.ma.MaskedArray):
             values = np.ma.filled(values.astype(np.float64), np.nan)
@@ -30,6 +33,19 @@ def as_numbers(values: Any, what: str) -> NDArray[Any]:
         raise InputError(
             "not_numeric", f"The {what} must be numbers, in rows of equal length: {error}."
         ) from error
+
+
+def _plain_label(entry: Any) -> Any:
+    """None for each of pandas' gaps, and text for a UUID or anything else that polars lacks."""
+    if entry is None or type(entry).__name__ in ("NAType", "NaTType"):
+        return None
+    if isinstance(entry, np.datetime64):
+        return entry.astype("datetime64[us]").item()
+    if isinstance(entry, np.number | np.bool_):
+        entry = entry.item()
+    if isinstance(entry, float):
+        return None if np.isnan(entry) else entry
+    return entry if isinstance(entry, int | date) else str(entry)
 
 
 def checked_scores(
@@ -80,9 +96,12 @@ def numbered(ids: ArrayLike | pl.Series, what: str) -> tuple[Ints, pl.Series]:
 def as_series(values: Any) -> pl.Series:
     if not isinstance(values, pl.Series):
         array = values if isinstance(values, list | tuple) else np.asarray(values)
-        if isinstance(array, np.ndarray) and array.dtype == object:
-            # x != x: pandas marks a gap among texts with NaN.
-            array = [None if entry != entry else entry for entry in array.tolist()]
+        if isinstance(array, np.ndarray) and array.ndim != 1:
+            raise InputError("invalid_ids", "Give ids and labels as a list, with an entry each.")
+        if not isinstance(array, np.ndarray) or array.dtype == object:
+            array = list(array)
+            if not set(map(type, array)) <= {str, int}:
+                array = list(map(_plain_label, array))
         values = pl.Series(array, strict=False)
     return values.fill_nan(None) if values.dtype.is_float() else values  # type: ignore[no-any-return]
 

@@ -14,6 +14,7 @@ from ogive_engine.compiled import in_parallel, kernel, split_evenly
 from ogive_engine.data import intake
 from ogive_engine.data.attempts import Attempts
 from ogive_engine.data.forms import NOT_OBSERVED, gather_forms, sort_by_person
+from ogive_engine.data.indexes import matched_by_index
 from ogive_engine.data.ratings import Ratings
 from ogive_engine.errors import InputError
 from ogive_engine.limits import MAX_ITEMS, MAX_PERSONS
@@ -51,6 +52,7 @@ class Responses:
     locate: Locate | None = None
 
     @classmethod
+    @matched_by_index
     def from_matrix(
         cls,
         matrix: Any,
@@ -90,6 +92,7 @@ class Responses:
         return full._described(traits, intake.covariate_columns(covariates))
 
     @classmethod
+    @matched_by_index
     def from_records(
         cls,
         person: ArrayLike,

@@ -10,6 +10,7 @@ import polars as pl
 
 from ogive_engine.errors import InputError
 from ogive_engine.export.escaping import escape
+from ogive_engine.schema.frames import flat_table, flatten, item_table
 
 TableFormat = Literal["csv", "parquet"]
 MEDIA_TYPES: dict[TableFormat, str] = {
@@ -28,7 +29,7 @@ def export_items(result: Mapping[str, Any], format: TableFormat) -> Iterator[byt
 def export_raters(result: Mapping[str, Any], format: TableFormat) -> Iterator[bytes]:
     if not (raters := result.get("raters")):
         raise InputError("no_raters", "This result has no raters. Name their column as `rater`.")
-    return _write([_flat_table(raters)], format)
+    return _write([flat_table(raters)], format)
 
 
 def export_coefficients(result: Mapping[str, Any], format: TableFormat) -> Iterator[bytes]:
@@ -37,63 +38,12 @@ def export_coefficients(result: Mapping[str, Any], format: TableFormat) -> Itera
         raise InputError(
             "no_coefficients", "This result has no coefficients. Name covariates in `regression`."
         )
-    return _write([_flat_table(terms)], format)
+    return _write([flat_table(terms)], format)
 
 
 def export_persons(frames: Iterable[pl.DataFrame], format: TableFormat) -> Iterator[bytes]:
     """The frames share their columns, and all the lists in a column are equally long."""
     return _write(_flat_frames(iter(frames)), format)
-
-
-def item_table(result: Mapping[str, Any]) -> pl.DataFrame:
-    rows = result.get("items", [])
-    for column in "dimension", "testlet":
-        if sets := result.get("model", {}).get(f"{column}s"):
-            name_of = {item: name for name, items in sets.items() for item in items}
-            rows = [{"id": row["id"], column: name_of.get(row["id"])} | row for row in rows]
-    if "classes" in result:
-        shared = {item["id"]: item for item in rows}
-        rows = [
-            {"class": n, "class_weight": group["weight"]} | shared.get(item["id"], {}) | item
-            for n, group in enumerate(result["classes"], 1)
-            for item in group["items"]
-        ]
-    elif "components" in result:
-        rows = [{"component": n} | row for n, row in enumerate(result["components"], 1)]
-    return _flat_table(rows)
-
-
-def _flat_table(rows: Iterable[Mapping[str, Any]]) -> pl.DataFrame:
-    """`se.thresholds[0]` becomes `se_thresholds_1`. Fields that no row has are left out."""
-    # Not strict, since JSON may spell the numbers of one list as 1 and 0.5.
-    nested = pl.from_dicts(map(_with_flags_as_text, rows), infer_schema_length=None, strict=False)
-    columns = [column for field in nested for column in _flatten(field)]
-    return pl.DataFrame([column for column in columns if column.count()])
-
-
-def _with_flags_as_text(item: Mapping[str, Any]) -> Mapping[str, Any]:
-    if "flags" not in item:
-        return item
-    return {
-        **item,
-        "flags": " ".join(flag["code"] for flag in item["flags"]),
-        "flag_messages": " ".join(flag["message"] for flag in item["flags"]),
-    }
-
-
-def _flatten(column: pl.Series) -> Iterator[pl.Series]:
-    if isinstance(column.dtype, pl.Struct):
-        parts = {field.name: field for field in column.struct.unnest()}
-    elif isinstance(column.dtype, pl.List | pl.Array):
-        lists = column if isinstance(column.dtype, pl.List) else column.arr.to_list()
-        longest = max(lists.list.len().drop_nulls().unique(), default=0)
-        parts = {str(n + 1): lists.list.get(n, null_on_oob=True) for n in range(longest)}
-    else:
-        is_label = isinstance(column.dtype, pl.Enum | pl.Categorical)
-        yield column.cast(pl.String) if is_label else column
-        return
-    for name, part in parts.items():
-        yield from _flatten(part.alias(f"{column.name}_{name}"))
 
 
 def _flat_frames(frames: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
@@ -105,7 +55,7 @@ def _flat_frames(frames: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
             break
     nothing = None
     for frame in chain([pl.concat(held)] if held else [], frames):
-        flat = pl.DataFrame([column for field in frame for column in _flatten(field)])
+        flat = pl.DataFrame([column for field in frame for column in flatten(field)])
         nothing = flat.clear() if nothing is None else nothing
         yield pl.concat([nothing, flat], how="diagonal")
 

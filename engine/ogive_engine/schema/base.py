@@ -1,8 +1,12 @@
 """What all options and all results share."""
 
+from html import escape
+
 import polars as pl
 from pydantic import BaseModel, ConfigDict, Field, InstanceOf
 from pydantic.json_schema import SkipJsonSchema
+
+from ogive_engine.schema.frames import item_table, short_table
 
 
 class Options(BaseModel):
@@ -47,3 +51,23 @@ class Fit(Record):
     persons: SkipJsonSchema[InstanceOf[pl.DataFrame] | None] = Field(
         default=None, exclude=True, repr=False
     )
+
+    @property
+    def items_frame(self) -> pl.DataFrame:
+        """The items or components, with the flat columns that an export has."""
+        return item_table(self.model_dump(mode="json"))
+
+    def __repr__(self) -> str:
+        return f"{self._headline()}\n{short_table(self.model_dump(mode='json'))}"
+
+    __str__ = __repr__
+
+    def _repr_html_(self) -> str:
+        table = short_table(self.model_dump(mode="json"))
+        return f"<p>{escape(self._headline())}</p>{table._repr_html_()}"
+
+    def _headline(self) -> str:
+        state = "Converged" if self.converged else "Did not converge"
+        codes = ", ".join(notice.code for notice in self.warnings)
+        fit = f"{state}; {self.n_persons:,} persons; log likelihood {self.log_likelihood:,.1f}."
+        return f"{fit} See `warnings`: {codes}." if codes else fit

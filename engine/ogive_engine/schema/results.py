@@ -71,6 +71,10 @@ class Item(ItemDiagnostics, ItemEstimate):
     displacement: float | None = Field(
         None, description="Of an anchor: its own estimate of difficulty less the value held."
     )
+    omitted: float | None = Field(
+        None, description="Where blanks are wrong: the share who were put the item and skipped it."
+    )
+    not_reached: float | None = Field(None, description="The share who stopped before it.")
 
 
 class Population(Record):

@@ -11,6 +11,7 @@ import polars as pl
 
 from ogive_engine.arrays import Floats, Mask
 from ogive_engine.data import intake
+from ogive_engine.data.indexes import person_names
 from ogive_engine.data.responses import Responses
 from ogive_engine.errors import InputError
 from ogive_engine.limits import MAX_DIMENSIONS, MAX_PERSONS
@@ -61,7 +62,10 @@ class Measurements:
                 f"{MAX_PERSONS:,} and {MAX_DIMENSIONS}. Each row should be a person.",
             )
         names = getattr(table, "columns", [f"x{column + 1}" for column in range(dimensions)])
-        return cls(values, pl.Series(np.arange(1, n + 1)), list(map(str, names)), np.zeros(n, bool))
+        persons = person_names(table)
+        ids = pl.Series(np.arange(1, n + 1))
+        ids = ids if persons is None else intake.distinct_ids(persons, n, "persons")
+        return cls(values, ids, list(map(str, names)), np.zeros(n, bool))
 
     def _without(self, columns: Collection[str], persons: Collection[str]) -> Self:
         kept = ~intake.listed(self.columns, columns, "exclude_items")

@@ -60,8 +60,8 @@ def read_spss(file: IO[bytes], max_bytes: int) -> Table:
     source: Any = file
     try:
         about = pyreadstat.read_sav(source, metadataonly=True, output_format="dict")[1]
-        check_width(about.number_columns)
-        check_unpacked(8 * (about.number_rows or 0) * about.number_columns, max_bytes)
+        check_width(width := about.number_columns or 0)
+        check_unpacked(8 * (about.number_rows or 0) * width, max_bytes)
         file.seek(0)
         frame = pyreadstat.read_sav(source, output_format="polars")[0]
     except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, UnicodeError) as error:
