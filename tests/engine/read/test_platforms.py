@@ -198,3 +198,13 @@ def test_qualtrics_is_a_survey_whose_blanks_are_not_wrong(has_ids, read, scores)
         + "2025-02-01 09:00:00,0,100,1,R_a,5,1,7,6\n2025-02-01 09:05:00,0,50,0,R_b,2,,,2\n"
     )
     assert scores(dataset) == {("R_a", "Q1_1"): 5, ("R_a", "Q1_2"): 1, ("R_b", "Q1_1"): 2}
+
+
+def test_moodle_goes_by_an_id_in_any_language_and_never_by_a_duration(read):
+    rows = [("Lee,Ann", 7, 540), ("Roy,Bo", 8, 600), ("Lee,Ann", 7, 660)]
+    content = "Suku,Etu,Tunnus,Tila,Alku,Kesto,Arvosana/2,K. 1 /1,K. 2 /1\n" + "".join(
+        f"{name},{number},Valmis,2024-03-02T09:0{n},{seconds},1,1,0\n"
+        for n, (name, number, seconds) in enumerate(rows)
+    )
+    assert read(content).persons["id"].to_list() == ["7", "8"]
+    assert read(content, ignore="Tunnus").persons["id"].to_list() == ["Ann Lee", "Bo Roy"]

@@ -61,9 +61,11 @@ def _find_person(export: Export, table: Table, free: list[int], is_attempt: pl.S
     complete = [n for n in free if not is_empty(cells[n]).any()]
     addresses = [n for n in complete if cells[n].str.contains(r"\S@\S").all()]
     names = pl.DataFrame([cells[n] for n in free[:2]])
+    # What follows the first time describes the attempt, and would tell a person's attempts apart.
+    end = next((n for n in free if cells[n].str.contains(r"\d:\d\d").any()), len(table.names))
     ids = [
         n for n in complete[2:]
-        if not cells[n].str.contains(" ").any()
+        if n < end and not cells[n].str.contains(" ").any()
         and names.with_columns(cells[n]).n_unique() == cells[n].n_unique()
     ]  # fmt: skip
     export.person = [*addresses, *ids][:1] or free[:2][::-1]
