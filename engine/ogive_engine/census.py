@@ -38,4 +38,14 @@ def with_census(result: Result, data: Responses | Measurements, dataset: Dataset
             "id", named=True, unique=True
         )
         fields["items"] = [item.model_copy(update=rates[item.id]) for item in result.items]
+    fields["n_excluded"] = _n_excluded(data)
     return result.model_copy(update=fields)
+
+
+def _n_excluded(data: Responses | Measurements) -> int:
+    excluded = data.excluded_persons if isinstance(data, Responses) else data.excluded
+    if excluded is None:
+        return 0
+    heads = excluded * (1 if data.count is None else data.count)
+    ratings = data.ratings if isinstance(data, Responses) else None
+    return round(float(heads[ratings.first_sheet if ratings else slice(None)].sum()))

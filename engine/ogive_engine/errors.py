@@ -19,7 +19,13 @@ class InputError(CodedError, ValueError):
     """Data or options that cannot be used. The message names the cause, place and remedy."""
 
 
+def quoted(text: str) -> str:
+    """As it was typed, but for control characters. `repr` would double each backslash."""
+    shown = "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+    return f'"{shown}"' if "'" in shown and '"' not in shown else f"'{shown}'"
+
+
 def name_some(names: Sequence[str], most: int = 8) -> str:
     """Quotes the first few names, so that a message stays short however many there are."""
-    shown = ", ".join(repr(name) for name in names[:most])
+    shown = ", ".join(quoted(str(name)) for name in names[:most])
     return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"

@@ -14,6 +14,7 @@ from rich.text import Text
 from ogive_engine.progress import Progress
 from ogive_engine.read.dataset import DatasetSummary
 from ogive_engine.report.blocks import Table
+from ogive_engine.report.names import short_names
 from ogive_engine.report.reading import how_read
 from ogive_engine.report.sections import structure
 from ogive_engine.report.tables import main_table
@@ -23,6 +24,7 @@ from ogive_engine.schema.results import Calibration
 
 MOST_ROWS = 200
 MOST_FLAGGED = 20
+WIDEST_CELL = 60
 
 # The engine names an option as `name`, `name=value` or `"name": "value"`.
 _OPTION = re.compile(r'`"?(\w+)(?:=|": ")?([\w-]*)"?`')
@@ -77,8 +79,10 @@ class Terminal:
             for column in table.columns
         ]
         grid = Grid(*columns, box=box.SIMPLE_HEAD, collapse_padding=True, pad_edge=False)
-        for row in table.rows[:MOST_ROWS]:
-            grid.add_row(*(self._text(cell[:59] + "…" if cell[60:] else cell) for cell in row))
+        rows = table.rows[:MOST_ROWS]
+        short = short_names((cell for row in rows for cell in row), WIDEST_CELL)
+        for row in rows:
+            grid.add_row(*(self._text(short[cell]) for cell in row))
         # Wider than the window if need be, since rich would make it fit by cutting digits.
         for line in self._out.render_lines(grid, self._out.options.update(width=2_000), pad=False):
             text = Text.assemble(*((part.text, part.style or "") for part in line))

@@ -8,7 +8,7 @@ from unicodedata import normalize
 
 import polars as pl
 
-from ogive_engine.errors import name_some
+from ogive_engine.errors import name_some, quoted
 from ogive_engine.limits import MAX_ID_LENGTH
 from ogive_engine.read.dataset import Format
 from ogive_engine.read.names import plain
@@ -79,7 +79,7 @@ def tidy_all(cells: pl.Series) -> pl.Series:
 
 
 def brief(text: str) -> str:
-    return repr(text if len(text) <= 60 else text[:60] + "…")
+    return quoted(text if len(text) <= 60 else text[:60] + "…")
 
 
 def id_too_long(place: str) -> ReadError:

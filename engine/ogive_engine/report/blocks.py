@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from math import ceil, isfinite
 from typing import Any, ClassVar
 
+LONGEST_LINE = 30  # characters, of a cell
+
 
 @dataclass(frozen=True)
 class Column:
@@ -66,6 +68,12 @@ class Table:
         marked = [bool(mark(record)) for record in records]
         return cls([column for column, _ in filled], rows, title, marked)
 
+    @property
+    def wrapping(self) -> list[int]:
+        """The numbers, from 1, of the columns that need more than a line."""
+        by_column = enumerate(zip(*self.rows, strict=True), 1)
+        return [number for number, cells in by_column if max(map(len, cells)) > LONGEST_LINE]
+
     def side_by_side(self) -> list["Table"]:
         """A long table of few columns, cut into up to four."""
         size = max(ceil(len(self.rows) / 4), 6)
@@ -85,6 +93,7 @@ class Picture:
     title: str
     caption: str = ""
     marked: bool = False
+    is_wide: bool = False  # whether a narrow screen scrolls it, as its labels would get too small
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from ogive_engine.read.dataset import DatasetSummary
 from ogive_engine.report.blocks import Picture
 from ogive_engine.report.figures.canvas import drawing
 from ogive_engine.report.figures.comparison import item_shifts
+from ogive_engine.report.figures.curves import has_dots
 from ogive_engine.report.sections import calibration, fitting, mixtures
 from ogive_engine.report.templating import environment
 from ogive_engine.report.verdict import verdict_on
@@ -48,12 +49,14 @@ def render_report(
             sections = mixtures.of_classes(result)
         else:
             sections = mixtures.of_components(result)
+    curved = [item for item, one in zip(gravest, pictures, strict=True) if one in curves.values()]
     return _TEMPLATES.get_template("report.html").render(
         name=name,
         back=back,
         subtitle=subtitle(result),
         verdict=verdict,
-        shows_curves=any(picture in curves.values() for picture in pictures),
+        shows_curves=bool(curved),
+        shows_dots=isinstance(result, Calibration) and has_dots(result, curved),
         faults=FAULTS,
         findings=list(zip(gravest, pictures, strict=True)),
         warnings=verdict.notes + (summary.warnings if summary else []),

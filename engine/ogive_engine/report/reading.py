@@ -1,6 +1,6 @@
 """Words how a file was read."""
 
-from ogive_engine.errors import name_some
+from ogive_engine.errors import name_some, quoted
 from ogive_engine.read.dataset import DatasetSummary
 
 _FORMATS = {
@@ -24,21 +24,21 @@ def how_read(summary: DatasetSummary, most: int = 40) -> dict[str, str]:
     form = [
         summary.platform and f"{summary.platform.replace('-', ' ').title()} export",
         _FORMATS[summary.format],
-        summary.sheet and f"sheet {summary.sheet!r}",
+        summary.sheet and f"sheet {quoted(summary.sheet)}",
         _LAYOUTS[summary.layout],
         (summary.header_row or 0) > 1 and f"column names in row {summary.header_row}",
     ]
     items = name_some(summary.first_items[:most], most)
     if summary.n_items > most:
         items += f" and {summary.n_items - most:,} more"
-    left_out = [f"{left.column!r} ({left.reason})" for left in summary.left_out]
+    left_out = [f"{quoted(left.column)} ({left.reason})" for left in summary.left_out]
     rows = "rows with counts" if "count" in summary.columns else "persons"
     facts = {
         "Read": f"{summary.n_responses:,} responses of {summary.n_persons:,} {rows} "
         f"to {summary.n_items:,} items",
         "Form": ", ".join(part for part in form if part),
         "Columns": ", ".join(
-            f"{' + '.join(map(repr, summary.joined.get(role, [name])))} as {role}"
+            f"{' + '.join(map(quoted, summary.joined.get(role, [name])))} as {role}"
             for role, name in summary.columns.items()
         ),
         "Covariates": name_some(summary.covariates, most),

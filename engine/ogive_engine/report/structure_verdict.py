@@ -1,6 +1,6 @@
 """What the verdict says of dimensions, testlets and raters."""
 
-from ogive_engine.errors import name_some
+from ogive_engine.errors import name_some, quoted
 from ogive_engine.report.words import counted
 from ogive_engine.schema.results import Calibration
 
@@ -45,8 +45,8 @@ def _raters(result: Calibration) -> str:
         return ""
     mildest, *_, harshest = sorted(severity, key=severity.__getitem__)
     said = (
-        f"Of {len(severity):,} raters, {name_some([harshest])} is the harshest and "
-        f"{name_some([mildest])} the mildest. They are "
+        f"Of {len(severity):,} raters, {quoted(harshest)} is the harshest and "
+        f"{quoted(mildest)} the mildest. They are "
         f"{severity[harshest] - severity[mildest]:.2f} apart"
     )
     if len(result.populations) == 1:

@@ -1,6 +1,7 @@
 """The table of a result's items or components, for the report and for a terminal."""
 
 from functools import partial
+from itertools import pairwise
 from operator import attrgetter
 from types import SimpleNamespace
 from typing import TypeVar
@@ -105,12 +106,23 @@ def thresholds_table(result: Calibration) -> Table:
         Column("Thresholds", "thresholds", meaning="One for each step from a score to the next."),
         Column("SE", "se.thresholds"),
         Column("Scores", _recoded, "d", "The scores that became categories 0, 1, …"),
+        Column("Order", lambda item: "out of order" if is_disordered(item) else None, ""),
     ]
     return Table.of(items, columns, "Items with ordered scores")
 
 
 def is_ordered(item: Item) -> bool:
     return len(item.thresholds or []) > 1
+
+
+def is_disordered(item: Item) -> bool:
+    """Whether some score is nowhere the likeliest. Under a negative slope, thresholds fall."""
+    steps = pairwise(item.thresholds or [])
+    return any((later - earlier) * (item.discrimination or 1) < 0 for earlier, later in steps)
+
+
+def scores_of(item: Item) -> list[int]:
+    return item.categories or list(range(len(item.thresholds or [0]) + 1))
 
 
 def _recoded(item: Item) -> list[int] | None:

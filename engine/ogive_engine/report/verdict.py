@@ -6,7 +6,7 @@ from typing import Literal, get_args
 
 from ogive_engine.errors import name_some
 from ogive_engine.report import structure_verdict
-from ogive_engine.report.words import FAULTS, counted, not_counted
+from ogive_engine.report.words import FAULTS, counted, n_included, not_counted
 from ogive_engine.schema.banks import Recalibration
 from ogive_engine.schema.base import Notice
 from ogive_engine.schema.diagnostics import FlagCode
@@ -22,6 +22,7 @@ FEW_ANSWERS = 100
 _BY_GRAVITY = get_args(FlagCode)
 # Of a test's effect size, which is an RMSEA.
 CLOSE_FIT, POOR_FIT = 0.05, 0.1
+_FAIRLY_RELIABLE = 0.7
 _RELIABILITIES = [
     (0.9, "very reliable", "enough for weighty decisions about individuals"),
     (0.8, "reliable", "enough for most decisions about individuals"),
@@ -106,9 +107,21 @@ def _on_items(result: Calibration) -> Verdict:
         if not (warning.code in FAULTS and warning.items and told.issuperset(warning.items))
         and warning.message not in sentences
     ]
-    if tone == "good" and any(note.code in FAULTS for note in notes):
+    if tone == "good" and (doubt := _doubt(result)):
+        tone, headline = "attention", f"{headline}, but {doubt}"
+    elif tone == "good" and any(note.code in FAULTS for note in notes):
         tone = "neutral"
     return Verdict(tone, headline, [said for said in sentences if said], flagged, notes)
+
+
+def _doubt(result: Calibration) -> str:
+    """What keeps a test without faulty items from a clean bill."""
+    if (value := _trusted_reliability(result)) is not None and round(value, 2) < _FAIRLY_RELIABLE:
+        return f"the scores are {_level(value)[0]}"
+    misfits = _misfits(result)
+    if misfits.pop("groups", 0) > CLOSE_FIT:
+        return "the test differs between the groups"
+    return "the model fits poorly" if max(misfits.values(), default=0) > POOR_FIT else ""
 
 
 def _to_look_at(result: Calibration, flagged: list[Item]) -> str:
@@ -119,7 +132,7 @@ def _to_look_at(result: Calibration, flagged: list[Item]) -> str:
         len(carriers),
     )
     parts = [
-        f"{n_items:,} of {len(result.items):,} items" if n_items else "",
+        f"{n_items:,} of {n_included(result):,} items" if n_items else "",
         counted(n_sets, "set of tied items", "sets of tied items") if n_sets else "",
     ]
     return (
@@ -148,6 +161,17 @@ def _tally(flagged: list[Item]) -> str:
     return f"By reason, the gravest first: {listed}."
 
 
+def _trusted_reliability(result: Calibration) -> float | None:
+    if not (precision := result.precision):
+        return None
+    by_sets = precision.reliability_by_sets
+    return precision.reliability if by_sets is None else by_sets
+
+
+def _level(reliability: float) -> tuple[str, str]:
+    return next(level[1:] for level in _RELIABILITIES if round(reliability, 2) >= level[0])
+
+
 def _reliability(result: Calibration) -> str:
     if not result.precision or (value := result.precision.reliability) is None:
         return ""
@@ -160,18 +184,22 @@ def _reliability(result: Calibration) -> str:
         remarks = " The items are all tied together, so that may be too high."
     if result.precision.alpha is not None:
         remarks += f" Cronbach's alpha is {result.precision.alpha:.2f}."
-    _, word, use = next(level for level in _RELIABILITIES if round(value, 2) >= level[0])
+    word, use = _level(value)
     return f"The scores are {word} ({value:.2f} on a scale from 0 to 1): {use}.{remarks}"
+
+
+def _misfits(result: Calibration) -> dict[str, float]:
+    """The significant tests' effect sizes. Several are read at once, so the level is stricter."""
+    tests = result.tests
+    return {
+        k: test.effect_size for k, test in tests.items() if test.best_p_value < 0.05 / len(tests)
+    }
 
 
 def _model_fit(result: Calibration) -> str:
     if not result.tests.keys() - {"groups"}:
         return ""
-    # Several tests are read at once, so each must pass a stricter level.
-    level = 0.05 / len(result.tests)
-    misfits = {
-        key: test.effect_size for key, test in result.tests.items() if test.best_p_value < level
-    }
+    misfits = _misfits(result)
     between_groups = misfits.pop("groups", 0)
     worst = max(misfits.values(), default=0)
     if worst <= CLOSE_FIT:
@@ -192,7 +220,7 @@ def _thin_evidence(result: Calibration) -> str:
     thin = sum(item.n < FEW_ANSWERS for item in result.items if item.status != "excluded")
     if not thin:
         return ""
-    which = "Every item had" if thin == len(result.items) else f"{counted(thin, 'item')} had"
+    which = "Every item had" if thin == n_included(result) else f"{counted(thin, 'item')} had"
     return f"{which} fewer than {FEW_ANSWERS} answers. With so few, only a glaring fault can show."
 
 

@@ -61,13 +61,17 @@ def not_counted(passed_over: dict[str, int]) -> str:
 
 def model_name(result: Result) -> str:
     others = result.model.item_types.values() if isinstance(result, Calibration) else ()
-    return " and ".join(MODEL_NAMES[kind] for kind in dict.fromkeys([result.model.type, *others]))
+    return " + ".join(MODEL_NAMES[kind] for kind in dict.fromkeys([result.model.type, *others]))
+
+
+def n_included(result: Calibration | LatentClassFit) -> int:
+    return sum(item.status != "excluded" for item in result.items)
 
 
 def subtitle(result: Result) -> str:
     if isinstance(result, Calibration | LatentClassFit):
         n = sum(item.n for item in result.items) if result.n_counted else result.n_responses
-        size = [counted(len(result.items), "item"), counted(n, "response")]
+        size = [counted(n_included(result), "item"), counted(n, "response")]
     else:
         size = [counted(len(result.columns), "column")]
     if isinstance(result, Calibration):
@@ -79,4 +83,5 @@ def subtitle(result: Result) -> str:
         }
         size += [counted(len(part), noun) for noun, part in parts.items() if part]
     model = f"{model_name(result)} model"
-    return " · ".join([counted(result.n_counted or result.n_persons, "person"), *size, model])
+    n_persons = (result.n_counted or result.n_persons) - result.n_excluded
+    return " · ".join([counted(n_persons, "person"), *size, model])

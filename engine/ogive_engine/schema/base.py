@@ -40,6 +40,7 @@ class Fit(Record):
     bic: float
     n_persons: int = Field(description="The rows of `persons`.")
     n_counted: int | None = Field(None, description="With a `count`, whom those rows stand for.")
+    n_excluded: int = Field(0, description="How many of these persons `exclude_persons` named.")
     passed_over: dict[str, int] = Field(
         default_factory=dict,
         description="How many cells do not count, by kind, such as `blank`, `missing_code` and "

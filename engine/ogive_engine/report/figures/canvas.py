@@ -3,7 +3,7 @@
 import threading
 import warnings
 from base64 import b64encode
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from io import BytesIO
 from typing import Any
@@ -13,6 +13,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
+
+from ogive_engine.report.blocks import Picture
+from ogive_engine.report.names import short_names
 
 BLUE, ORANGE, GREY, PALE, INK = "#1f5fa8", "#c8500a", "#8a94a0", "#e3e7ec", "#1c2530"
 FAINT = "#5b6672"
@@ -74,6 +77,14 @@ def as_url(axes: Axes) -> str:
     return f"data:image/svg+xml;base64,{b64encode(svg.getvalue()).decode()}"
 
 
+def picture(axes: Axes, title: str, *caption: str | bool) -> Picture:
+    """The caption's sentences can be written as `is_drawn and "…"`."""
+    figure = axes.get_figure(root=True)
+    assert figure is not None
+    said = " ".join(sentence for sentence in caption if isinstance(sentence, str) and sentence)
+    return Picture(as_url(axes), title, said, is_wide=figure.get_figwidth() > HALF)
+
+
 def series(at: int) -> dict[str, Any]:
     """Told apart by shape as well, for grey print and colour-blind readers."""
     return {"color": colour(at), "marker": _MARKERS[at % len(_MARKERS)]}
@@ -83,27 +94,27 @@ def colour(at: int) -> str:
     return _SERIES[at % len(_SERIES)]
 
 
-def label(text: str, most: int = 16) -> str:
-    """Short, and free of the control characters that XML forbids."""
-    shown = "".join(c if c.isprintable() else " " for c in text)
-    return shown if len(shown) <= most else f"{shown[: most // 2]}…{shown[1 - most // 2 :]}"
+def labels(names: Iterable[str], most: int = 22) -> dict[str, str]:
+    """By name: short, different from each other, and free of the characters that XML forbids."""
+    return {
+        name: "".join(c if c.isprintable() else " " for c in label)
+        for name, label in short_names(names, most).items()
+    }
 
 
 def room_for(names: Sequence[str]) -> float:
     """The margin that `name_columns` needs."""
-    return 0.3 + 0.08 * max(len(label(name)) for name in names)
+    return 0.3 + 0.07 * max(map(len, names))
 
 
 def name_columns(axes: Axes, names: Sequence[str], colours: Sequence[str] = ()) -> None:
-    """Writes a name under x = 0, 1, …, as plain text, which draws faster than ticks."""
+    """Writes a label under x = 0, 1, …, as plain text, which draws faster than ticks."""
     axes.set(xlim=(-0.7, len(names) - 0.3), xticks=[])
     below = axes.get_xaxis_transform()
     axes.vlines(range(len(names)), 0, 1, transform=below, color=PALE, linewidth=0.7, zorder=0)
     style: dict[str, Any] = {"rotation": 90, "ha": "center", "va": "top", "size": 8}
     for at, name in enumerate(names):
-        axes.text(
-            at, -0.015, label(name), transform=below, c=colours[at] if colours else INK, **style
-        )
+        axes.text(at, -0.015, name, transform=below, c=colours[at] if colours else INK, **style)
 
 
 def legend_above(axes: Axes, columns: int = 6) -> None:

@@ -17,8 +17,8 @@ _PROFILES = {
     "discrimination": ("Slope", "Where a slope is near 0, the item's difficulty means little."),
     "difficulty": (
         "Difficulty",
-        "On each class's own scale, with 95% intervals. Where the lines part, the item is harder "
-        "for one class than its other items would suggest.",
+        "On each class's own scale. Where the lines part, the item is harder for one class than "
+        "its other items would suggest.",
     ),
 }
 
@@ -29,14 +29,16 @@ def profile(result: LatentClassFit, shown: Sequence[int], field: str) -> Picture
     values = np.array([[getattr(item, field) for item in items] for items in classes], np.float64)
     if np.isnan(values).all():
         return None
-    names, (quantity, caption) = [result.items[at].id for at in shown], _PROFILES[field]
+    labels = canvas.labels(item.id for item in result.items)
+    names, (quantity, caption) = [labels[result.items[at].id] for at in shown], _PROFILES[field]
+    has_errors = field == "difficulty" and any(item.se for items in classes for item in items)
     bottom, top = canvas.room_for(names), 0.35 if len(classes) <= 6 else 0.55
     axes = canvas.new_axes(WIDE, 2.7 + bottom, bottom=bottom, top=top)
     for at, (group, items) in enumerate(zip(result.classes, classes, strict=True)):
         x = np.arange(len(shown)) + 0.3 * (at - (len(classes) - 1) / 2) / len(classes)
         name = f"Class {at + 1} ({group.weight:.0%})"
         axes.plot(x, values[at], linewidth=1, markersize=4.5, label=name, **canvas.series(at))
-        if field == "difficulty":
+        if has_errors:
             reach = 1.96 * np.array([item.se and item.se.difficulty for item in items], np.float64)
             ends = values[at] - reach, values[at] + reach
             axes.vlines(x, *ends, color=canvas.colour(at), linewidth=0.8, alpha=0.6)
@@ -44,7 +46,9 @@ def profile(result: LatentClassFit, shown: Sequence[int], field: str) -> Picture
     axes.set(ylabel=quantity, ylim=limits)
     canvas.name_columns(axes, names)
     canvas.legend_above(axes)
-    return Picture(canvas.as_url(axes), f"{quantity} by class", caption)
+    return canvas.picture(
+        axes, f"{quantity} by class", caption, has_errors and "Upright lines are 95% intervals."
+    )
 
 
 def mixed_curves(result: LatentClassFit, shown: Sequence[int]) -> list[Picture]:
@@ -76,7 +80,7 @@ def bimodal_region(result: LatentClassFit) -> Picture | None:
         return None
     gaps, weights = np.array([(own.separation, own.effective_weight) for _, own in found]).T
     widest = float(np.clip(1.1 * gaps.max(), 6, 14))
-    gaps = np.minimum(gaps, widest)
+    is_clipped, gaps = bool(gaps.max() > widest), np.minimum(gaps, widest)
     axes = canvas.new_axes(WIDE, 3.8)
     # The region opens like a cusp, so the grid is densest there.
     grid = critical_separation(1) + np.linspace(0, np.sqrt(widest), 30) ** 2
@@ -91,17 +95,21 @@ def bimodal_region(result: LatentClassFit) -> Picture | None:
         axes.vlines(*np.transpose(unequal), color=GREY, label="Two modes, at the item's own slopes")
     has_two = np.array([len(own.modes) > 1 for _, own in found])
     for chosen, colour, name in (~has_two, INK, "One mode"), (has_two, ORANGE, "Two modes"):
-        axes.scatter(gaps[chosen], weights[chosen], 22, colour, label=name, zorder=3, clip_on=False)
-    last = np.inf
+        if chosen.any():
+            axes.scatter(
+                gaps[chosen], weights[chosen], 22, colour, label=name, zorder=3, clip_on=False
+            )
+    last, labels = np.inf, canvas.labels(item.id for item in result.items)
     for at in np.argsort(-gaps)[:6]:
         if last - gaps[at] > widest / 90:  # else it would be written over its neighbour
-            name, last = canvas.label(found[at][0]), gaps[at]
+            name, last = labels[found[at][0]], gaps[at]
             axes.text(last, weights[at] + 0.03, name, rotation=90, ha="center", va="bottom", size=8)
     axes.set(xlim=(0, widest), ylim=(0, 1), ylabel="Effective weight of class 1")
     axes.set_xlabel("Distance between the item's difficulties, times its slope in class 1")
     canvas.legend_above(axes)
     caption = (
         "An item in this region has a mixed curve that rises in two steps, which no single "
-        "logistic curve can imitate. Distances beyond the range are drawn at its edge."
+        "logistic curve can imitate."
     )
-    return Picture(canvas.as_url(axes), "The bimodal region", caption)
+    clipped = is_clipped and "Distances beyond the range are drawn at its edge."
+    return canvas.picture(axes, "The bimodal region", caption, clipped)

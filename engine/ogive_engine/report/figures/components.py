@@ -27,6 +27,7 @@ def density(result: LogisticMixtureFit, columns: list[int]) -> Picture:
         low, high = (mixture.locations + side * mixture.scales for side in (-5, 5))
         ends = np.column_stack([low.min(axis=0), high.max(axis=0)])
     names = [result.columns[at] for at in columns]
+    labels = canvas.labels(result.columns, 40)
     if len(columns) == 1:
         axes = canvas.new_axes(HALF, 2.4, left=0.15, top=0.35 if len(mixture.weights) < 7 else 0.55)
         _draw_margin(axes, mixture, data, np.linspace(ends[0, 0], ends[0, 1], 200))
@@ -34,10 +35,10 @@ def density(result: LogisticMixtureFit, columns: list[int]) -> Picture:
         axes = canvas.new_axes(HALF, 4.0, left=0.8, top=0.1)
         _draw_contours(axes, mixture, data, ends)
         _draw_shape(axes, result, columns)
-        axes.set(ylim=ends[1], ylabel=canvas.label(names[1], 40))
-    axes.set(xlim=ends[0], xlabel=canvas.label(names[0], 40))
+        axes.set(ylim=ends[1], ylabel=labels[names[1]])
+    axes.set(xlim=ends[0], xlabel=labels[names[0]])
     axes.locator_params(nbins=5)
-    return Picture(canvas.as_url(axes), " and ".join(names))
+    return canvas.picture(axes, " and ".join(names))
 
 
 def _draw_margin(axes: Axes, mixture: Mixture, data: Histogram | None, nodes: Floats) -> None:
@@ -90,7 +91,7 @@ def elevation(result: LogisticMixtureFit) -> Picture | None:
     caption = "A dip between two components means that each has a peak of its own."
     if len(result.ridgelines) > _MOST_RIDGELINES:
         caption += f" The first {_MOST_RIDGELINES} of {len(result.ridgelines)} pairs are shown."
-    return Picture(canvas.as_url(axes), "Height along the ridgelines", caption)
+    return canvas.picture(axes, "Height along the ridgelines", caption)
 
 
 def conditioning(result: LogisticMixtureFit) -> Picture | None:
@@ -107,4 +108,4 @@ def conditioning(result: LogisticMixtureFit) -> Picture | None:
     axes.yaxis.set_major_formatter(lambda power, _: f"{10**power:.4g}")
     canvas.legend_above(axes, 2)
     caption = "The lower the EM-equivalent number, the faster EM closes in."
-    return Picture(canvas.as_url(axes), "Conditioning along the EM path", caption)
+    return canvas.picture(axes, "Conditioning along the EM path", caption)

@@ -20,6 +20,7 @@ from ogive_engine.report.figures.canvas import (
     as_url,
     new_axes,
 )
+from ogive_engine.report.tables import is_disordered, scores_of
 from ogive_engine.report.words import FAULTS
 from ogive_engine.schema.results import Calibration, Item
 
@@ -70,7 +71,7 @@ def item_curves(
     for item, by_category in zip(items, chances, strict=True):
         highest = len(item.thresholds or [0])
         if highest > 1:
-            panel.axes.plot(panel.nodes, by_category[: highest + 1].T, color=GREY, linewidth=0.6)
+            _draw_scores(panel, by_category[: highest + 1], scores_of(item))
         expected = np.arange(len(by_category)) @ by_category / highest
         panel.axes.plot(panel.nodes, expected, color=ORANGE if item.flags else BLUE, linewidth=1.8)
         if (points := observed.get(item.id)) is not None:
@@ -78,8 +79,24 @@ def item_curves(
             sizes = 3 + 17 * n / max(n.max(), 1)
             panel.axes.scatter(ability, mean / highest, sizes, INK, linewidths=0, zorder=3)
         fault = FAULTS[item.flags[0].code] if item.flags else ""
-        pictures.append(Picture(panel.taken(), item.id, fault, marked=bool(fault)))
+        caption = fault or "thresholds out of order" * is_disordered(item)
+        pictures.append(Picture(panel.taken(), item.id, caption, marked=bool(fault)))
     return pictures
+
+
+def _draw_scores(panel: Panel, chances: Floats, scores: list[int]) -> None:
+    """Each score's chance, with the score written at its peak."""
+    panel.axes.plot(panel.nodes, chances.T, color=GREY, linewidth=0.6)
+    for score, own in zip(scores, chances, strict=True):
+        peak = int(np.clip(own.argmax(), 2, N_NODES - 3))
+        side = "top" if own[peak] > 0.85 else "bottom"
+        panel.axes.text(
+            panel.nodes[peak], own[peak], str(score), ha="center", va=side, size=8.5, c=FAINT
+        )
+
+
+def has_dots(result: Calibration, items: Sequence[Item]) -> bool:
+    return bool(_observed(result, items))
 
 
 def _observed(result: Calibration, items: Sequence[Item]) -> dict[str, Floats]:

@@ -1,11 +1,13 @@
 """Persons and items on their common scale, and how well each part of it is measured."""
 
 import numpy as np
+from matplotlib.axes import Axes
 
 from ogive_engine.arrays import Floats
 from ogive_engine.report.blocks import Picture
 from ogive_engine.report.figures import canvas
 from ogive_engine.report.figures.canvas import BLUE, GREY, HALF, INK, ORANGE, WIDE
+from ogive_engine.report.tables import is_disordered, is_ordered, scores_of
 from ogive_engine.schema.results import Calibration, Item, Precision
 
 _BINS = 30
@@ -39,7 +41,8 @@ def _wright_map(result: Calibration, items: list[Item], dimension: str | None) -
     places = np.concatenate(steps)
     ends = [*ability_limits(result), *canvas.span(places)]
     low, high = min(ends), max(ends)
-    names = [item.id for item in items] if len(items) <= canvas.MOST_LABELS else []
+    labels = canvas.labels(item.id for item in result.items)
+    names = [labels[item.id] for item in items] if len(items) <= canvas.MOST_LABELS else []
     bottom = canvas.room_for(names) if names else 0.55
     left = WIDE * (0.26 if names else 0.53)
     axes = canvas.new_axes(WIDE, 3.5 + bottom, left=left, bottom=bottom)
@@ -47,12 +50,8 @@ def _wright_map(result: Calibration, items: list[Item], dimension: str | None) -
     axes.set_title("Items: the harder, the higher", size=9.5, loc="left")
     shown = np.clip(places, low, high)
     if names:
-        at = np.repeat(np.arange(len(items)), [len(own) for own in steps])
-        colours = np.array([ORANGE if item.flags else BLUE for item in items])
-        for marker, chosen in ("o", shown == places), ("^", shown < places), ("v", shown > places):
-            axes.scatter(
-                at[chosen], shown[chosen], 28, colours[at[chosen]], marker=marker, clip_on=False
-            )
+        for at, (item, own) in enumerate(zip(items, steps, strict=True)):
+            _draw_item(axes, at, item, np.array(own), np.clip(own, low, high))
         canvas.name_columns(axes, names, [ORANGE if item.flags else INK for item in items])
     else:
         axes.stairs(
@@ -78,16 +77,33 @@ def _wright_map(result: Calibration, items: list[Item], dimension: str | None) -
     if (fitted := _density(result, dimension, nodes)).any():
         persons.plot(fitted, nodes, color=INK, linewidth=1)
     persons.invert_xaxis()
-    caption = (
-        "Items measure best the persons at their own height. Bars on the left are the persons' "
-        "scores, and the line is the distribution of ability that was fitted. "
+    has_steps = len(places) > len(items)
+    return canvas.picture(
+        axes,
+        "Wright map" if dimension is None else f"Wright map of {dimension}",
+        "Items measure best the persons at their own height.",
+        bool(counts.any()) and "Bars on the left are the persons' scores.",
+        bool(fitted.any()) and "The line on the left is the fitted distribution of ability.",
+        has_steps and bool(names) and "A number marks the threshold that leads up to that score.",
+        bool(names)
+        and any(map(is_disordered, items))
+        and "Where a higher score stands below a lower one, the thresholds are out of order.",
+        bool((shown != places).any()) and "Items beyond the range are drawn at its edge.",
     )
-    if len(places) > len(items):
-        caption += "An item has a threshold for each step between its scores. "
-    if (shown != places).any():
-        caption += "Items beyond the range are drawn at its edge."
-    title = "Wright map" if dimension is None else f"Wright map of {dimension}"
-    return Picture(canvas.as_url(axes), title, caption)
+
+
+def _draw_item(axes: Axes, at: int, item: Item, places: Floats, shown: Floats) -> None:
+    """Its thresholds go from left to right, each under the score that it leads to."""
+    colour = ORANGE if item.flags else BLUE
+    if not is_ordered(item):
+        marker = "o" if shown[0] == places[0] else "^" if shown[0] < places[0] else "v"
+        axes.plot(at, shown[0], marker, color=colour, ms=5.3, clip_on=False)
+        return
+    x = at + np.linspace(-0.22, 0.22, len(shown))
+    axes.plot(x, shown, color=colour, linewidth=0.8)
+    badge = {"boxstyle": "circle,pad=0.1", "fc": "white", "ec": colour, "linewidth": 0.7}
+    for left, height, score in zip(x, shown, scores_of(item)[1:], strict=True):
+        axes.text(left, height, str(score), ha="center", va="center", size=8, c=colour, bbox=badge)
 
 
 def _abilities(result: Calibration, dimension: str | None) -> tuple[Floats, Floats]:
@@ -124,5 +140,5 @@ def information(precision: Precision) -> list[Picture]:
         axes.plot(ability, values, color=BLUE, linewidth=1.8)
         axes.set(xlabel="Ability", ylim=(0, max(top, 1e-6)))
         axes.locator_params(nbins=5)
-        pictures.append(Picture(canvas.as_url(axes), title, caption))
+        pictures.append(canvas.picture(axes, title, caption))
     return pictures

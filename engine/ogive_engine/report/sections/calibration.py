@@ -17,8 +17,8 @@ from ogive_engine.report.blocks import (
     written,
 )
 from ogive_engine.report.figures import scale
-from ogive_engine.report.figures.canvas import label
-from ogive_engine.report.figures.curves import item_curves
+from ogive_engine.report.figures.curves import has_dots, item_curves
+from ogive_engine.report.names import short_names
 from ogive_engine.report.sections import evidence, history, structure
 from ogive_engine.report.tables import (
     ANSWERS,
@@ -83,10 +83,11 @@ def _estimated(result: Calibration) -> list[Item]:
 
 def _curves(result: Calibration, curves: dict[str, Picture]) -> Section | None:
     words = "Each line is the score that the model expects at each ability, out of the top score."
-    if result.curves is not None:
+    drawn = [item for item in result.items if item.id in curves]
+    if has_dots(result, drawn):
         words += " Dots are the answers; a larger dot stands for more persons."
-    if any(map(is_ordered, result.items)):
-        words += " Thin lines are the chances of each single score."
+    if any(map(is_ordered, drawn)):
+        words += " Thin lines are the chances of each single score, which is written at its peak."
     if result.model.dimensions:
         words += " The ability is that of the item's own dimension."
     if result.model.testlets:
@@ -124,7 +125,8 @@ def _choice(item: Item, is_key: bool, place: int) -> str | None:
         return None
     choice = choices[place]
     strength = "" if choice.mean_rest is None else f" ({written(choice.mean_rest, '+.1f')})"
-    return f"{label(choice.choice, 24) or 'blank'}: {choice.share:.0%}{strength}"
+    label = short_names((one.choice for one in item.distractors or []), 32)[choice.choice]
+    return f"{label or 'blank'}: {choice.share:.0%}{strength}"
 
 
 def _groups(result: Calibration) -> Table:

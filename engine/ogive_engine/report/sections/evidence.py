@@ -5,6 +5,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
+from ogive_engine.errors import quoted
 from ogive_engine.report.blocks import Column, Picture, Section, Table, section, written
 from ogive_engine.report.figures import comparison
 from ogive_engine.report.tables import ITEM
@@ -103,7 +104,7 @@ def of_groups(result: Calibration) -> Section | None:
     ]
     words = "A fair item is equally hard for equally able persons, whatever their group."
     if result.model.reference_group is not None:
-        words += f" The reference group is {result.model.reference_group!r}."
+        words += f" The reference group is {quoted(result.model.reference_group)}."
     if len(rows) > MOST_GROUP_ROWS:
         words += f" The first {MOST_GROUP_ROWS:,} of {len(rows):,} comparisons are listed."
     table = Table.of(rows[:MOST_GROUP_ROWS], columns, mark=lambda row: row.flagged)

@@ -1,6 +1,7 @@
 """The section on how a bank's items have moved from version to version."""
 
 import polars as pl
+from matplotlib.collections import LineCollection
 
 from ogive_engine.report.blocks import Column, Picture, Section, Table, section
 from ogive_engine.report.figures import canvas
@@ -19,12 +20,16 @@ def of_items(result: Calibration) -> Section | None:
         return None
     difficulty = pl.col("difficulty")
     items = history.group_by("item", maintain_order=True).agg(
-        "version", difficulty, pl.col("flagged").any(), reach=difficulty.max() - difficulty.min()
+        "version",
+        difficulty,
+        pl.col("flagged").any(),
+        last_flagged=(pl.col("version") * pl.col("flagged")).max(),
+        reach=difficulty.max() - difficulty.min(),
     )
-    items = items.sort("flagged", "reach", descending=True, maintain_order=True)
+    items = items.sort("last_flagged", "reach", descending=True, maintain_order=True)
     words = (
         "Each item's difficulty in this version and in the last ones that were published. "
-        "Items that have drifted come first, then those that moved most."
+        "Items that have drifted come first, the latest at the top; then those that moved most."
     )
     if items.height > MOST_ROWS:
         words += f" The first {MOST_ROWS:,} are listed."
@@ -32,21 +37,34 @@ def of_items(result: Calibration) -> Section | None:
 
 
 def _lines(items: pl.DataFrame) -> Picture:
-    axes = canvas.new_axes(canvas.WIDE, 3.6)
-    shown = items.head(MOST_LINES).select("item", "version", "difficulty", "flagged")
-    for at, (name, versions, places, flagged) in enumerate(shown.iter_rows()):
-        moves = [place - places[0] for place in places]
-        if flagged and at < MOST_NAMED:
-            # The space keeps a name that starts with an underscore in the legend.
-            axes.plot(versions, moves, ms=4, label=f" {canvas.label(name)}", **canvas.series(at))
-        else:
-            axes.plot(versions, moves, color=canvas.GREY, linewidth=0.6, zorder=1)
+    """Every item that has drifted, and as many others as can be told apart."""
+    n_flagged, labels = int(items["flagged"].sum()), canvas.labels(items["item"])
+    shown = items.head(n_flagged + MOST_LINES).select("item", "version", "difficulty")
+    lines = [
+        [(version, place - places[0]) for version, place in zip(versions, places, strict=True)]
+        for _, versions, places in shown.iter_rows()
+    ]
+    n_named = min(n_flagged, MOST_NAMED)
+    axes = canvas.new_axes(canvas.WIDE, 3.8, top=0.55 if n_named > 4 else 0.35)
+    for some, colour in (lines[n_flagged:], canvas.GREY), (lines[n_named:n_flagged], canvas.ORANGE):
+        axes.add_collection(LineCollection(some, colors=colour, linewidths=0.6, zorder=1))
+    for at, name in enumerate(shown["item"][:n_named]):
+        # The space keeps a name that starts with an underscore in the legend.
+        axes.plot(
+            *zip(*lines[at], strict=True), ms=4, label=f" {labels[name]}", **canvas.series(at)
+        )
+    axes.autoscale_view()
     axes.set(xlabel="Version", ylabel="Change in difficulty")
     axes.locator_params(axis="x", integer=True)
-    if items["flagged"].any():
-        canvas.legend_above(axes, MOST_NAMED)
-    caption = "A line per item, from its first version shown. Those in colour have drifted."
-    return Picture(canvas.as_url(axes), "Through the versions", caption)
+    if n_named:
+        canvas.legend_above(axes, 4)
+    return canvas.picture(
+        axes,
+        "Through the versions",
+        "A line per item, from its first version shown.",
+        n_flagged > 0 and "Those in colour have drifted.",
+        n_flagged > n_named and f"The latest {n_named} of these {n_flagged:,} are named.",
+    )
 
 
 def _table(items: pl.DataFrame, versions: list[int]) -> Table:

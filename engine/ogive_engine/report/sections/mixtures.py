@@ -34,8 +34,10 @@ def of_classes(result: LatentClassFit) -> list[Section | None]:
         )
     words = (
         "The chance of a right answer against ability. Thin lines are the classes, in the colours "
-        "above, and the thick line is their mix. Circles mark where it rises fastest. "
+        "above, and the thick line is their mix. "
     )
+    if any(result.items[at].modality for at in curved):
+        words += "Circles mark where it rises fastest. "
     words += only_curved
     is_mixed, has_slopes = len(result.classes) > 1, classes_have_slopes(result)
     return [
@@ -69,11 +71,12 @@ def of_components(result: LogisticMixtureFit) -> list[Section | None]:
     n_columns = len(result.columns)
     pairs = combinations(range(min(n_columns, MOST_PAIRED_COLUMNS)), 2)
     words = "Contours enclose 20, 40, 60, 80 and 95% of the fit, and numbers mark the components."
+    if result.histograms:
+        words += " Grey is the data."
     if result.modes:
-        words += (
-            " Grey is the data. Stars are the modes, and orange lines the ridgelines, on which the "
-            "modes of two components lie."
-        )
+        words += " Stars are the modes."
+    if result.ridgelines:
+        words += " Orange lines are the ridgelines, on which the modes of two components lie."
     if n_columns > 2:
         words += " Each picture is a projection, here of up to the first four columns."
     modes = [Column(name, itemgetter(at), "#.5g") for at, name in enumerate(result.columns)]
@@ -93,7 +96,7 @@ def of_components(result: LogisticMixtureFit) -> list[Section | None]:
         ),
         section(
             "Each column",
-            "The dark line is the fitted density, and the coloured lines are its components.",
+            "The thick line is the fitted density, and the coloured lines are its components.",
             Gallery([components.density(result, [at]) for at in range(n_columns)], is_small=False),
         ),
         section("Components", main_table(result), Table.of(result.modes or [], modes, "Modes")),

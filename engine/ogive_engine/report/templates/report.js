@@ -9,11 +9,22 @@ for (const block of document.querySelectorAll(".table")) {
   let page = 0;
   let isPrinting = false;
 
+  // The id itself comes first, then ids that hold the text, then rows whose other words do.
+  const find = (wanted) => {
+    const worded = [...block.querySelectorAll("th:not([data-number])")].map((th) => th.cellIndex);
+    const ranks = [[], [], []];
+    for (const row of rows) {
+      const text = (at) => row.cells[at].textContent.trim().toLowerCase();
+      if (text(0).includes(wanted)) ranks[text(0) === wanted ? 0 : 1].push(row);
+      else if (worded.some((at) => text(at).includes(wanted))) ranks[2].push(row);
+    }
+    return ranks.flat();
+  };
+
   const show = () => {
     if (!pager) return body.replaceChildren(...rows);
     const wanted = pager.querySelector("[type=search]").value.trim().toLowerCase();
-    const holds = (cell) => cell.textContent.toLowerCase().includes(wanted);
-    const found = wanted ? rows.filter((row) => [...row.cells].some(holds)) : rows;
+    const found = wanted ? find(wanted) : rows;
     const showsAll = pager.querySelector(":checked") || (isPrinting && found.length <= MOST_PRINTED);
     const size = showsAll ? rows.length : +block.dataset.rowsPerPage;
     page = Math.max(0, Math.min(page, Math.ceil(found.length / size) - 1));

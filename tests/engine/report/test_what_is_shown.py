@@ -1,0 +1,85 @@
+"""Figures, headings and captions say what is so. The faults are planted in `support/results.py`."""
+
+import numpy as np
+import pytest
+
+from ogive_engine import Responses, calibrate, render_report
+from ogive_engine.errors import name_some
+from ogive_engine.report.names import short_names
+from ogive_engine.report.verdict import verdict_on
+from ogive_engine.report.words import subtitle
+from tests.support import results
+from tests.support.reports import Report
+from tests.support.samples import matrix
+
+SVG = "{http://www.w3.org/2000/svg}"
+
+
+def lettering(kind, title):
+    """Each text of that picture, with its element, in the order drawn."""
+    picture = Report(results.report_of(kind)).pictures[title]
+    return [(text.text.strip(), text) for text in picture.iter(f"{SVG}text")]
+
+
+def test_long_names_differ_in_a_figure():
+    written = [text for text, _ in lettering(results.many_flags, "Wright map")]
+    for number in range(20):
+        assert sum(f" {number} is true?" in text for text in written) == 1
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_short_names_never_coincide(seed):
+    rng = np.random.default_rng(seed)
+    words = ["Which of the following", "a", "b", "is true of the passage?", "x" * 30]
+    names = {" ".join(rng.choice(words, rng.integers(1, 6))) for _ in range(60)}
+    short = short_names(names, 22)
+    assert len(set(short.values())) == len(names)
+    assert max(map(len, short.values())) <= 22 + len(" (99)")
+
+
+def test_a_backslash_is_quoted_as_typed_and_a_control_character_is_not():
+    assert name_some([r"\frac{1}{2}", "it's", "a\x1b"]) == r"""'\frac{1}{2}', "it's", 'a\x1b'"""
+
+
+def test_the_biased_group_is_drawn_however_late_and_however_far():
+    written = [text for text, _ in lettering(results.many_groups, "Differences between groups")]
+    assert {"g10", "2 other groups"} <= set(written)
+    assert "at its edge" not in results.report_of(results.many_groups).split("Groups (DIF)")[-1]
+
+
+def test_the_item_just_flagged_is_named_in_a_history_of_many_drifts():
+    assert [item.id for item in results.bank().items if item.flags] == ["39"]
+    assert "39" in [text for text, _ in lettering(results.bank, "Through the versions")]
+
+
+def test_thresholds_are_named_by_their_scores():
+    marks = [(t, e) for t, e in lettering(results.disordered, "Wright map") if "#1f5fa8" in e.get("style")]
+    assert [text for text, _ in marks] == ["2", "3", "4"] * 5
+    depth = np.reshape([float(element.get("y")) for _, element in marks], (5, 3))
+    assert sorted(np.argsort(-depth).tolist()) == [[0, 1, 2]] * 4 + [[1, 2, 0]]
+    assert [text for text, _ in lettering(results.disordered, "item1")][-4:] == [*"1234"]
+    rows = Report(results.report_of(results.disordered)).rows
+    assert [row[0] for row in rows if "out of order" in row] == ["item1"]
+
+
+@pytest.mark.parametrize("model", [{"type": "rasch"}, {"type": "rasch-mixture", "classes": 1}])
+def test_the_heading_leaves_out_what_was_excluded(model):
+    responses = Responses.from_matrix(matrix(), persons=[f"p{n}" for n in range(200)])
+    result = calibrate(
+        responses, model, diagnostics="none", exclude_items=["item1"], exclude_persons=["p0", "p1"]
+    )
+    assert subtitle(result).startswith("198 persons · 5 items · 990 responses")
+
+
+def test_unreliable_scores_get_no_green_verdict():
+    verdict = verdict_on(calibrate(matrix(300, 4), {"type": "rasch"}))
+    assert verdict.headline == "No item shows a clear fault, but the scores are unreliable"
+    assert verdict.tone == "attention"
+    assert verdict_on(results.disordered()).tone == "good"
+
+
+def test_captions_mention_only_what_is_drawn():
+    marks = "Dots are", "Bars on the left", "The line on the left"
+    bare = render_report(calibrate(matrix(), {"type": "rasch"}, diagnostics="none"))
+    assert [mark for mark in marks if mark in bare] == []
+    assert all(mark in results.report_of(results.disordered) for mark in marks)
