@@ -41,7 +41,9 @@ def test_names_stay_in_view_while_a_table_scrolls(phone):
     phone.set_content(results.report_of(results.many_flags))
     table = phone.locator(".table .scrolls").first
     assert table.evaluate("(box) => (box.scrollLeft = 9999, box.scrollLeft)") > 200
-    name, last = (table.locator(f"td:{end}-child").first.bounding_box() for end in ("first", "last"))
+    name, last = (
+        table.locator(f"td:{end}-child").first.bounding_box() for end in ("first", "last")
+    )
     assert 0 <= name["x"] < name["x"] + name["width"] <= last["x"]
 
 

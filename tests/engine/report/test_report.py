@@ -19,6 +19,7 @@ from tests.support.reports import AWKWARD_IDS, EXAMPLES, Report
 from tests.support.samples import matrix
 
 ROWS = np.array(matrix(400, 6))
+SOUND_BUT_SHORT = "No item shows a clear fault, but the scores are rough"
 TYPES = [
     name
     for shape in get_args(get_args(Model)[0])
@@ -108,8 +109,8 @@ def test_every_model_has_a_report_without_diagnostics(model):
 @pytest.mark.parametrize(
     ("model", "headline", "pictures"),
     [
-        ("2pl", "No item shows a clear fault", ["Wright map", "Standard error"]),
-        ("gpcm", "No item shows a clear fault", ["Wright map", "item4"]),
+        ("2pl", SOUND_BUT_SHORT, ["Wright map", "Standard error"]),
+        ("gpcm", SOUND_BUT_SHORT, ["Wright map", "item4"]),
         (
             "rasch-mixture",
             "The data point to 2 kinds of respondent",

@@ -53,7 +53,11 @@ def test_the_item_just_flagged_is_named_in_a_history_of_many_drifts():
 
 
 def test_thresholds_are_named_by_their_scores():
-    marks = [(t, e) for t, e in lettering(results.disordered, "Wright map") if "#1f5fa8" in e.get("style")]
+    marks = [
+        (t, e)
+        for t, e in lettering(results.disordered, "Wright map")
+        if "#1f5fa8" in e.get("style")
+    ]
     assert [text for text, _ in marks] == ["2", "3", "4"] * 5
     depth = np.reshape([float(element.get("y")) for _, element in marks], (5, 3))
     assert sorted(np.argsort(-depth).tolist()) == [[0, 1, 2]] * 4 + [[1, 2, 0]]

@@ -13,6 +13,7 @@ from ogive_engine.diagnose.case import Case
 from ogive_engine.diagnose.findings import Finding, Skipped, Suspicion, records
 from ogive_engine.diagnose.groups.division import only_persons
 from ogive_engine.diagnose.groups.linking import Comparison, compare
+from ogive_engine.errors import quoted
 from ogive_engine.items.constraints import Constraints
 from ogive_engine.items.families.base import SLOPE
 from ogive_engine.items.parameters import Items
@@ -141,14 +142,13 @@ def _suspicion(
     p_value, size = (np.array([row[name] for row in checks]) for name in ("p_value", "effect_size"))
 
     def message(at: int) -> str:
-        group, shift = checks[at]["group"], checks[at]["shift"]
+        group, shift = quoted(checks[at]["group"]), checks[at]["shift"]
+        other = quoted(str(reference))
         if abs(shift) < 0.6 * size[at]:
-            return (
-                f"At equal ability, it works differently in group {group!r} than in {reference!r}."
-            )
+            return f"At equal ability, it works differently in group {group} than in {other}."
         return (
-            f"At equal ability, it is {'harder' if shift > 0 else 'easier'} for group {group!r} "
-            f"than for {reference!r}, by {abs(shift):.2f} logits. Check it for bias."
+            f"At equal ability, it is {'harder' if shift > 0 else 'easier'} for group {group} "
+            f"than for {other}, by {abs(shift):.2f} logits. Check it for bias."
         )
 
     return Suspicion("dif", item, p_value, size >= _MATERIAL, message)

@@ -6,7 +6,7 @@ import numpy as np
 
 from ogive_engine.diagnose.case import Case
 from ogive_engine.diagnose.findings import Finding, Skipped
-from ogive_engine.errors import InputError
+from ogive_engine.errors import InputError, quoted
 
 
 def on_each_dimension(diagnostic: Callable[[Case], Finding]) -> Callable[[Case], Finding]:
@@ -23,7 +23,7 @@ def on_each_dimension(diagnostic: Callable[[Case], Finding]) -> Callable[[Case],
             try:
                 found.append(diagnostic(case.of_dimension(name)))
             except (Skipped, InputError) as error:
-                reason = f"On the dimension {name!r}: {error}"
+                reason = f"On the dimension {quoted(name)}: {error}"
         if not found:
             raise Skipped(reason)
         n_checks = sum(len(one.p_value) for own in found for one in own.suspicions)

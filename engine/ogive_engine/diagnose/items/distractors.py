@@ -7,6 +7,7 @@ from scipy.special import ndtr
 from ogive_engine.diagnose.case import Case
 from ogive_engine.diagnose.findings import Finding, NotApplicable, Suspicion
 from ogive_engine.diagnose.flags import discoveries
+from ogive_engine.errors import quoted
 from ogive_engine.read.dataset import Dataset
 
 _MOST_CHOICES = 10  # shown for an item, besides its key
@@ -32,9 +33,9 @@ def distractors(case: Case) -> Finding:
     def message(at: int) -> str:
         row = best.row(at, named=True)
         return (
-            f"Abler persons choose {row['choice']!r}, not the key {row['key']!r}: it correlates "
-            f"{row['correlation']:.2f} with the other items, and the key {row['of_key']:.2f}. "
-            f"The key is probably {row['choice']!r}."
+            f"Abler persons choose {quoted(row['choice'])}, not the key {quoted(row['key'])}: "
+            f"it correlates {row['correlation']:.2f} with the other items, and the key "
+            f"{row['of_key']:.2f}. The key is probably {quoted(row['choice'])}."
         )
 
     is_material = (correlation >= _LEAST_CORRELATION) & (correlation - of_key >= _LEAST_GAIN)

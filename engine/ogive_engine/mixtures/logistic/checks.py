@@ -5,7 +5,7 @@ from math import sqrt
 import numpy as np
 
 from ogive_engine.arrays import Floats, Mask, any_along
-from ogive_engine.errors import name_some
+from ogive_engine.errors import name_some, quoted
 from ogive_engine.mixtures.logistic.analysis import MAX_CONDITION, identification_warnings
 from ogive_engine.mixtures.logistic.distribution import Mixture
 from ogive_engine.mixtures.logistic.measurements import Measurements
@@ -46,8 +46,8 @@ def member_correlations(
         gaps *= gaps * np.sqrt(counts) > _CORRELATION_ERRORS * 0.8
         if gaps[worst := gaps.argmax()] > _CORRELATION_GAP:
             message = (
-                f"Within component {i + 1}, {data.columns[first[worst]]!r} and "
-                f"{data.columns[second[worst]]!r} correlate at {pairs[worst]:.2f}, but this "
+                f"Within component {i + 1}, {quoted(data.columns[first[worst]])} and "
+                f"{quoted(data.columns[second[worst]])} correlate at {pairs[worst]:.2f}, but this "
                 "distribution fixes every correlation at 0.5. Components may have been added only "
                 "to make up for that, so do not read them as groups."
             )

@@ -8,7 +8,7 @@ from zipfile import BadZipFile, ZipFile
 import fastexcel
 import polars as pl
 
-from ogive_engine.errors import name_some
+from ogive_engine.errors import name_some, quoted
 from ogive_engine.limits import MAX_SHEET_CELLS
 from ogive_engine.read.dataset import Format
 from ogive_engine.read.formats.header import find_heading
@@ -141,13 +141,14 @@ def _choose_sheet(
         raise BadZipFile
     if name is not None:
         raise ReadError(
-            "unknown_sheet", f"The workbook has no sheet {name!r}. Its sheets: {name_some(names)}."
+            "unknown_sheet",
+            f"The workbook has no sheet {quoted(name)}. Its sheets: {name_some(names)}.",
         )
     sheets = (sheet for sheet in map(load, names) if sheet.visible == "visible")
     sheet = next((s for s in sheets if s.width > 1 and s.height > 2), None) or load(names[0])
     if others := [other for other in names if other != sheet.name]:
         message = (
-            f"The sheet {sheet.name!r} was read, and not {name_some(others)}. "
+            f"The sheet {quoted(sheet.name)} was read, and not {name_some(others)}. "
             "`sheet` chooses another."
         )
         return sheet, [Notice(code="other_sheets", message=message)]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from ogive_engine.errors import name_some
+from ogive_engine.errors import name_some, quoted
 from ogive_engine.read.columns import Columns, Plan
 from ogive_engine.read.dataset import Platform
 from ogive_engine.read.options import ReadOptions
@@ -163,6 +163,6 @@ def _partial_credit(graded: dict[str, list[float]]) -> Notice:
     message = (
         f"There is partial credit on {name_some(list(graded))}, which needs an ordered model "
         "such as `pcm` or `gpcm`. An item's marks became the scores 0, 1, 2, … in their "
-        f"order: for {name!r}, {', '.join(f'{mark:g}' for mark in marks[:32])}."
+        f"order: for {quoted(name)}, {', '.join(f'{mark:g}' for mark in marks[:32])}."
     )
     return Notice(code="partial_credit", message=message, items=list(graded)[:100])
