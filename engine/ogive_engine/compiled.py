@@ -25,6 +25,7 @@ R = TypeVar("R")
 # Sums may be reordered, so that they vectorise; NaN and infinity keep their meaning.
 _OPTIONS = {
     "nogil": True,
+    "_nrt": True,  # else it is inherited from whichever caller is compiled first
     "error_model": "numpy",
     "fastmath": {"reassoc", "contract", "nsz", "arcp"},
 }
@@ -40,8 +41,21 @@ def inline(function: F) -> F:
     return _compiled(function, forceinline=True)
 
 
+def bare(function: F) -> F:
+    """Compiles a helper that makes no array, without counting references to those it is given.
+
+    numba cannot always drop those counts, which are atomic, from a loop that passes arrays on.
+    """
+    return _compiled(function, forceinline=True, _nrt=False)
+
+
+def bare_kernel(function: F) -> F:
+    """The same for a function that is too large to merge into its callers."""
+    return _compiled(function, _nrt=False)
+
+
 def _compiled(function: F, **options: bool) -> F:
-    dispatcher = numba.njit(**_OPTIONS, **options)(function)
+    dispatcher = numba.njit(**_OPTIONS | options)(function)
     dispatcher._cache = KernelCache(function)  # what `cache=True` does, with numba's own class
     return cast(F, dispatcher)
 

@@ -5,12 +5,14 @@ origin and a unit that the data leave open: strands have one each, and testlets 
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from ogive_engine.arrays import Floats, Ints, Mask
+from ogive_engine.schema.results import Population
 
 # Estimates beyond these, in units of the starting SD, count as infinite.
 NARROWEST_SD, WIDEST_SD = 0.05, 30.0
@@ -41,6 +43,12 @@ class Populations(NamedTuple):
 
     def rescaled(self, origin: float, unit: float) -> "Populations":
         return Populations((self.mean - origin) / unit, self.sd / abs(unit))
+
+
+def whole_population(populations: Sequence[Population]) -> tuple[float, float]:
+    """The mean and SD of their union."""
+    mean, sd, sizes = np.array([(p.mean, p.sd, p.n) for p in populations] or [(0, 1, 1)]).T
+    return Populations(mean, sd).pooled(sizes)
 
 
 class NormalPriors(NamedTuple):

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ogive_engine.ability.base import Populations
+from ogive_engine.ability.base import Populations, whole_population
 from ogive_engine.arrays import Floats
 from ogive_engine.banks.description import parameter_fields
 from ogive_engine.banks.log import is_binary, scale_of, ticks
@@ -17,7 +17,6 @@ from ogive_engine.items.specification import specify
 from ogive_engine.schema.banks import AbilityPrior, BankItem, GivenItem, ItemRule, Parameters
 from ogive_engine.schema.models import ItemModel, anchors_from_items
 from ogive_engine.schema.results import Calibration
-from ogive_engine.score.prior import whole_population
 
 
 def start_from(

@@ -61,19 +61,19 @@ class Attempts:
         """None if they say no more than the first attempts do, which stand in the order of rows."""
         return self if n_repeats or self.times or self.skills is not None else None
 
-    def cells(self) -> tuple[Ints, Ints, Ints, pl.Series | None]:
-        """Persons, items, scores and raters, with each person's in order of time."""
-        score = self.value.astype(np.int8, copy=False)
-        if (seconds := self.seconds()) is None:
-            return self.person, self.item, score, self.rater
-        is_sorted = (self.person[1:] >= self.person[:-1]).all() and (
-            (seconds[1:] >= seconds[:-1]) | (self.person[1:] > self.person[:-1])
-        ).all()
-        if is_sorted:
-            return self.person, self.item, score, self.rater
-        order = np.argsort(seconds, kind="stable")
-        raters = None if self.rater is None else self.rater.gather(order)
-        return self.person[order], self.item[order], score[order], raters
+    def cells(self, order: Ints | slice = slice(None)) -> tuple[Ints, Ints, Ints, pl.Series | None]:
+        """Persons, items, scores and raters."""
+        raters = None if self.rater is None else self.rater[order]
+        return self.person[order], self.item[order], self.value[order].astype(np.int8), raters
+
+    def order_by_time(self) -> Ints | None:
+        """None if the rows are in that order already."""
+        seconds, person = self.seconds(), self.person
+        if seconds is None or (is_later := seconds[1:] >= seconds[:-1]).all():
+            return None
+        if np.where(person[1:] == person[:-1], is_later, person[1:] > person[:-1]).all():
+            return None
+        return np.argsort(seconds, kind="stable")
 
     def seconds(self) -> Floats | None:
         return None if self.time is None else filled_times(as_seconds(self.time), self.person)

@@ -122,6 +122,8 @@ class Responses:
         names = item_ids.cast(pl.String).to_list()
         attempts = Attempts.of_records(rows, items, scores, len(names), time, skill, rater)
         whole = cls._of_cells(person_ids, names, *attempts.cells())
+        if whole.n_repeats and (order := attempts.order_by_time()) is not None:
+            whole = cls._of_cells(person_ids, names, *attempts.cells(order))
         whole = replace(whole, attempts=attempts.if_needed(whole.n_repeats))
         gaps = {} if complete else intake.gaps_by_kind(values)
         traits = {"group": group, "weight": weight, "count": count, "cluster": cluster}

@@ -11,7 +11,7 @@ import numpy as np
 from ogive_engine import blocks
 from ogive_engine.arrays import Floats, Ints
 from ogive_engine.blocks import WIDTH, Block, filled, load, total
-from ogive_engine.compiled import inline, kernel
+from ogive_engine.compiled import bare, bare_kernel, kernel
 from ogive_engine.items.layout import Layout
 
 # The columns of an item's *shape*. The last two are columns of its values, or 0 for none.
@@ -38,14 +38,14 @@ def shapes(layout: Layout) -> Ints:
     return found
 
 
-@inline
+@bare
 def logistic(logit: float, v: float) -> tuple[float, float]:
     """The chance of a right answer, expit(k·logit), and k (MacKay 1992)."""
     k = 1 / math.sqrt(1 + _FLATTENING * v)
     return 1 / (1 + math.exp(min(max(-k * logit, -_FARTHEST_LOGIT), _FARTHEST_LOGIT))), k
 
 
-@inline
+@bare
 def logistic_back(
     logit: float, p: float, k: float, score: int, by: tuple[float, float, float]
 ) -> tuple[float, float]:
@@ -56,7 +56,7 @@ def logistic_back(
     return by_flat * k, by_k * (-_FLATTENING / 2 * k * k * k)
 
 
-@kernel
+@bare_kernel
 def integrated(
     values: Floats, shape: Ints, item: int, score: int, u: float, v: float
 ) -> tuple[float, float, float]:
@@ -68,7 +68,7 @@ def integrated(
     return chance, first / sd, (1 - second + first * first) / (sd * sd)
 
 
-@kernel
+@bare_kernel
 def integrated_back(
     values: Floats,
     shape: Ints,
@@ -92,7 +92,7 @@ def integrated_back(
     return total(by_logit), by_sd / (2 * sd)
 
 
-@inline
+@bare
 def _chances(values: Floats, shape: Ints, item: int, score: int, logit: Block) -> Block:
     curve, size = shape[item, CURVE], shape[item, N_CATEGORIES]
     if curve == _PARTIAL_CREDIT:
@@ -108,7 +108,7 @@ def _chances(values: Floats, shape: Ints, item: int, score: int, logit: Block) -
     return blocks.maximum(chances, _LEAST_CHANCE)
 
 
-@inline
+@bare
 def _chances_back(
     values: Floats, shape: Ints, item: int, score: int, logit: Block, by: Block, gradient: Floats
 ) -> Block:
@@ -139,7 +139,7 @@ def _chances_back(
     return by_logit
 
 
-@inline
+@bare
 def _partial_credit(
     values: Floats, item: int, size: int, score: int, logit: Block
 ) -> tuple[Block, Block, Block]:
@@ -157,19 +157,19 @@ def _partial_credit(
     return blocks.exp(own - peak) / whole, peak, whole
 
 
-@inline
+@bare
 def _asymptotes(values: Floats, shape: Ints, item: int) -> tuple[float, float]:
     guessing, upper = shape[item, _GUESSING], shape[item, _UPPER]
     low = 1 / (1 + math.exp(-values[item, guessing])) if guessing else 0.0
     return low, 1 / (1 + math.exp(-values[item, upper])) if upper else 1.0
 
 
-@inline
+@bare
 def _expit(logit: Block) -> Block:
     return 1.0 / (blocks.exp(0.0 - blocks.maximum(logit, -700.0)) + 1.0)
 
 
-@inline
+@bare
 def _ogive(logit: Block, curve: int) -> tuple[Block, Block]:
     """The curve and its density."""
     if curve != _NORMAL_OGIVE:

@@ -20,7 +20,7 @@ _MEMORY, _ROUND = 20, 5  # steps that L-BFGS remembers, and steps between two lo
 _SETTLED, _MOST_ROUNDS = 0.02, 25  # as in `solve.shrinkage`
 # The fit ends once a round gains less log posterior than this, plus so much for each parameter. A
 # gain of ½ for each is what one standard error in all of them would be worth.
-_LEAST_GAIN, _LEAST_GAIN_EACH = 0.002, 1e-5
+_LEAST_GAIN, _LEAST_GAIN_EACH = 0.002, 1e-4
 _N_SAMPLES = 32
 _LEAST_INFORMATION = 0.05  # keeps the step of an item finite where its curve is flat
 
@@ -116,18 +116,17 @@ class Summit(NamedTuple):
     moving: Mask
 
 
-def climb(posterior: Posterior, start: Floats, effort: Effort, roughly: float = 0.0) -> Summit:
-    """It also stops once a round gains less than `roughly`."""
+def climb(posterior: Posterior, start: Floats, effort: Effort) -> Summit:
     point, history, iterations = posterior.at(start, informing=True), _History(), 0
     n_free = posterior.specification.constraints.n_free
-    enough = max(_LEAST_GAIN + _LEAST_GAIN_EACH * n_free, roughly)
+    enough = _LEAST_GAIN + _LEAST_GAIN_EACH * n_free
     is_learning, rounds = bool(posterior.shrinkage.shrunk.any()), 0
     while True:
         if is_learning:
             before, posterior = posterior.shrinkage, _refined(posterior, point, learn=rounds > 0)
             point, moved = posterior.at(point.vector, True), posterior.shrinkage.moved_from(before)
             is_learning = rounds < 3 or (moved > _SETTLED and rounds < _MOST_ROUNDS)
-        if rounds & (rounds - 1) == 0:  # ever more seldom
+        if rounds in (0, 2, 6, 20):  # ever more seldom
             of_further = posterior.further_information(point.vector)
         history.solve, began, rounds = (
             posterior.preconditioner(point, of_further),

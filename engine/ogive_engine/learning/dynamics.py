@@ -53,7 +53,7 @@ def _terms() -> dict[str, Term]:
     terms = {
         "growth": Term({"change"}, rows.GROWTH, stage / np.diff(STAGES), 0, 0.7),
         "own_rate": Term(
-            {"change"}, rows.OWN_RATE, by_answers, np.log(0.1 / (answers + 40)), 1.0, "exp"
+            {"change"}, rows.OWN_RATE, by_answers, np.log(0.2 / (answers + 40)), 1.5, "exp"
         ),
         "wander": Term(
             {"change"}, rows.WANDER, by_answers, np.log(0.02 / (answers + 40)), 2.0, "exp"
@@ -219,8 +219,7 @@ class Dynamics:
         basis, floor, span, is_exp, is_expit = self._curves
         slope, above = span.copy(), tables.curves - floor
         slope[is_exp] = above[is_exp]
-        slope[is_expit] = above[is_expit] * (1 - tables.curves[is_expit])
-        slope[:, NEVER] = 0.0
+        slope[is_expit] = (above * (1 - above / np.maximum(span, 1e-9)))[is_expit]
         gradient = np.zeros(self.size)
         gradient[: basis.shape[2]] = np.tensordot(slope * by_tables.curves, basis, 2)
         by_owners = by_tables.owners.copy()

@@ -1,5 +1,7 @@
 """The covariance of a changing fit's working values, dynamics included."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy.sparse import csr_array
 
@@ -27,7 +29,9 @@ def changing_covariance(fit: ChangingFit, unit: Ints | None) -> Covariance:
     The dynamics' spreads and retentions count as known, as the items' prior does. What they add is
     small, since they hardly bear on any mean.
     """
-    posterior, point, dynamics = fit.summit.climbed, fit.summit.point, fit.likelihood.dynamics
+    # Growth is in doubt even where none was assumed.
+    posterior = replace(fit.summit.climbed, free=np.ones_like(fit.summit.climbed.free))
+    point, dynamics = posterior.at(fit.summit.point.vector, True), fit.likelihood.dynamics
     constraints, size = posterior.specification.constraints, point.found.by_items.size
     free = Free(constraints, np.append(dynamics.moves_means, fit.groups.free))
     is_free = np.append(constraints.movable, free.further)

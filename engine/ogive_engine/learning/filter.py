@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ogive_engine.arrays import Floats, Ints
-from ogive_engine.compiled import inline, kernel
+from ogive_engine.compiled import bare, bare_kernel
 from ogive_engine.learning import answer
 from ogive_engine.learning.answer import CURVE, LOGISTIC, N_CATEGORIES
 
@@ -97,26 +97,26 @@ TOUCH = np.dtype(
 )
 
 
-@inline
+@bare
 def code(number: float) -> int:
     """The last of `CODED` that is at most this number, from its exponent and leading bits."""
     return np.uint32(min((np.float64(number).view(np.int64) >> 50) - 4092, NEVER - 1))  # type: ignore[return-value]
 
 
-@inline
+@bare
 def pause_code(then: float, now: float) -> int:
     """A time of 0 is not known, and no pause is counted from it."""
     return code(1 + max(now - then, 0.0) * (1 / TICK)) if then >= 1 else np.uint32(0)  # type: ignore[return-value]
 
 
-@inline
+@bare
 def begin(head: Floats, tables: Tables, group: int) -> None:
     head[:] = 0.0
     head[LEVEL], head[LEVEL_VARIANCE] = tables.starts[group, 0], tables.starts[group, 1]
     head[RATE_VARIANCE] = 1.0
 
 
-@inline
+@bare
 def codes_of(traces: Floats, slot: int, whose: int, n: float, now: float) -> Codes:
     count, lag, pause = code(1 + traces[slot, COUNT]), np.uint32(NEVER), np.uint32(NEVER)
     if count:
@@ -124,7 +124,7 @@ def codes_of(traces: Floats, slot: int, whose: int, n: float, now: float) -> Cod
     return np.uint32(min(whose, SKILL) * ROWS_PER_KIND), count, lag, pause
 
 
-@inline
+@bare
 def foreseen(
     curves: Floats, owners: Floats, traces: Floats, slot: int, whose: int, codes: Codes
 ) -> tuple[float, float, float]:
@@ -138,7 +138,7 @@ def foreseen(
     return kept, effects, variance + kept * kept * traces[slot, VARIANCE]
 
 
-@kernel
+@bare_kernel
 def forward(
     tables: Tables,
     bank: Bank,
@@ -229,7 +229,7 @@ def forward(
     return np.int64(n_touches)  # type: ignore[return-value]
 
 
-@inline
+@bare
 def wipe(bank: Bank, run: Run, span: tuple[int, int], traces: Floats) -> None:
     """Clears the traces that a learner left, for the next."""
     for at in range(span[0], span[1]):
@@ -239,7 +239,7 @@ def wipe(bank: Bank, run: Run, span: tuple[int, int], traces: Floats) -> None:
                 traces[np.uint32(bank.slots[entry]), column] = 0.0
 
 
-@kernel
+@bare_kernel
 def backward(
     tables: Tables,
     bank: Bank,

@@ -1,7 +1,7 @@
 """The one fit of items together with an ability that changes."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -26,6 +26,9 @@ from ogive_engine.solve.shrinkage import shrinkable
 
 # In logits, and logits per SD. Only the wide prior of an item that is not shrunk stops it there.
 _UNBOUNDED_SLOPE, _UNBOUNDED_LOGIT = 10.0, 20.0
+_EVIDENCE = (
+    12.0  # in log likelihood: about p = 0.002, for the eight or so effects that data can show
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +68,12 @@ class ChangingFit:
         return self.likelihood.bank(
             items.values, further[len(self.dynamics)] - self._offset, doubts
         )
+
+    @property
+    def held_still(self) -> tuple[Items, Groups]:
+        """The items as they are usually met, and the groups, for an ability that stays put."""
+        items, further = self._point
+        return items, self.groups.at(further[len(self.dynamics) :])
 
     def doubts_on(self, mean: float, sd: float) -> Floats:
         """As in a `Bank`, on the scale where the first group starts with this mean and SD."""
@@ -166,4 +175,19 @@ def fit_changing(
         log, items, specification.spread, varies, thin & any_along(varies), when
     )
     posterior = Posterior(likelihood, specification, priors, shrinkage, free)
-    return ChangingFit(climb(posterior, np.append(items.values, further), effort), groups)
+    summit = climb(posterior, np.append(items.values, further), effort)
+    return ChangingFit(_still_unless_shown(summit, effort), groups)
+
+
+def _still_unless_shown(summit: Summit, effort: Effort) -> Summit:
+    """Without evidence of any change, none is assumed. The scale would otherwise rest on the first
+    few answers, and carry their noise."""
+    posterior, vector = summit.climbed, summit.point.vector.copy()
+    dynamics = posterior.likelihood.dynamics
+    posterior.unpack(vector)[1][: dynamics.size] = dynamics.still
+    loss = summit.point.found.log_likelihood - posterior.at(vector).found.log_likelihood
+    if loss > _EVIDENCE or not summit.converged:
+        return summit
+    free = posterior.free & (np.arange(len(posterior.free)) >= dynamics.size)
+    still = climb(replace(posterior, free=free), vector, effort.less(summit.iterations))
+    return still._replace(iterations=summit.iterations + still.iterations)

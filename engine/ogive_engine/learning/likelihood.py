@@ -92,6 +92,9 @@ class Likelihood:
     @cached_property
     def offsets(self) -> Offsets:
         dynamics, wiring, n_items = self.dynamics, self._wiring, self.log.n_items
+        if not self.is_offset.any():
+            nothing = np.empty((n_items, 0)), np.empty(0, np.int64)
+            return Offsets(*nothing, csr_array((n_items, dynamics.size)))
         columns = np.flatnonzero(dynamics.effects.any(axis=(0, 1)))
         effects = np.ascontiguousarray(dynamics.effects[:, :, columns])
         tables = self.tables(np.append(dynamics.prior[0], [0.0, 1.0]))

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from ogive_engine.arrays import Floats, Ints, Mask
+from ogive_engine.arrays import Floats, Ints
 from ogive_engine.compiled import in_parallel, kernel, split_evenly
 from ogive_engine.data import intake
 from ogive_engine.data.attempts import Attempts
@@ -20,6 +20,8 @@ from ogive_engine.schema.models import ItemModel
 
 # Fewer repeats, or pauses, than this say nothing of their effects.
 _LEAST_CASES = 30
+_RARE = 0.02  # repeats below this share of the answers count like any other answer
+_LEAST_SAMPLE = 200  # learners
 _SITTING = 6 * 3_600  # seconds
 
 
@@ -106,14 +108,9 @@ class Log:
             list(in_parallel(lambda chunk: _sort_by_time(start, run, *chunk), chunks))
         if attempts.times != "clock":
             run = run._replace(seconds=np.empty(0))
-        lists = pl.Series([[]] * submitted.n_items, dtype=pl.List(pl.String))
-        lists = (lists if attempts.skills is None else attempts.skills).gather(coding.fitted)
-        flat = lists.explode().drop_nulls()
-        names = flat.unique().sort()
-        skill = flat.cast(pl.Enum(names)).to_physical().to_numpy().astype(np.int32)
-        sizes = lists.list.len().to_numpy().astype(np.int32)
+        skills = _numbered_skills(attempts.skills, coding.fitted)
         mass = coding.responses.mass[person]
-        return cls(run, start, person, mass, len(coding.fitted), names.to_list(), sizes, skill)
+        return cls(run, start, person, mass, len(coding.fitted), *skills)
 
     @property
     def n_learners(self) -> int:
@@ -145,7 +142,7 @@ class Log:
         has: dict[Need, bool] = {
             "change": True,
             "skills": len(self.skill_names) > 1,
-            "repeats": self.order.repeats >= _LEAST_CASES,
+            "repeats": self.order.repeats >= max(_LEAST_CASES, _RARE * len(self.run.item)),
             "clock": self.order.pauses >= _LEAST_CASES,
         }
         return frozenset(need for need, is_there in has.items() if is_there)
@@ -156,8 +153,12 @@ class Log:
         has_form, has_memory = "change" in features, "repeats" in features
         return Wiring.of(self.n_skills * counts, skill, owners, has_form, has_memory)
 
-    def of_learners(self, chosen: Mask) -> "Log":
-        lengths = np.diff(self.start)
+    def sample(self, n_answers: int) -> "Log":
+        """Every so many learners, who have at least about this many answers."""
+        every = min(len(self.run.item) // n_answers, self.n_learners // _LEAST_SAMPLE)
+        if every < 2:
+            return self
+        lengths, chosen = np.diff(self.start), np.arange(self.n_learners) % every == 0
         kept = np.repeat(chosen, lengths)
         run = Run._make(part[kept] if len(part) else part for part in self.run)
         start = np.append(0, lengths[chosen].cumsum())
@@ -205,6 +206,17 @@ def code_attempts(submitted: Responses, model: ItemModel, coding: Coding) -> Cod
         locate=lambda row, column: _place(submitted, owner[row], column),
     )
     return replace(coding, scores=code_scores(tallies, model).scores)
+
+
+def _numbered_skills(skills: pl.Series | None, fitted: Ints) -> tuple[list[str], Ints, Ints]:
+    if skills is None:
+        return [], np.zeros(len(fitted), np.int32), np.empty(0, np.int32)
+    lists = skills.gather(fitted)
+    flat = lists.explode().drop_nulls()
+    names = flat.unique().sort()
+    numbers = lists.list.len(), flat.cast(pl.Enum(names)).to_physical()
+    sizes, skill = (own.to_numpy().astype(np.int32) for own in numbers)
+    return names.to_list(), sizes, skill
 
 
 def _frozen(array: Any) -> Any:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ogive_engine.arrays import Floats, Ints
-from ogive_engine.compiled import inline, kernel
+from ogive_engine.compiled import bare, kernel
 from ogive_engine.learning import answer
 from ogive_engine.learning.answer import CURVE, LOGISTIC, N_CATEGORIES
 from ogive_engine.learning.filter import (
@@ -35,7 +35,7 @@ class Standing(NamedTuple):
     practice: float  # the part of the ability that practice of skills explains
 
 
-@inline
+@bare
 def in_skill(
     tables: Tables, head: Floats, traces: Floats, slot: int, whose: int, now: float
 ) -> tuple[float, float, float]:

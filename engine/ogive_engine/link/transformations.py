@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 from scipy.optimize import least_squares
 
+from ogive_engine.ability.base import whole_population
 from ogive_engine.arrays import Floats, Mask
 from ogive_engine.errors import InputError, name_some
 from ogive_engine.items.families.base import family_of
@@ -13,7 +14,6 @@ from ogive_engine.items.parameters import Items
 from ogive_engine.items.reporting import items_from_estimates
 from ogive_engine.schema.links import LinkedItem, Linking, LinkMethod, Transformation
 from ogive_engine.schema.results import Calibration, ItemEstimate
-from ogive_engine.score.prior import whole_population
 
 _JACKKNIFE_GROUPS = 20
 _NODES = np.linspace(-4, 4, 32)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ogive_engine.arrays import Floats, Ints
+from ogive_engine.items.categories import category_table
 from ogive_engine.items.distribution import ItemDistribution
 from ogive_engine.items.parameters import Items
 from ogive_engine.items.reporting import items_from_estimates
@@ -13,7 +14,6 @@ from ogive_engine.learning.answer import N_CATEGORIES, shapes
 from ogive_engine.learning.filter import BY_SLOPE, CENTER, LEAST
 from ogive_engine.schema.models import ItemModel
 from ogive_engine.schema.results import ItemEstimate
-from ogive_engine.score.categories import category_table
 
 _IMAGINARY_ITEMS = 3.0  # in each skill, that are like all the others
 _INFORMATION = 0.15  # of a typical answer about its item's logit

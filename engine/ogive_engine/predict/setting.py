@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ogive_engine.ability.base import whole_population
 from ogive_engine.arrays import Floats
 from ogive_engine.learning import filter as rows
 from ogive_engine.learning.dynamics import Dynamics
 from ogive_engine.learning.filter import NEVER, SKILL, Tables
 from ogive_engine.schema.results import Calibration
-from ogive_engine.score.prior import whole_population
 
 _LEAST_CORRELATION = 0.02
 

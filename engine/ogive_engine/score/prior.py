@@ -9,19 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ogive_engine.ability.base import Ability, Populations
+from ogive_engine.ability.base import Ability, Populations, whole_population
 from ogive_engine.ability.catalog import structure_of
 from ogive_engine.ability.groups import Groups
 from ogive_engine.ability.regression import Regression
 from ogive_engine.ability.structure import Structure
 from ogive_engine.arrays import Floats
-from ogive_engine.schema.results import Calibration, Population
-
-
-def whole_population(populations: Sequence[Population]) -> tuple[float, float]:
-    """The mean and SD of their union."""
-    mean, sd, sizes = np.array([(p.mean, p.sd, p.n) for p in populations] or [(0, 1, 1)]).T
-    return Populations(mean, sd).pooled(sizes)
+from ogive_engine.schema.results import Calibration
 
 
 class ScoringPrior(NamedTuple):

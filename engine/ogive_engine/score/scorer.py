@@ -13,11 +13,13 @@ from ogive_engine.data.pairs import by_person
 from ogive_engine.data.responses import Responses
 from ogive_engine.data.reversal import reversed_scores
 from ogive_engine.errors import InputError, name_some
+from ogive_engine.items.categories import NO_CATEGORY, category_table
 from ogive_engine.items.reporting import items_from_estimates
+from ogive_engine.learning.log import attempts_of
+from ogive_engine.predict.predictor import Predictor
 from ogive_engine.read.dataset import Dataset
 from ogive_engine.schema.models import ItemModel
 from ogive_engine.schema.results import Calibration, ItemEstimate, Scoring
-from ogive_engine.score.categories import NO_CATEGORY, category_table
 from ogive_engine.score.persons import persons_table, require_scoring, scored_persons
 from ogive_engine.score.prior import ScoringPrior
 
@@ -32,6 +34,7 @@ class Scorer:
         raters = calibration.raters or ()
         self._severity = {rater.id: rater.severity or 0.0 for rater in raters}
         self._scoring, self._has_prior = calibration.scoring, bool(calibration.populations)
+        self._predictor = Predictor(calibration) if calibration.learning else None
 
     @classmethod
     def of_items(
@@ -44,7 +47,7 @@ class Scorer:
         """From parameters alone. `prior` is the mean and SD of ability."""
         scorer = cls.__new__(cls)
         scorer._prepare(model, items, ScoringPrior(Populations.normal(*prior)))
-        scorer._severity = {}
+        scorer._severity, scorer._predictor = {}, None
         scorer._scoring, scorer._has_prior = scoring, True
         return scorer
 
@@ -63,7 +66,10 @@ class Scorer:
     def score(
         self, data: Responses | Dataset | ArrayLike, scoring: Scoring | None = None
     ) -> pl.DataFrame:
-        """A row per person. EAP and MAP use the calibration's whole population as the prior."""
+        """A row per person. EAP and MAP use the calibration's whole population as the prior.
+
+        Where ability changes, EAP follows every attempt, and gives the ability at the last.
+        """
         data = data.responses() if isinstance(data, Dataset) else data
         responses = data if isinstance(data, Responses) else Responses.from_matrix(data)
         scoring = scoring or self._scoring
@@ -78,7 +84,7 @@ class Scorer:
                 '`"diagnostics": "none"`. Use `wle`, or calibrate again with diagnostics.',
             )
         require_scoring(self._prior.structure, scoring)
-        responses = reversed_scores(responses, self._mirror)
+        given, responses = responses, reversed_scores(responses, self._mirror)
         unknown = [name for name in responses.item_ids if name not in self._row]
         if unknown:
             raise InputError(
@@ -89,6 +95,8 @@ class Scorer:
         if scores.min(initial=0) == NO_CATEGORY:
             fault = "is not among the scores with which that item was calibrated."
             raise refuse_score(responses, scores == NO_CATEGORY, fault)
+        if self._predictor and scoring == "eap" and len(responses.scores):
+            return _followed(self._predictor, given, responses)
         submitted, usable = responses, np.flatnonzero(rows < len(self._items))
         if len(usable) < len(rows) or (scores != responses.scores).any():
             responses = responses.with_scores(scores, usable)
@@ -108,3 +116,18 @@ class Scorer:
             severity = np.array([self._severity[name] for name in names])
             answered = answered.rescaled(-severity[pairs.rater], 1.0)
         return scored_persons(submitted, pairs, answered, self._prior, scoring)
+
+
+def _followed(predictor: Predictor, given: Responses, turned: Responses) -> pl.DataFrame:
+    attempts = attempts_of(given)
+    records = {
+        "person": attempts.person,
+        "item": pl.Series(given.item_ids).gather(attempts.item),
+        "score": attempts.value,
+    }
+    states = predictor.states(records | ({} if attempts.time is None else {"time": attempts.time}))
+    found, n = np.full((given.n_persons, 2), np.nan), np.zeros(given.n_persons, np.int64)
+    for person, state in states.items():
+        if state.n_answers:
+            found[int(person)], n[int(person)] = predictor.ability(state), state.n_answers
+    return persons_table(turned, turned, *found.T).with_columns(n=n)
