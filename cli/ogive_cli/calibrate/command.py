@@ -53,6 +53,7 @@ def calibrate(
     item_types: Annotated[Text, _model("JSON", 'Other types: {"q9": "gpcm"}.')] = None,
     reverse: Annotated[Texts, _model("ID", "An item that runs the other way; repeatable.")] = None,
     regression: Annotated[Texts, _model("COLUMN", "It predicts ability; repeatable.")] = None,
+    ability: Annotated[Text, _model("NAME", "constant, changing or auto.")] = None,
     dimensions: Annotated[Text, _model("JSON", 'Abilities: {"algebra": ["q1", …], …}.')] = None,
     testlets: Annotated[Text, _model("JSON", 'Tied sets: {"passage": ["q1", …], …}.')] = None,
     design: Annotated[Text, _model("NAME", "fixed or adaptive. Left out: detected.")] = None,
