@@ -135,6 +135,7 @@ def _repeats_notice(n_repeats: int, rule: Repeats | None, timed: bool) -> Notice
     order = "time and then by row" if timed else "row"
     return Notice(
         code="repeats",
-        message=f"Repeated answers of a person to one item: {n_repeats:,}. Only the {counts} "
-        f"answer counts, by {order}; `repeats={other}` takes the {other}.",
+        message=f"Repeated answers of a person to one item: {n_repeats:,}. Under a constant "
+        f"ability only the {counts} answer counts, by {order}; `repeats={other}` takes the "
+        f"{other}.",
     )
