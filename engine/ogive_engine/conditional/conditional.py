@@ -19,8 +19,10 @@ from ogive_engine.conditional.joint import (
     fill_chances,
     group_products,
     log_product,
+    profile,
     steps_reached,
 )
+from ogive_engine.conditional.saddlepoint import LEAST_VARIANCE, condition
 from ogive_engine.items.parameters import Items
 from ogive_engine.limits import MAX_CATEGORIES
 from ogive_engine.solve.products import new_sums
@@ -39,6 +41,7 @@ class Conditional:
         first, last = self._bands[:-1], self._bands[1:] - 1
         self._work = groups.lengths[first] * (groups.score[last] + 30)
         self._chunks = split_evenly(np.append(0, np.cumsum(self._work)), 500_000)
+        self._is_long = groups.lengths.max() > 6 * LEAST_VARIANCE  # as an item's is about 1/6
 
     @property
     def information_cost(self) -> float:
@@ -48,6 +51,29 @@ class Conditional:
 
     def expected(self, items: Items, ability: Floats) -> tuple[float, Floats]:
         """Σ mass · log γ, and the expected totals. `ability` is each group's, roughly."""
+        if self._is_long:
+            return self._expected_on_long_test(items, ability)
+        return self._expected_exactly(items, ability)
+
+    def _expected_on_long_test(self, items: Items, ability: Floats) -> tuple[float, Floats]:
+        groups, (ability, chances, log_gamma) = self.groups, self._approximately(items, ability)
+        near_ends = np.isnan(log_gamma)
+        chances *= (groups.mass * ~near_ends).repeat(groups.lengths)[:, None]
+        total, expected = float(groups.mass @ np.nan_to_num(log_gamma)), groups.by_item(chances)
+        if not near_ends.any():
+            return total, expected
+        exact = Conditional(groups.subset(near_ends))._expected_exactly(items, ability[near_ends])
+        return total + exact[0], expected + exact[1]
+
+    def _approximately(self, items: Items, ability: Floats) -> tuple[Floats, Floats, Floats]:
+        """The abilities, chances and log γ. That is NaN near the ends, where the sums are short."""
+        groups, terms = self.groups, np.empty(len(self.groups))
+        ability, chances, log_normalizers = profile(groups, items, ability)
+        chunks = split_evenly(groups.start, 100_000)
+        list(in_parallel(lambda chunk: condition(groups.arrays, chances, terms, *chunk), chunks))
+        return ability, chances, log_normalizers + terms
+
+    def _expected_exactly(self, items: Items, ability: Floats) -> tuple[float, Floats]:
         given, centre = self._given(items, ability)
         parts = list(in_parallel(lambda chunk: _expected(*given, *chunk), self._chunks))
         log_gamma = sum(part[0] for part in parts) + centre * (self.groups.mass @ self.groups.score)
@@ -55,6 +81,15 @@ class Conditional:
 
     def by_group(self, items: Items, ability: Floats) -> tuple[Floats, Floats]:
         """Each group's log γ, and P(category | raw score) as (cells, categories)."""
+        if not self._is_long:
+            return self._exactly(items, ability)
+        groups, (ability, chances, log_gamma) = self.groups, self._approximately(items, ability)
+        if (near_ends := np.isnan(log_gamma)).any():
+            exact = Conditional(groups.subset(near_ends))._exactly(items, ability[near_ends])
+            log_gamma[near_ends], chances[near_ends.repeat(groups.lengths)] = exact
+        return log_gamma, chances
+
+    def _exactly(self, items: Items, ability: Floats) -> tuple[Floats, Floats]:
         given, centre = self._given(items, ability)
         log_gamma, chances = np.empty(len(self.groups)), np.zeros(self.groups.counts.shape)
         list(in_parallel(lambda c: _by_group(*given, log_gamma, chances, *c), self._chunks))

@@ -66,7 +66,9 @@ def comparable_sets(groups: ScoreGroups, is_held: Mask) -> Ints:
     at_top = counts[np.arange(len(counts)), groups.n_categories[groups.item] - 1]
     n_seen = counts.sum(axis=1)
     can_fall, can_rise = n_seen > counts[:, 0], n_seen > at_top
-    if (np.add.reduceat(can_fall & can_rise, groups.start[:-1], dtype=int) == n_items).any():
+    in_one_group = np.add.reduceat(can_fall & can_rise, groups.start[:-1], dtype=int) == n_items
+    is_one_form = groups.responses.n_forms == 1 and len(groups.item) == len(groups) * n_items
+    if in_one_group.any() or (is_one_form and _all_trade(can_fall, can_rise, n_items)):
         return np.zeros(n_items, np.int64)
     group, held = (
         np.arange(n_items, n_items + len(groups)).repeat(groups.lengths),
@@ -78,6 +80,17 @@ def comparable_sets(groups: ScoreGroups, is_held: Mask) -> Ints:
     graph: Any = csr_array((np.ones(len(source)), (source, target)), (size, size))
     labels = connected_components(graph, connection="strong")[1]
     return np.unique(labels[:n_items], return_inverse=True)[1]
+
+
+def _all_trade(can_fall: Mask, can_rise: Mask, n_items: int) -> bool:
+    """On one form: whether all items are within two trades of the first, both ways. Nearly always
+    they are, which spares building the graph."""
+    falls, rises = can_fall.reshape(-1, n_items), can_rise.reshape(-1, n_items)
+    for leaves, enters in (falls, rises), (rises, falls):
+        near = enters[leaves[:, 0]].any(axis=0)
+        if not (near | enters[(leaves & near).any(axis=1)].any(axis=0)).all():
+            return False
+    return True
 
 
 def _strays(groups: ScoreGroups, is_held: Mask) -> Ints:

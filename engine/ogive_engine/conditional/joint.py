@@ -14,7 +14,7 @@ from ogive_engine.solve.products import add_blocks, add_products, new_sums
 class Profile(NamedTuple):
     ability: Floats  # (groups,)
     chances: Floats  # (cells, categories)
-    log_normalizer: float  # the log likelihood is Σ totals · log odds, less this
+    log_normalizers: Floats  # (groups,): a person's log likelihood is Σ log odds, less this
 
 
 def log_odds(items: Items) -> Floats:
@@ -42,8 +42,8 @@ def profile(groups: ScoreGroups, items: Items, guess: Floats | None = None) -> P
     chances = np.zeros(groups.counts.shape)
     chunks = split_evenly(groups.start, 20_000)
     parts = in_parallel(lambda chunk: _solve(groups.arrays, odds, ability, chances, *chunk), chunks)
-    log_normalizer = sum(parts) + centre * float(groups.mass @ groups.score)
-    return Profile(ability - centre, chances, log_normalizer)
+    log_normalizers = np.concatenate(list(parts)) + centre * groups.score
+    return Profile(ability - centre, chances, log_normalizers)
 
 
 def step_covariances(groups: ScoreGroups, chances: Floats, mass: Floats) -> Floats:
@@ -100,9 +100,9 @@ def log_product(log_so_far: float, product: float, factor: float) -> tuple[float
 @kernel
 def _solve(
     groups: GroupArrays, odds: Floats, ability: Floats, chances: Floats, first: int, last: int
-) -> float:
-    start, items, n_categories, _, score, mass = groups
-    log_normalizer = 0.0
+) -> Floats:
+    start, items, n_categories, _, score, _ = groups
+    log_normalizers = np.empty(last - first)
     for group in range(first, last):
         low, high, theta = -np.inf, np.inf, ability[group]
         for _ in range(200):
@@ -123,8 +123,8 @@ def _solve(
             if not low < theta < high:
                 theta = (low + high) / 2
         ability[group] = theta
-        log_normalizer += mass[group] * (logs + np.log(product) - score[group] * theta)
-    return log_normalizer
+        log_normalizers[group - first] = logs + np.log(product) - score[group] * theta
+    return log_normalizers
 
 
 @kernel

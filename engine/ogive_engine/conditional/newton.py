@@ -73,7 +73,8 @@ def fit_rasch(
             log_normalizer, expected = conditional.expected(items, solved.ability)
         else:
             mass = groups.mass.repeat(groups.lengths)[:, None]
-            log_normalizer, expected = solved.log_normalizer, groups.by_item(solved.chances * mass)
+            log_normalizer = float(groups.mass @ solved.log_normalizers)
+            expected = groups.by_item(solved.chances * mass)
         gradient = (groups.totals - expected)[:, ::-1].cumsum(axis=1)[:, ::-1].copy()
         gradient[:, 0] = 0
         step = solve(gradient).ravel()

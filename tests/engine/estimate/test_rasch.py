@@ -8,6 +8,9 @@ from scipy.special import log_expit
 from benchmarks.exact import exact_rasch_cml
 from benchmarks.workloads import simulate
 from ogive_engine import Responses, calibrate
+from ogive_engine.conditional.conditional import Conditional
+from ogive_engine.models.fitting import fit_model
+from ogive_engine.schema.request import CalibrationRequest
 from tests.support import naive
 from tests.support.naive import column
 
@@ -147,3 +150,14 @@ def test_the_cheaper_errors_are_close_to_the_full_ones(monkeypatch, limit, name)
     np.testing.assert_allclose(
         column(cheap, "se.difficulty"), column(full, "se.difficulty"), rtol=0.04
     )
+
+
+@pytest.mark.parametrize(("kind", "n_items"), [("rasch", 1_200), ("pcm", 1_000)])
+def test_the_saddlepoint_on_a_very_long_test_equals_the_exact_sums(kind, n_items):
+    responses = simulate((40, n_items, "complete"), kind).responses()
+    model = CalibrationRequest(model={"type": kind}).model
+    fit = fit_model(responses, model, estimates_only=True).solution
+    conditional, given = Conditional(fit.groups), (fit.estimate.items, fit.ability)
+    (log_gamma, chances), exact = conditional.by_group(*given), conditional._exactly(*given)
+    assert 0 < np.abs(chances - exact[1]).max() < 1e-5
+    np.testing.assert_allclose(log_gamma, exact[0], atol=1e-5, rtol=0)
