@@ -19,7 +19,7 @@ from ogive_engine.learning.filter import CODED, SKILL, Bank, Tables, begin, code
 from ogive_engine.learning.fit import ChangingFit
 from ogive_engine.learning.standing import foresee
 from ogive_engine.learning.sweeps import Learners, scratch_for
-from ogive_engine.schema.learning import CurvePoint
+from ogive_engine.schema.learning import AttemptPoint
 
 _N_LEVELS, _LEVELS_PER_SD = 20, 3.0
 _LEAST_IN_POINT = 10  # answers
@@ -46,11 +46,11 @@ class Residuals(NamedTuple):
         parts = in_parallel(lambda chunk: _sum_residuals(*given, *chunk), chunks)
         return cls._make(map(sum, zip(*parts, strict=True)))
 
-    def curve(self, row: int) -> list[CurvePoint]:
+    def curve(self, row: int) -> list[AttemptPoint]:
         """Row 0 is over all answers, and the others are the skills'."""
         points = zip(MARKS.tolist(), self.curves[row].tolist(), strict=True)
         return [
-            CurvePoint(attempt=mark, n=round(n), observed=observed / n, expected=expected / n)
+            AttemptPoint(attempt=mark, n=round(n), observed=observed / n, expected=expected / n)
             for mark, (n, observed, expected) in points
             if n >= _LEAST_IN_POINT
         ]

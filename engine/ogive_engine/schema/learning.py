@@ -21,7 +21,7 @@ class GrowthPoint(Record):
     se: float | None = None
 
 
-class CurvePoint(Record):
+class AttemptPoint(Record):
     """Mean scores, as shares of the highest, from the `attempt` of one point up to the next's."""
 
     attempt: int = Field(description="1 for a learner's first answer.")
@@ -38,7 +38,7 @@ class Skill(Record):
     gain: float = Field(
         description="In the skill, from ten answers in a row, beyond general growth."
     )
-    curve: list[CurvePoint] | None = None
+    curve: list[AttemptPoint] | None = None
 
 
 class Learning(Record):
@@ -47,7 +47,7 @@ class Learning(Record):
         description="The parameters of change, for `Predictor`. Not meant to be read."
     )
     skills: list[Skill] = Field(default_factory=list)
-    curve: list[CurvePoint] | None = Field(None, description="Over all of a learner's answers.")
+    curve: list[AttemptPoint] | None = Field(None, description="Over all of a learner's answers.")
 
 
 class LearningFields(Record):
