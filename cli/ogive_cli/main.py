@@ -10,6 +10,7 @@ import typer
 
 from ogive_cli import keys
 from ogive_cli.calibrate.command import EachOptionOnce, calibrate
+from ogive_cli.link import link
 from ogive_cli.storage import opened, stop
 
 app = typer.Typer(
@@ -21,6 +22,7 @@ app = typer.Typer(
 )
 app.add_typer(keys.app, name="keys")
 app.command(cls=EachOptionOnce)(calibrate)
+app.command(cls=EachOptionOnce)(link)
 
 
 @app.callback()

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from ogive_engine.data.responses import Responses
     from ogive_engine.errors import InputError
     from ogive_engine.export.anchors import read_anchors
+    from ogive_engine.link.linking import link_calibrations
     from ogive_engine.link.recalibration import recalibrate
     from ogive_engine.predict.predictor import Predictor
     from ogive_engine.predict.state import LearnerState
@@ -31,6 +32,7 @@ __all__ = [
     "Scale",
     "Scorer",
     "calibrate",
+    "link_calibrations",
     "read_anchors",
     "read_file",
     "read_item_sheet",
@@ -49,6 +51,7 @@ _HOMES = {
     "Scale": "banks.scale",
     "Scorer": "score.scorer",
     "calibrate": "calibration",
+    "link_calibrations": "link.linking",
     "read_anchors": "export.anchors",
     "read_file": "read.file",
     "read_item_sheet": "read.item_sheet",

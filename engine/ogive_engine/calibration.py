@@ -10,8 +10,10 @@ from ogive_engine.ability.catalog import structure_of
 from ogive_engine.census import with_census
 from ogive_engine.compiled import quiet_blas, without_collections
 from ogive_engine.course.result import with_learning
+from ogive_engine.data.anchors import with_common_anchors
 from ogive_engine.data.responses import Responses
 from ogive_engine.data.reversal import mirrors, reversed_scores
+from ogive_engine.decide.result import with_grades
 from ogive_engine.diagnose.case import Case
 from ogive_engine.diagnose.displacement import with_displacements
 from ogive_engine.diagnose.run import with_diagnostics
@@ -26,11 +28,12 @@ from ogive_engine.models.support import require_plain, require_supported
 from ogive_engine.progress import Progress, silent
 from ogive_engine.read.dataset import Dataset
 from ogive_engine.schema.diagnostics import DiagnosticName
+from ogive_engine.schema.grades import ReportingScale
 from ogive_engine.schema.latent_classes import LatentClassModel
 from ogive_engine.schema.logistic_mixtures import LogisticMixtureModel
 from ogive_engine.schema.models import ItemModel
 from ogive_engine.schema.request import Absentees, CalibrationRequest, Model, Result
-from ogive_engine.schema.results import Calibration, Scoring
+from ogive_engine.schema.results import Calibration, JobScoring, Scoring
 from ogive_engine.schema.suitability import require_suitable
 from ogive_engine.score.persons import plausible_values, require_scoring, scored_persons
 from ogive_engine.score.precision import precision
@@ -44,7 +47,9 @@ def calibrate(
     data: Responses | Dataset | ArrayLike,
     model: Model | Mapping[str, Any],
     *,
-    scoring: Scoring | None = None,
+    scoring: JobScoring | None = None,
+    scale: ReportingScale | Mapping[str, float] | None = None,
+    cuts: Mapping[str, float] | None = None,
     diagnostics: Literal["auto", "none"] | Sequence[DiagnosticName] = "auto",
     plausible_values: int = 0,
     absentees: Absentees = "auto",
@@ -57,7 +62,12 @@ def calibrate(
 
     Raises `InputError` for data that cannot be used, and pydantic's `ValidationError` for options.
     """
-    options = {"scoring": scoring, "plausible_values": plausible_values, "seed": seed}
+    options: dict[str, Any] = {
+        "scoring": scoring,
+        "plausible_values": plausible_values,
+        "seed": seed,
+    }
+    options |= {"scale": scale, "cuts": cuts or {}}
     request = CalibrationRequest.model_validate(
         {"model": model, "diagnostics": diagnostics, "absentees": absentees} | options
     )
@@ -76,14 +86,18 @@ def calibrate(
             responses = responses.without(exclude_items, exclude_persons)
         if isinstance(model, LatentClassModel):
             require_plain(responses, model.type)
-            classes = fit_latent_classes(responses, model, scoring, full, seed, progress)
+            classes = fit_latent_classes(
+                responses, model, request.pattern_scoring, full, seed, progress
+            )
             return with_census(summary.with_group_unused(classes, data), responses, dataset)
-        calibration = _calibrate_items(responses, dataset, model, request, progress)
+        calibration, fitted = _calibrate_items(responses, dataset, model, request, progress)
+        marked = responses
         if dataset and "not_reached" in dataset.cells and calibration.persons is not None:
             # What was not reached says nothing of the items, but is wrong for the person.
-            scored = Scorer(calibration).score(dataset.responses(exclude_items, exclude_persons))
-            persons = calibration.persons.with_columns(scored)
+            marked = dataset.responses(exclude_items, exclude_persons)
+            persons = calibration.persons.with_columns(Scorer(calibration).score(marked))
             calibration = calibration.model_copy(update={"persons": persons})
+        calibration = with_grades(calibration, fitted, marked, request)
         return with_census(calibration, responses, dataset)
 
 
@@ -93,15 +107,18 @@ def _calibrate_items(
     model: ItemModel,
     request: CalibrationRequest,
     progress: Progress,
-) -> Calibration:
+) -> tuple[Calibration, Fitted]:
+    model, unused_anchors = with_common_anchors(model, responses)
     require_supported(model, responses)
-    require_scoring(structure_of(model), request.scoring)
+    require_scoring(structure_of(model), request.scoring, responses)
     mirror = mirrors(responses, model)
-    estimates_only = request.diagnostics == "none" and not request.plausible_values
+    estimates_only = request.diagnostics == "none" and not (
+        request.plausible_values or request.is_graded
+    )
     turned = reversed_scores(responses, mirror)
     fitted = fit_as_ability_needs(turned, model, request, estimates_only, progress)
     estimate, absentees = fitted.estimate, fitted.absentees
-    scoring = request.scoring or ("wle" if fitted.model.method in ("cml", "jml") else "eap")
+    scoring = request.pattern_scoring or ("wle" if fitted.model.method in ("cml", "jml") else "eap")
     fields = summary.fit_fields(
         estimate.log_likelihood,
         estimate.n_parameters,
@@ -119,6 +136,7 @@ def _calibrate_items(
         "monte_carlo_error": estimate.monte_carlo_error,
         "warnings": fitted.notices + summary.notices(fitted) + structure_notices(fitted),
     }
+    fields["warnings"] += unused_anchors
     if isinstance(fitted.solution, ChangingFit):
         fields = with_learning(fields, fitted, request, progress)
     elif not estimates_only:
@@ -131,7 +149,7 @@ def _calibrate_items(
         if request.diagnostics != "none":
             fields = with_diagnostics(fields, case, progress)
         fields = with_displacements(fields, case)
-    return Calibration(**fields)
+    return Calibration(**fields), fitted
 
 
 def _scores(

@@ -62,7 +62,7 @@ def described_items(fitted: Fitted, mirror: Mapping[str, int]) -> list[dict[str,
     for item in described if mirror else ():
         item["reversed_from"] = mirror.get(item["id"])
     for at, own in zip(coding.fitted.tolist(), fields, strict=True):
-        described[at] |= own
+        described[at] |= own | {"link": model.link_function}
     totals = submitted.tally(np.ones(submitted.n_persons)) if fitted.absentees else submitted.totals
     seen = totals[coding.fitted] > 0
     for row, score in np.argwhere(seen & ~coding.scores[:, : seen.shape[1]]).tolist():

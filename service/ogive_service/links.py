@@ -3,8 +3,7 @@
 from pydantic import ConfigDict, Field
 
 from ogive_engine.read.inline import Ids
-from ogive_engine.schema.base import Options
-from ogive_engine.schema.links import Linking, LinkMethod
+from ogive_engine.schema.links import Linking, LinkOptions
 from ogive_engine.schema.results import Calibration
 from ogive_service.heavy import heavy
 from ogive_service.jobs.answers import find_succeeded
@@ -17,7 +16,7 @@ from ogive_store.errors import Conflict
 router = new_router("/v1/links", "analyses")
 
 
-class LinkRequest(Options):
+class LinkRequest(LinkOptions):
     model_config = ConfigDict(
         json_schema_extra={
             "examples": [
@@ -31,19 +30,22 @@ class LinkRequest(Options):
 
     job_id: str = Field(description="The calibration to move.")
     reference_job_id: str = Field(description="The calibration whose scale stays.")
-    method: LinkMethod = "stocking_lord"
     exclude_items: Ids = Field([], description="Common items to leave out of the link.")
 
 
 @router.post("")
 @heavy
 def link_jobs(request: LinkRequest, running: Running, tenant: Tenant) -> Linking:
-    """Puts one job's items on the scale of another's, at once. Nothing is stored."""
-    from ogive_engine.link.transformations import link_calibrations
+    """Puts one job's items on the scale of another's and equates their marks, at once.
+
+    Nothing is stored."""
+    from ogive_engine.link.linking import link_calibrations
 
     moved = calibration_of(running, tenant, request.job_id)
     reference = calibration_of(running, tenant, request.reference_job_id)
-    return link_calibrations(moved, reference, request.method, request.exclude_items)
+    return link_calibrations(
+        moved, reference, request.method, request.exclude_items, drop_drifted=request.drop_drifted
+    )
 
 
 def calibration_of(running: Services, tenant: str, job_id: str) -> Calibration:

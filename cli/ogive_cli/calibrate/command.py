@@ -70,7 +70,9 @@ def calibrate(
     starts: Annotated[Whole, _model("N", "Seeded starts of a mixture.")] = None,
     tolerance: Annotated[float | None, _model("X", "When a mixture has converged.")] = None,
     min_scale: Annotated[float | None, _model("X", "The floor on components' scales.")] = None,
-    scoring: Annotated[Text, _run("NAME", "eap, wle, map or ml.")] = None,
+    scoring: Annotated[Text, _run("NAME", "eap, wle, map, ml, or sum: by the total.")] = None,
+    scale: Annotated[Text, _run("PAIRS", "Scale scores: intercept=500,slope=100.")] = None,
+    cuts: Annotated[Text, _run("PAIRS", "Levels, on that scale: pass=450,merit=600.")] = None,
     diagnostics: Annotated[Text, _run("NAMES", "auto, none, or names such as wald,m2.")] = None,
     plausible_values: Annotated[Whole, _run("N", "Posterior draws per person.")] = None,
     absentees: Annotated[Text, _run("NAME", "auto, or keep all-zero rows in the fit.")] = None,
@@ -111,6 +113,6 @@ def calibrate(
     encoding: Annotated[Text, _read("NAME", "Such as cp1252. Left out: utf-8.")] = None,
 ) -> None:
     """Calibrates a file, with no server, and prints the items."""
-    from ogive_cli.calibrate.run import run
+    from ogive_cli.calibrate.run import calibrate_file, run
 
-    run(context.params)
+    run(context.params, calibrate_file)

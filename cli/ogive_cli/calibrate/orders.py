@@ -58,11 +58,13 @@ def request(given: Given) -> CalibrationRequest:
     options = _fields_of(given, CalibrationRequest)
     if options.get("diagnostics", "auto") not in ("auto", "none"):
         options["diagnostics"] = _listed(options["diagnostics"])
+    for name in options.keys() & {"scale", "cuts"}:
+        options[name] = _pairs(name, options[name])
     return CalibrationRequest.model_validate(options | {"model": model})
 
 
 def input_files(given: Given) -> list[Path]:
-    names = given["file"], given.get("anchors"), given.get("item_sheet"), _key_file(given)
+    names = *map(given.get, ("file", "reference", "anchors", "item_sheet")), _key_file(given)
     return [Path(name) for name in names if name]
 
 
@@ -77,6 +79,20 @@ def _fields_of(given: Given, *shapes: type[BaseModel]) -> dict[str, Any]:
 
 def _listed(text: str) -> list[str]:
     return text.replace(",", " ").split()
+
+
+def _pairs(option: str, text: str) -> Any:
+    """JSON, or `name=value,name=value`, which needs no quoting in any shell."""
+    if text.lstrip().startswith("{"):
+        return _parsed(option, text)
+    pairs = [[side.strip() for side in pair.rpartition("=")[::2]] for pair in text.split(",")]
+    found = {name: value for name, value in pairs if name}
+    if len(found) < len(pairs):
+        raise InputError(
+            "invalid_option",
+            f"`{option}` takes pairs such as a=1.5,b=2, with each name once and decimal points.",
+        )
+    return found
 
 
 def _parsed(option: str, text: str | bytes) -> Any:

@@ -4,6 +4,8 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
+from pydantic import BaseModel
+
 import ogive_engine
 from ogive_cli.calibrate.orders import Given, input_files
 from ogive_engine.errors import InputError
@@ -44,7 +46,8 @@ def planned(given: Given) -> dict[str, Path]:
             taken.append(path)
             continue
         raise InputError("bad_output", f"`{option}`: {str(path)!r} {fault}. Choose another name.")
-    if "persons_out" in paths and given.get("diagnostics") == "none":
+    is_graded = given.keys() & {"scale", "cuts"}
+    if "persons_out" in paths and given.get("diagnostics") == "none" and not is_graded:
         raise InputError(
             "no_persons", "`persons_out` needs scores, which `diagnostics=none` leaves out."
         )
@@ -54,10 +57,14 @@ def planned(given: Given) -> dict[str, Path]:
     return paths
 
 
-def write(paths: dict[str, Path], result: Result, name: str, summary: DatasetSummary) -> None:
+def write_tables(paths: dict[str, Path], result: BaseModel) -> None:
     for option, export in _FROM_RESULT.items():
         if path := paths.get(option):
             _write(path, export(result.model_dump(mode="json"), _FORMATS[path.suffix.lower()]))
+
+
+def write(paths: dict[str, Path], result: Result, name: str, summary: DatasetSummary) -> None:
+    write_tables(paths, result)
     if path := paths.get("persons_out"):
         assert result.persons is not None
         _write(path, export_persons([result.persons], _FORMATS[path.suffix.lower()]))

@@ -3,27 +3,30 @@
 import atexit
 import gc
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NoReturn
 
 import typer
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
 import ogive_engine
 from ogive_cli.calibrate import orders, outputs
 from ogive_cli.calibrate.apart import read_apart
 from ogive_cli.calibrate.terminal import Terminal
 from ogive_engine.errors import InputError, name_some
+from ogive_engine.export.calibrations import read_calibration
 from ogive_engine.read.file import read_file
+from ogive_engine.schema.links import LinkOptions
 
 
-def run(options: orders.Given) -> None:
+def run(options: orders.Given, work: Callable[[orders.Given, Terminal], None]) -> None:
     # Collecting numba's and scipy's objects at exit would take longer than most fits.
     atexit.register(gc.freeze)
     terminal = Terminal(options)
     given = {name: value for name, value in options.items() if value not in (None, (), [])}
     try:
-        _calibrate(given, terminal)
+        work(given, terminal)
     except InputError as error:
         _stop(terminal, error.message)
     except ValidationError as invalid:
@@ -36,7 +39,7 @@ def run(options: orders.Given) -> None:
         _stop(terminal, "The data do not fit in this machine's memory. Use a sample of persons.")
 
 
-def _calibrate(given: orders.Given, terminal: Terminal) -> None:
+def calibrate_file(given: orders.Given, terminal: Terminal) -> None:
     file, paths = Path(given["file"]), outputs.planned(given)
     given, unread = orders.with_item_sheet(given)
     if unread:
@@ -56,14 +59,32 @@ def _calibrate(given: orders.Given, terminal: Terminal) -> None:
         progress("writing", 0)
         outputs.write(paths, result, typer.format_filename(file.name), dataset.summary)
     if given["json"]:
-        # ASCII, so that no id can steer a terminal, whatever its encoding.
-        sys.stdout.write(
-            result.model_dump_json(ensure_ascii=True).replace("\x7f", r"\u007f") + "\n"
-        )
+        _print_json(result)
     else:
         terminal.show_result(result)
     for path in paths.values():
         terminal.remark(f"Wrote {path}")
+
+
+def link_files(given: orders.Given, terminal: Terminal) -> None:
+    paths = outputs.planned(given)
+    moved, reference = (read_apart(read_calibration, given[name]) for name in ("file", "reference"))
+    options = {name: given[name] for name in LinkOptions.model_fields}
+    linking = ogive_engine.link_calibrations(
+        moved, reference, exclude_items=given.get("exclude_items", ()), **options
+    )
+    outputs.write_tables(paths, linking)
+    if given["json"]:
+        _print_json(linking)
+    else:
+        terminal.show_link(linking)
+    for path in paths.values():
+        terminal.remark(f"Wrote {path}")
+
+
+def _print_json(result: BaseModel) -> None:
+    # ASCII, so that no id can steer a terminal, whatever its encoding.
+    sys.stdout.write(result.model_dump_json(ensure_ascii=True).replace("\x7f", r"\u007f") + "\n")
 
 
 def _first_fault(faults: list[Any], given: orders.Given) -> str:
@@ -79,7 +100,7 @@ def _first_fault(faults: list[Any], given: orders.Given) -> str:
         return f"`{option}` does not apply to the model {given['model']!r}. Leave it out."
     if fault["type"] == "union_tag_invalid":
         return f"`model`: choose one of {fault['ctx']['expected_tags']}."
-    place = f" ({inside[-1]})" if option in ("priors", "key") and inside else ""
+    place = f" ({inside[-1]})" if option in ("priors", "key", "scale", "cuts") and inside else ""
     return f"`{option}`{place}: {message}."
 
 

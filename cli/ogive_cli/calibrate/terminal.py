@@ -13,12 +13,13 @@ from rich.text import Text
 
 from ogive_engine.progress import Progress
 from ogive_engine.read.dataset import DatasetSummary
-from ogive_engine.report.blocks import Table
+from ogive_engine.report.blocks import Section, Table
 from ogive_engine.report.names import short_names
 from ogive_engine.report.reading import how_read
-from ogive_engine.report.sections import structure
+from ogive_engine.report.sections import grades, link, structure
 from ogive_engine.report.tables import main_table
 from ogive_engine.report.verdict import verdict_on
+from ogive_engine.schema.links import Linking
 from ogive_engine.schema.request import Result
 from ogive_engine.schema.results import Calibration
 
@@ -28,6 +29,11 @@ WIDEST_CELL = 60
 
 # The engine names an option as `name`, `name=value` or `"name": "value"`.
 _OPTION = re.compile(r'`"?(\w+)(?:=|": ")?([\w-]*)"?`')
+
+
+def _sections(result: Calibration) -> list[Section | None]:
+    """Those of the report whose tables are short enough to print."""
+    return [*structure.sections(result), grades.of_levels(result)]
 
 
 class Terminal:
@@ -56,7 +62,7 @@ class Terminal:
     def show_result(self, result: Result) -> None:
         verdict = verdict_on(result)
         self._show_table(main_table(result, brief=True))
-        for section in structure.sections(result) if isinstance(result, Calibration) else ():
+        for section in _sections(result) if isinstance(result, Calibration) else ():
             for table in section.tables if section else ():
                 self._show_table(table)
         self._say(self._out, verdict.headline, "bold")
@@ -69,6 +75,14 @@ class Terminal:
         if len(verdict.flagged) > MOST_FLAGGED:
             self._say(self._out, "For the others, write `report` or `items_out`.")
         for warning in verdict.notes:
+            self.remark(f"Note: {warning.message}", "yellow")
+
+    def show_link(self, linking: Linking) -> None:
+        for table in filter(None, link.tables(linking)):
+            self._show_table(table)
+        for sentence in link.sentences(linking):
+            self._say(self._out, sentence)
+        for warning in linking.warnings:
             self.remark(f"Note: {warning.message}", "yellow")
 
     def _show_table(self, table: Table) -> None:

@@ -43,7 +43,7 @@ def with_learning(
 
     fields = fields | {"n_responses": len(log.run.item), "growth": growth_curve(fit, shares, sd)}
     residuals = None
-    if request.diagnostics != "none" or request.plausible_values:
+    if request.diagnostics != "none" or request.plausible_values or request.is_graded:
         progress("scoring", 0.0)
         fields |= _persons(fitted, fit, shares, request)
     if request.diagnostics != "none":

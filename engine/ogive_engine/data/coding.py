@@ -8,8 +8,8 @@ import numpy as np
 from ogive_engine.arrays import Ints, Mask, any_along
 from ogive_engine.data.marks import LEAST_TO_JUDGE, ordered_marks
 from ogive_engine.data.responses import Responses
-from ogive_engine.errors import InputError, name_some
-from ogive_engine.schema.models import Anchor, ItemModel
+from ogive_engine.errors import InputError
+from ogive_engine.schema.models import ItemModel
 from ogive_engine.schema.results import ItemStatus
 
 _USUAL_MISSING_CODES = {7, 8, 9, 66, 77, 88, 95, 96, 97, 98, 99}
@@ -56,7 +56,8 @@ def code_scores(responses: Responses, model: ItemModel) -> Coding:
     answered = any_along(seen)
     if not answered.any():
         raise InputError("no_responses", "The data hold no responses.")
-    anchors = _answered_anchors(responses, model, answered)
+    ids = enumerate(responses.item_ids)
+    anchors = {at: model.anchors[name] for at, name in ids if name in model.anchors}
     is_ordered = np.array(model.are_ordered(responses.item_ids))
     require_binary(responses, model.type, ~is_ordered)
     scores = np.ones_like(seen)
@@ -105,22 +106,6 @@ def _recoded(responses: Responses, scores: Mask) -> Responses:
         return responses
     category = np.maximum(scores.cumsum(axis=1) - 1, 0).astype(np.int8)
     return responses.with_scores(category[responses.cells()[1], responses.scores])
-
-
-def _answered_anchors(responses: Responses, model: ItemModel, answered: Mask) -> dict[int, Anchor]:
-    if not model.anchors:
-        return {}
-    position = {name: at for at, name in enumerate(responses.item_ids)}
-    unknown = [name for name in model.anchors if name not in position]
-    silent = [name for name in model.anchors if name in position and not answered[position[name]]]
-    for names, fault in (unknown, "are not items of the data"), (silent, "have no responses"):
-        if names:
-            raise InputError(
-                "invalid_anchor",
-                f"These anchors {fault}, so they cannot fix the scale: {name_some(names)}. "
-                "Correct their ids or remove them.",
-            )
-    return {position[name]: anchor for name, anchor in model.anchors.items()}
 
 
 def _refuse_stray_scores(responses: Responses, max_score: int | None) -> None:

@@ -21,14 +21,14 @@ from ogive_engine.schema.diagnostics import Flag
 from ogive_engine.schema.results import Population
 
 # In logits of a typical item. A drift of 0.3 is commonly taken to matter, and should be found.
-_MATERIAL_DRIFT = 0.25
+MATERIAL_DRIFT = 0.25
 _SYMPTOMS = "misfit", "underfit", "overfit"
 _NEWTON_STEPS, _LONGEST_STEP = 8, 1.0  # the second in logits
 _NO_INFORMATION = 1e-6  # as a share of what there would be with abilities known
 
 
 @dataclass(frozen=True, eq=False)
-class _Evidence:
+class Evidence:
     """Of each anchor, along its own place and then along the scale's origin and unit."""
 
     gradient: Floats  # (anchors, 3)
@@ -81,7 +81,7 @@ def _on_one_scale(fields: dict[str, Any], case: Case, anchored: Mask, scale: int
         items[at]["displacement"], items[at]["se"]["displacement"] = shift[at], se[at]
     if case.names is None or "item_fit" in case.names:
         logits = case.to_logit * float(np.median(np.abs(case.items.slopes)))
-        for at, drift in _drifted(evidence, _MATERIAL_DRIFT / logits).items():
+        for at, drift in drifted(evidence, MATERIAL_DRIFT / logits).items():
             items[at]["flags"] = _with_drift(items[at].get("flags", []), drift)
     covariance = evidence.link_covariance()
     dimension = structure_of(case.fitted.model).scale_names[scale]
@@ -94,7 +94,7 @@ def _on_one_scale(fields: dict[str, Any], case: Case, anchored: Mask, scale: int
     return fields | {"populations": linked}
 
 
-def _evidence(case: Case, anchored: Mask) -> _Evidence:
+def _evidence(case: Case, anchored: Mask) -> Evidence:
     items, cells = case.items.take(anchored), case.posterior_residuals
     nodes, node = np.unique(cells.ability, return_inverse=True)
     own = anchored[cells.item]
@@ -118,7 +118,7 @@ def _evidence(case: Case, anchored: Mask) -> _Evidence:
     taken = information @ case.specification.constraints.take(anchored).own_covariance(information)
     gradient -= np.einsum("jab,jb->ja", taken, gradient)
     information -= taken @ information
-    return _Evidence(
+    return Evidence(
         np.einsum("jab,ja->jb", ways, gradient),
         ways.transpose(0, 2, 1) @ information @ ways,
         inflation,
@@ -150,7 +150,7 @@ def _best_shift(items: Items, counts: Floats, nodes: Floats, way: Floats) -> Flo
     return shift
 
 
-def _drifted(evidence: _Evidence, least: float) -> dict[int, float]:
+def drifted(evidence: Evidence, least: float) -> dict[int, float]:
     """Drifted anchors displace the sound ones the other way, so they leave the link one by one."""
     size = len(evidence.gradient)
     link = np.ones(size, np.bool_)

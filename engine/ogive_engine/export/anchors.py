@@ -15,13 +15,22 @@ from ogive_engine.read.formats.source import open_table
 from ogive_engine.read.options import ReadOptions
 from ogive_engine.read.table import Table, tidy_all
 from ogive_engine.read.values import interpret
-from ogive_engine.schema.models import Anchor, anchors_from_items, checked_anchor, no_parameters
+from ogive_engine.schema.models import (
+    Anchor,
+    anchors_from_items,
+    checked_anchor,
+    items_with_origin,
+    no_parameters,
+)
 from ogive_engine.schema.types import ITEM_TYPES
 
 MAX_BYTES = 2**28
 _PARAMETER = re.compile(
-    r"(discrimination|difficulty|guessing|upper|reversed_from)|(thresholds|categories)_(\d+)"
+    r"(discrimination|difficulty|guessing|upper|reversed_from|n|population_(?:n|mean|sd))"
+    r"|(thresholds|categories)_(\d+)"
+    r"|scale_(intercept|slope|decimals|lowest|highest)"
 )
+_WORDS = {"item_type": [*ITEM_TYPES], "model": [*ITEM_TYPES], "link": ["logit", "probit"]}
 
 
 def read_anchors(path: str | Path) -> dict[str, Anchor]:
@@ -32,8 +41,12 @@ def read_anchors(path: str | Path) -> dict[str, Anchor]:
     path = Path(path)
     if path.stat().st_size <= MAX_BYTES and (anchors := _anchors_in_json(path)):
         return anchors
+    return anchors_from_items(items_in_file(path))
+
+
+def items_in_file(path: Path) -> list[Mapping[str, Any]]:
     with open_table(path, ReadOptions(), MAX_BYTES) as table:
-        return anchors_from_items(_items_in_table(table))
+        return _items_in_table(table)
 
 
 def _anchors_in_json(path: Path) -> dict[str, Anchor] | None:
@@ -42,8 +55,9 @@ def _anchors_in_json(path: Path) -> dict[str, Anchor] | None:
         found = json.loads(path.read_bytes())
     except (ValueError, RecursionError):
         return None
-    for level in "result", "items":
-        found = found.get(level, found) if isinstance(found, dict) else found
+    found = found.get("result", found) if isinstance(found, dict) else found
+    if isinstance(found, dict) and isinstance(items := found.get("items"), list):
+        found = items_with_origin(found) if all(isinstance(i, dict) for i in items) else items
     if isinstance(found, dict) and all(isinstance(fields, dict) for fields in found.values()):
         return {name: checked_anchor(name, fields) for name, fields in found.items()}
     if isinstance(found, list) and all(isinstance(item, dict) and "id" in item for item in found):
@@ -60,13 +74,13 @@ def _items_in_table(table: Table) -> list[Mapping[str, Any]]:
     cells = [tidy_all(column) for column in pl.concat(blocks)]
     ids = cells[id_column] if table.format == "parquet" else unescape(cells[id_column])
     items: list[dict[str, Any]] = [{"id": name} for name in ids]
-    if "status" in names:
-        for item, status in zip(items, cells[names.index("status")], strict=True):
-            item["status"] = status
-    if "item_type" in names:
-        for item, kind in zip(items, cells[names.index("item_type")], strict=True):
+    for name in {"status", "dimension", "testlet"}.intersection(names):
+        for item, word in zip(items, cells[names.index(name)], strict=True):
+            item[name] = word
+    for name in _WORDS.keys() & names:
+        for item, word in zip(items, cells[names.index(name)], strict=True):
             # An office's own table may have such a column, with words like "essay".
-            item["item_type"] = kind if kind in ITEM_TYPES else None
+            item[name] = word if word in _WORDS[name] else None
     matches = [
         (m, column) for column, name in enumerate(names) if (m := _PARAMETER.fullmatch(name))
     ]
@@ -80,6 +94,8 @@ def _items_in_table(table: Table) -> list[Mapping[str, Any]]:
         for row in np.flatnonzero(~meanings.blank):
             if match[1]:
                 items[row][match[1]] = float(meanings.number[row])
+            elif match[4]:
+                items[row].setdefault("scale", {})[match[4]] = float(meanings.number[row])
             else:
                 items[row].setdefault(match[2], []).append(float(meanings.number[row]))
     return [item for item in items if item["id"]]

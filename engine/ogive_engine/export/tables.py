@@ -11,6 +11,8 @@ import polars as pl
 from ogive_engine.errors import InputError
 from ogive_engine.export.escaping import escape
 from ogive_engine.schema.frames import flat_table, flatten, item_table
+from ogive_engine.schema.models import items_with_origin
+from ogive_engine.schema.results import Population
 
 TableFormat = Literal["csv", "parquet"]
 MEDIA_TYPES: dict[TableFormat, str] = {
@@ -23,7 +25,25 @@ BYTES_PER_CHUNK = 2**20
 
 def export_items(result: Mapping[str, Any], format: TableFormat) -> Iterator[bytes]:
     """`result` is as JSON has it. Latent classes give a row per class and item."""
+    if "populations" in result:
+        population = _population_columns(result["populations"])
+        result = {**result, "items": [item | population for item in items_with_origin(result)]}
     return _write([item_table(result)], format)
+
+
+def _population_columns(populations: Iterable[Mapping[str, Any]]) -> dict[str, float]:
+    """Who took the items, which a link needs to know."""
+    from ogive_engine.score.prior import whole_population  # loads numba
+
+    parts = [Population.model_validate(own) for own in populations]
+    if not parts or parts[0].dimension:
+        return {}
+    mean, sd = whole_population(parts)
+    return {
+        "population_n": sum(own.n for own in parts),
+        "population_mean": mean,
+        "population_sd": sd,
+    }
 
 
 def export_raters(result: Mapping[str, Any], format: TableFormat) -> Iterator[bytes]:

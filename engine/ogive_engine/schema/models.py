@@ -14,6 +14,7 @@ from ogive_engine.limits import (
     MAX_TESTLETS,
 )
 from ogive_engine.schema.base import Options
+from ogive_engine.schema.grades import ReportingScale
 from ogive_engine.schema.types import (
     ITEM_TYPES,
     BinaryName,
@@ -50,6 +51,9 @@ class Anchor(Options):
     reversed_from: Score | None = Field(
         None, description="As if named in `reverse`: its score is this less the one submitted."
     )
+    model: TypeName | None = Field(None, description="The `type` that it was calibrated with.")
+    link: Link | None = Field(None, description="Refused if it is not the model's.")
+    scale: ReportingScale | None = Field(None, description="It holds unless a `scale` is given.")
 
     @property
     def holds_nothing(self) -> bool:
@@ -75,6 +79,15 @@ def anchors_from_items(items: Iterable[Mapping[str, Any]]) -> dict[str, Anchor]:
     if not anchors:
         raise no_parameters()
     return anchors
+
+
+def items_with_origin(result: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """A result's items as JSON has them, each with the model, link and scale that give it sense."""
+    model, items = result.get("model"), list(result.get("items", []))
+    if not isinstance(model, Mapping) or model.get("type") not in ITEM_TYPES:
+        return items
+    origin = {"model": model["type"], "link": model.get("link", "logit")}
+    return [item | origin | {"scale": result.get("scale")} for item in items]
 
 
 def checked_anchor(name: str, fields: Mapping[str, Any]) -> Anchor:
@@ -185,7 +198,11 @@ class ItemModelOptions(Options):
     )
     @classmethod
     def _from_items(cls, anchors: object) -> object:
-        """A result's `items` can be passed as they are."""
+        """A result, or its `items`, can be passed as they are."""
+        whole = anchors.model_dump() if isinstance(anchors, BaseModel) else anchors
+        if isinstance(whole, dict) and isinstance(whole.get("items"), list):
+            are_items = all(isinstance(item, dict) for item in whole["items"])
+            anchors = items_with_origin(whole) if are_items else whole["items"]
         if not isinstance(anchors, list):
             return anchors
         items = [item.model_dump() if isinstance(item, BaseModel) else item for item in anchors]

@@ -4,22 +4,24 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from ogive_engine.schema.base import Options
 from ogive_engine.schema.diagnostics import DiagnosticName
+from ogive_engine.schema.grades import Grading, ReportingScale
 from ogive_engine.schema.latent_classes import LatentClassFit, LatentClassModel
 from ogive_engine.schema.logistic_mixtures import LogisticMixtureFit, LogisticMixtureModel
 from ogive_engine.schema.models import ItemModel
-from ogive_engine.schema.results import Calibration, Scoring
+from ogive_engine.schema.results import Calibration, JobScoring, Scoring
 
 Model = Annotated[ItemModel | LatentClassModel | LogisticMixtureModel, Field(discriminator="type")]
 Absentees = Literal["auto", "keep"]
 Result = Calibration | LatentClassFit | LogisticMixtureFit
 
 
-class CalibrationRequest(Options):
+class CalibrationRequest(Grading):
     model: Model
-    scoring: Scoring | None = Field(
-        None, description="Left out: `eap` after MML, `wle` after CML and JML."
+    scoring: JobScoring | None = Field(
+        None,
+        description="Left out: `eap` after MML, `wle` after CML and JML. `sum`: the EAP given only "
+        "the total of the marks.",
     )
     diagnostics: Literal["auto", "none"] | list[DiagnosticName] = Field(
         "auto",
@@ -38,6 +40,21 @@ class CalibrationRequest(Options):
         "apart from the other totals, does not count in the fit. `keep`: it does.",
     )
     seed: int = Field(0, ge=0, lt=2**32)
+
+    @property
+    def pattern_scoring(self) -> Scoring | None:
+        """Diagnostics rest on whole patterns of answers, even where grades rest on their sum."""
+        return "eap" if self.scoring == "sum" else self.scoring
+
+    @property
+    def anchors_scale(self) -> ReportingScale | None:
+        """The scale that the anchors were exported with."""
+        anchors = self.model.anchors.values() if isinstance(self.model, ItemModel) else ()
+        return next((anchor.scale for anchor in anchors if anchor.scale), None)
+
+    @property
+    def is_graded(self) -> bool:
+        return bool(self.scale or self.cuts or self.scoring == "sum" or self.anchors_scale)
 
     @model_validator(mode="after")
     def _suits_the_model(self) -> Self:

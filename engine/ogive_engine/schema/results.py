@@ -8,12 +8,14 @@ from pydantic.json_schema import SkipJsonSchema
 
 from ogive_engine.schema.base import Fit, Record
 from ogive_engine.schema.diagnostics import ItemDiagnostics, ModelDiagnostics
+from ogive_engine.schema.grades import GradeFields
 from ogive_engine.schema.learning import LearningFields, LogitError
 from ogive_engine.schema.models import ItemModel
 from ogive_engine.schema.structure import StructureFields
-from ogive_engine.schema.types import TypeName
+from ogive_engine.schema.types import Link, TypeName
 
 Scoring = Literal["eap", "wle", "map", "ml"]
+JobScoring = Literal[Scoring, "sum"]  # a bank's persons share no paper to sum over
 ItemStatus = Literal[
     "estimated",
     "shrunk",
@@ -60,6 +62,7 @@ class ItemEstimate(Record):
     )
     guessing: float | None = None
     upper: float | None = None
+    link: Link | None = Field(None, description="The model's, so that it goes along as an anchor.")
     se: StandardErrors | None = None
     skills: list[str] | None = None
     logit_error: LogitError | None = None
@@ -96,6 +99,9 @@ class ScoreRow(Record):
     raw_score: int
     ability: float | None
     se: float | None
+    scale_score: float | None = None
+    scale_se: float | None = None
+    level: str | None = None
 
 
 class InformationPoint(Record):
@@ -117,9 +123,9 @@ class Precision(Record):
     )
 
 
-class Calibration(ModelDiagnostics, LearningFields, StructureFields, Fit):
+class Calibration(GradeFields, ModelDiagnostics, LearningFields, StructureFields, Fit):
     model: ItemModel = Field(discriminator="type", description="With each default resolved.")
-    scoring: Scoring
+    scoring: JobScoring
     n_responses: int
     n_absentees: int = Field(
         0, description="Persons with the lowest score throughout who were set aside in the fit."
@@ -134,6 +140,9 @@ class Calibration(ModelDiagnostics, LearningFields, StructureFields, Fit):
     )
     precision: Precision | None = None
     score_table: list[ScoreRow] | None = None
+    score_table_is_approximate: bool = Field(
+        False, description="Whether a person's score also depends on which items gave the marks."
+    )
     # Observed against expected mean scores: `item`, `ability`, `n`, `observed`, `expected`.
     curves: SkipJsonSchema[InstanceOf[pl.DataFrame] | None] = Field(
         default=None, exclude=True, repr=False

@@ -20,6 +20,9 @@ def require_suitable(request: CalibrationRequest) -> None:
         raise _unused("`scoring`", f"{model.type!r} has no abilities")
     if isinstance(model, ItemModel):
         require_suitable_model(model)
+    elif request.is_graded:
+        options = '`scale`, `cuts` and `"scoring": "sum"`'
+        raise _unused(options, f"{model.type!r} puts persons on no common scale of ability")
 
 
 def require_suitable_model(model: ItemModel) -> None:
@@ -36,13 +39,33 @@ def require_suitable_model(model: ItemModel) -> None:
                 raise _unused(f"the prior on `{name}`", f"{model.type!r} has no such parameter")
         if model.priors.discrimination and model.traits.slopes == "one":
             raise _unused("the prior on `discrimination`", f"{model.type!r} holds it at 1")
+    if len({anchor.scale for anchor in model.anchors.values() if anchor.scale}) > 1:
+        raise InputError("invalid_anchor", "The anchors differ in their `scale`. Use one export.")
     for name, anchor in model.anchors.items():
+        _require_same_curve(name, anchor, model)
         if fault := _anchor_fault(anchor, not model.are_ordered([name])[0]):
             raise InputError("invalid_anchor", f"The anchor of item {name!r} {fault}. Correct it.")
 
 
+def _require_same_curve(name: str, anchor: Anchor, model: ItemModel) -> None:
+    if anchor.link not in (None, model.link_function):
+        raise InputError(
+            "invalid_anchor",
+            f"The anchor of item {name!r} was calibrated with the {anchor.link} link, and this "
+            f"model has the {model.link_function} link, under which its slope means something "
+            "else. Use the `link` that the anchors came from.",
+        )
+    kinds = anchor.item_type or anchor.model, model.type_of(name)
+    if kinds[0] and len(anchor.thresholds or ()) > 1 and kinds.count("grm") == 1:
+        raise InputError(
+            "invalid_anchor",
+            f"The thresholds of the anchor {name!r} are those of {kinds[0]!r}, and mean something "
+            f"else under {kinds[1]!r}. Use the model that the anchors came from.",
+        )
+
+
 def _anchor_fault(anchor: Anchor, is_binary: bool) -> str | None:
-    if anchor == Anchor():
+    if anchor.holds_nothing and not (anchor.categories or anchor.item_type or anchor.reversed_from):
         return "holds no parameter"
     if anchor.categories and is_binary and anchor.categories != [0, 1]:
         return "has `categories` other than this model's 0 and 1"

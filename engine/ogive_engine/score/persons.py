@@ -15,7 +15,7 @@ from ogive_engine.errors import InputError
 from ogive_engine.integrate.choice import integration_for
 from ogive_engine.integrate.expectation import Abilities, Parameters
 from ogive_engine.items.parameters import Items
-from ogive_engine.schema.results import PersonStatus, Scoring
+from ogive_engine.schema.results import JobScoring, PersonStatus, Scoring
 from ogive_engine.score.modes import modal_abilities
 from ogive_engine.score.prior import ScoringPrior
 
@@ -35,7 +35,12 @@ def abilities(
     return np.where(responses.lengths > 0, ability, np.nan), se
 
 
-def require_scoring(structure: Structure, scoring: Scoring | None) -> None:
+def require_scoring(structure: Structure, scoring: JobScoring | None, responses: Responses) -> None:
+    if scoring == "sum" and responses.ratings:
+        raise InputError(
+            "not_supported",
+            "With raters, a total depends on who marked, and on how many did. Leave `scoring` out.",
+        )
     if structure.sets and scoring not in (None, "eap"):
         raise InputError(
             "not_supported",

@@ -19,9 +19,11 @@ from ogive_engine.learning.log import attempts_of
 from ogive_engine.predict.predictor import Predictor
 from ogive_engine.read.dataset import Dataset
 from ogive_engine.schema.models import ItemModel
-from ogive_engine.schema.results import Calibration, ItemEstimate, Scoring
+from ogive_engine.schema.results import Calibration, ItemEstimate, JobScoring, Scoring
+from ogive_engine.score.grades import Grader
 from ogive_engine.score.persons import persons_table, require_scoring, scored_persons
 from ogive_engine.score.prior import ScoringPrior
+from ogive_engine.score.summed import Paper, marks_of
 
 _IGNORED = -1
 
@@ -35,6 +37,7 @@ class Scorer:
         self._severity = {rater.id: rater.severity or 0.0 for rater in raters}
         self._scoring, self._has_prior = calibration.scoring, bool(calibration.populations)
         self._predictor = Predictor(calibration) if calibration.learning else None
+        self._grader = Grader(calibration.scale, calibration.cuts)
 
     @classmethod
     def of_items(
@@ -49,6 +52,7 @@ class Scorer:
         scorer._prepare(model, items, ScoringPrior(Populations.normal(*prior)))
         scorer._severity, scorer._predictor = {}, None
         scorer._scoring, scorer._has_prior = scoring, True
+        scorer._grader = Grader()
         return scorer
 
     def _prepare(
@@ -59,31 +63,35 @@ class Scorer:
         self._row = dict.fromkeys((item.id for item in items), len(known))
         self._row |= {item.id: row for row, item in enumerate(known)}
         self._items, self._prior = items_from_estimates(model, known), prior
+        self._marks = marks_of(known)
         self._mirror = {item.id: item.reversed_from for item in items if item.reversed_from}
         table = category_table(known, self._items.n_categories)
         self._category = np.pad(table, ((0, 1), (0, 0)), constant_values=_IGNORED)
 
     def score(
-        self, data: Responses | Dataset | ArrayLike, scoring: Scoring | None = None
+        self, data: Responses | Dataset | ArrayLike, scoring: JobScoring | None = None
     ) -> pl.DataFrame:
         """A row per person. EAP and MAP use the calibration's whole population as the prior.
 
         Where ability changes, EAP follows every attempt, and gives the ability at the last.
+        The calibration's `scale` and `cuts` add the scale score and the level.
         """
         data = data.responses() if isinstance(data, Dataset) else data
         responses = data if isinstance(data, Responses) else Responses.from_matrix(data)
-        scoring = scoring or self._scoring
-        if scoring not in get_args(Scoring):
+        return self._grader.graded(self._abilities(responses, scoring or self._scoring))
+
+    def _abilities(self, responses: Responses, scoring: JobScoring) -> pl.DataFrame:
+        if scoring not in get_args(JobScoring):
             raise InputError(
-                "invalid_option", f"`scoring` is one of {name_some(get_args(Scoring))}."
+                "invalid_option", f"`scoring` is one of {name_some(get_args(JobScoring))}."
             )
-        if scoring in ("eap", "map") and not self._has_prior:
+        if scoring in ("eap", "map", "sum") and not self._has_prior:
             raise InputError(
                 "no_population",
                 f"{scoring!r} scores need a population, which CML and JML do not describe under "
                 '`"diagnostics": "none"`. Use `wle`, or calibrate again with diagnostics.',
             )
-        require_scoring(self._prior.structure, scoring)
+        require_scoring(self._prior.structure, scoring, responses)
         given, responses = responses, reversed_scores(responses, self._mirror)
         unknown = [name for name in responses.item_ids if name not in self._row]
         if unknown:
@@ -105,6 +113,11 @@ class Scorer:
             nothing = np.full(pairs.responses.n_persons, np.nan)
             return persons_table(submitted, pairs.responses, nothing, nothing)
         answered = self._items.take(rows[usable][pairs.item]).trimmed()
+        if scoring == "sum":
+            paper = Paper(answered, self._marks[rows[usable]])
+            return persons_table(
+                submitted, responses, *paper.summed_abilities(responses, self._prior)
+            )
         if self._severity and responses.ratings:
             names = [responses.ratings.rater_ids[at] for at in pairs.fitted_raters]
             if unknown := [name for name in names if name not in self._severity]:

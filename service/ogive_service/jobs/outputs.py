@@ -15,7 +15,7 @@ from ogive_engine.schema.banks import Recalibration
 from ogive_engine.schema.base import Options
 from ogive_engine.schema.diagnostics import FlagCode
 from ogive_engine.schema.request import Result
-from ogive_engine.schema.results import Calibration, Item, ItemStatus, Scoring
+from ogive_engine.schema.results import Calibration, Item, ItemStatus, JobScoring
 from ogive_service.heavy import heavy
 from ogive_service.jobs.answers import find_succeeded
 from ogive_service.routing import json_response, new_router
@@ -43,6 +43,7 @@ class Person(BaseModel):
     """Further fields depend on the model and the diagnostics.
 
     Each of the `dimensions` adds `ability_NAME`, `se_NAME` and any `plausible_values_NAME`.
+    A `scale` adds `scale_score` and `scale_se`, and `cuts` add the `level`.
     """
 
     model_config = ConfigDict(extra="allow")
@@ -79,7 +80,7 @@ class ItemPage(BaseModel):
 
 class ScoreRequest(Options):
     records: Records = Field(examples=[[{"person": "ada", "item": "q1", "score": 1}]])
-    scoring: Scoring | None = Field(None, description="Left out: the job's.")
+    scoring: JobScoring | None = Field(None, description="Left out: the job's.")
     repeats: Repeats = "first"
 
 

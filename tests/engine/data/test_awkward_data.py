@@ -191,14 +191,16 @@ def test_scattered_gaps_are_a_fixed_design_even_without_a_complete_row(share):
     assert ("m2" in result.tests) != ("m2" in result.skipped)
 
 
-@pytest.mark.parametrize(
-    ("name", "words"), [("item9", "not items of the data"), ("item1", "no responses")]
-)
-def test_anchors_without_data_are_refused(name, words):
+@pytest.mark.parametrize("name", ["item9", "item1"])
+def test_anchors_without_data_are_passed_over_unless_none_is_left(name):
     matrix = simulate((100, 5, "complete"), "rasch").matrix()
     matrix[:, 0] = -1
-    with pytest.raises(InputError, match=f"{words}.*'{name}'"):
+    with pytest.raises(InputError, match=f"No anchor is an item.*'{name}'"):
         fit(matrix, {"type": "rasch", "anchors": {name: {"difficulty": 0}}})
+    anchors = {name: {"difficulty": 0}, "item2": {"difficulty": 1}}
+    result = fit(matrix, {"type": "rasch", "anchors": anchors})
+    assert [w.items for w in result.warnings if w.code == "unused_anchors"] == [[name]]
+    assert result.items[1].difficulty == 1
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from scipy.optimize import minimize
 from scipy.special import expit
 
 from ogive_engine import InputError
-from ogive_engine.link.transformations import link_calibrations
+from ogive_engine.link.linking import link_calibrations
 from ogive_engine.schema.results import Calibration
 
 RANDOM = np.random.default_rng(0)

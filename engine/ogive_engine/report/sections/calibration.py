@@ -19,7 +19,7 @@ from ogive_engine.report.blocks import (
 from ogive_engine.report.figures import scale
 from ogive_engine.report.figures.curves import has_dots, item_curves
 from ogive_engine.report.names import short_names
-from ogive_engine.report.sections import evidence, history, structure
+from ogive_engine.report.sections import evidence, grades, history, structure
 from ogive_engine.report.tables import (
     ANSWERS,
     ITEM,
@@ -50,6 +50,8 @@ def sections(result: Calibration, curves: dict[str, Picture]) -> list[Section | 
     return [
         evidence.of_bank(result),
         history.of_items(result),
+        grades.of_levels(result),
+        grades.of_marks(result),
         *structure.sections(result),
         section("Items", main_table(result), thresholds_table(result)),
         _curves(result, curves),
@@ -173,10 +175,11 @@ def _precision(result: Calibration) -> Section | None:
         Column("Ability", "ability"),
         Column("SE", "se"),
     ]
+    rows = [] if grades.is_graded(result) else result.score_table or []  # else they have a section
     return section(
         "Precision",
         {label: value for label, value in facts.items() if value},
         Gallery(scale.information(precision), is_small=False),
-        "The ability that each raw score stands for:" if result.score_table else None,
-        *Table.of(result.score_table or [], columns).side_by_side(),
+        "The ability that each raw score stands for:" if rows else None,
+        *Table.of(rows, columns).side_by_side(),
     )
