@@ -35,7 +35,8 @@ def test_a_form_equals_itself_and_drift_is_found(kind, tmp_path):
     new = sitting({"type": kind}, 1, drift=0.8, steps=steps)
     kept, dropped = (link_calibrations(new, old, drop_drifted=drop) for drop in (False, True))
     assert [*kept.drifted] == dropped.dropped
-    assert kept.drifted["item5"] == pytest.approx(0.8 * 1.3 / old.items[4].discrimination, abs=0.3)
+    unit = (old.items[-1].difficulty - old.items[0].difficulty) / 2  # of the true scale
+    assert kept.drifted["item5"] / unit == pytest.approx(0.8, abs=0.25)
     assert len(kept.drifted) <= 2  # one link in fifty has a false alarm, as that of `grm` here does
     assert (kept.n_items, [w.code for w in kept.warnings]) == (10, ["drift"])
     assert (dropped.n_items, dropped.warnings) == (10 - len(kept.drifted), [])
