@@ -28,7 +28,7 @@ class BankTraffic:
             if started.status_code != 409:
                 self.job_ids.add(ok(started, 202)["id"])
             for person in (f"{turn}-3", f"{turn}-unknown"):
-                ok(self.send("DELETE", f"{BANK}/persons/{person}"), 204)
+                ok(self.send("DELETE", f"{BANK}/persons/{person}"))
                 self.kept.discard(person)
                 self.erased.add(person)
             if self.done.is_set():

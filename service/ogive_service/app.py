@@ -12,10 +12,12 @@ from starlette.middleware import Middleware
 from ogive_service import analyses, datasets, links, probes, webhooks
 from ogive_service.access import sign_in
 from ogive_service.access.gate import Gate
-from ogive_service.banks import catalog, items, scores, versions
+from ogive_service.banks import catalog, items, learners, log, scores, versions
 from ogive_service.description import DescribedApi
 from ogive_service.edge import Edge
 from ogive_service.jobs import downloads, life_cycle, outputs
+from ogive_service.jobs import learners as job_learners
+from ogive_service.pages import banks as bank_pages
 from ogive_service.pages import routes as pages
 from ogive_service.pages.refusals import ProblemPages
 from ogive_service.problems import answer_to
@@ -27,11 +29,15 @@ ROUTERS = [
     life_cycle.router,
     outputs.router,
     downloads.router,
+    job_learners.router,
     pages.router,
+    bank_pages.router,
     catalog.router,
     versions.router,
     items.router,
     scores.router,
+    learners.router,
+    log.router,
     links.router,
     webhooks.router,
     probes.router,

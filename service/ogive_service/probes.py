@@ -27,7 +27,7 @@ from ogive_service.routing import new_router
 from ogive_service.services import Running
 from ogive_service.turns import promptly
 from ogive_store import calibrations, totals
-from ogive_store.banks import catalog
+from ogive_store.banks import catalog, versions
 from ogive_store.database import Database
 from ogive_store.errors import StorageFull, temporary_folder_full
 from ogive_store.jobs import Queue
@@ -79,6 +79,7 @@ class _Metrics:
         with self.database.read() as connection:
             yield from _queues(connection)
             yield from _outcomes(connection)
+            yield from _banks(connection)
         yield from REQUEST_SECONDS.collect()
         yield from PROCESS_COLLECTOR.collect()
 
@@ -119,3 +120,20 @@ def _outcomes(connection: sa.Connection) -> list[Metric]:
         buckets = zip(map(floatToGoString, totals.BUCKETS), accumulate(per_bucket), strict=True)
         durations.add_metric(outcome, list(buckets), seconds[outcome])
     return [ended, durations]
+
+
+def _banks(connection: sa.Connection) -> list[Metric]:
+    """By the bank's `id`, since a name would tell of its tenant."""
+    age = GaugeMetricFamily(
+        "ogive_bank_published_version_age_seconds", "Time since it was made.", labels=["bank"]
+    )
+    loss = GaugeMetricFamily(
+        "ogive_bank_log_loss",
+        "Of the last published version that has met later answers.",
+        labels=["bank"],
+    )
+    for bank, seconds, log_loss in versions.all_published(connection):
+        age.add_metric([bank], seconds)
+        if log_loss is not None:
+            loss.add_metric([bank], log_loss)
+    return [age, loss]

@@ -1,4 +1,4 @@
-"""Where a tenant wants to be told of finished jobs, and of held or published versions."""
+"""Where a tenant wants to be told of finished jobs, new versions and flagged items."""
 
 from typing import get_args
 

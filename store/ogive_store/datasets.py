@@ -41,7 +41,7 @@ def save(
     tenant: str,
     dataset_id: str,
     dataset: Dataset,
-    name: str,
+    name: str | None,
     once: Idempotency | None = None,
 ) -> str:
     """Stores a dataset of any size, in transactions so short that other requests never wait.
@@ -155,7 +155,7 @@ def older_than(connection: sa.Connection, seconds: float, *, ready: bool) -> lis
     query = sa.select(datasets.c.tenant, datasets.c.id).where(
         datasets.c.ready == ready,
         datasets.c.created_at < Now() - seconds,
-        ~datasets.c.inline,
+        ~(datasets.c.inline & datasets.c.ready),
         ~needed,
     )
     return [(tenant, dataset_id) for tenant, dataset_id in connection.execute(query.limit(100))]

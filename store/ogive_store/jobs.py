@@ -121,8 +121,11 @@ def page(
     cursor: str | None,
     limit: int,
     status: Status | None = None,
+    among: sa.ColumnElement[bool] | None = None,
 ) -> list[Job]:
     query = sa.select(*COLUMNS).where(jobs.c.tenant == tenant)
+    if among is not None:
+        query = query.where(among)
     if status:
         query = query.where(jobs.c.status == status)
     return [Job(*row) for row in connection.execute(newest_first(query, cursor, limit))]

@@ -21,7 +21,7 @@ def test_overlapping_exports_add_each_event_once(local):
     timed = [ONE | {"time": f"2026-01-0{day}T10:00:00Z"} for day in (1, 2, 2)]
     batches = events[:60], events[40:], events, timed, timed, [ONE, ONE], [ONE]
     assert [local.append(batch)["n_added"] for batch in batches] == [60, 40, 0, 2, 0, 1, 0]
-    assert local.append([events[0] | {"event_id": "again"}]) == {"n_added": 1, "n_duplicates": 0}
+    assert local.append([events[0] | {"event_id": "again"}])["n_added"] == 1
     bank = ok(local.get(BANK))
     assert (bank["n_persons"], bank["n_items"], bank["n_responses"]) == (11, 10, 104)
 
@@ -53,7 +53,7 @@ def test_a_faulty_batch_is_refused_whole(local):
 @pytest.mark.parametrize("code", ["too_many_items", "too_many_responses"])
 def test_a_batch_whose_last_part_is_past_a_limit_stores_nothing(local, monkeypatch, code):
     monkeypatch.setattr(appending, "_RESPONSES_AT_ONCE", 75)
-    monkeypatch.setattr(appending, "MAX_PER_PERSON", 6 + 10)
+    monkeypatch.setattr(responses, "MAX_PER_PERSON", 6 + 10)
     monkeypatch.setattr(items, "MAX_ITEMS", 12)
     known = [ONE | {"event_id": f"e{at}"} for at in range(16)]
     local.append(known)
@@ -69,7 +69,8 @@ def test_a_batch_whose_last_part_is_past_a_limit_stores_nothing(local, monkeypat
     assert refused(response, 413)["code"] == code
     assert local.rows() == before
     # Duplicates take no room.
-    assert local.append(sitting("a", 40) + known) == {"n_added": 400, "n_duplicates": 16}
+    answer = local.append(sitting("a", 40) + known)
+    assert (answer["n_added"], answer["n_duplicates"]) == (400, 16)
 
 
 def test_long_histories_are_scored_in_parts_as_they_are_at_once(local, monkeypatch):
@@ -113,7 +114,7 @@ def test_an_erased_person_is_nowhere_and_a_running_job_cannot_write_them_back(lo
     assert "lovelace" in everything_stored(local)
 
     for _ in range(2):
-        ok(local.delete(f"{BANK}/persons/class/lovelace"), 204)
+        ok(local.delete(f"{BANK}/persons/class/lovelace"))
     assert "lovelace" not in everything_stored(local)
     assert local.scores(persons=["a11"]) == others
     # Only the job whose own request named the person starts again.
@@ -141,7 +142,7 @@ def test_no_erasure_restarts_a_recalibration(local):
     job = ok(local.post(f"{BANK}/recalibrations"), 202)
     store = local.begin_work()
     for person in ("never", "a3", "existed", "a119"):
-        ok(local.delete(f"{BANK}/persons/{person}"), 204)
+        ok(local.delete(f"{BANK}/persons/{person}"))
     assert store()
     scored = ok(local.get(f"/v1/jobs/{job['id']}/persons"))["persons"]
     assert {one["id"] for one in scored} == {f"a{at}" for at in range(119)} - {"a3"}
@@ -152,7 +153,7 @@ def test_a_job_that_fails_after_an_erasure_does_not_name_the_person(local):
     local.append(sitting("a", 5))
     ok(local.post(f"{BANK}/recalibrations"), 202)
     attempt = attempts.claim(local.database, local.settings, "pool")
-    ok(local.delete(f"{BANK}/persons/a3"), 204)
+    ok(local.delete(f"{BANK}/persons/a3"))
     attempts.fail(local.database, attempt, "code", "A person's score: 'a3' and 'a4'.")
     assert local.jobs()[0]["error"]["detail"] == "A person's score: (erased) and 'a4'."
 
@@ -199,7 +200,7 @@ def test_a_row_without_an_id_is_erased_under_its_name_in_the_bank_and_no_other(l
     third = next(row.id for row in local.rows()["bank_persons"] if row.id.endswith(":3"))
 
     for person in "5", third:
-        ok(local.delete(f"{BANK}/persons/{person}"), 204)
+        ok(local.delete(f"{BANK}/persons/{person}"))
     left = [str(row) for row in range(1, 31) if row != 3]
     assert [p["id"] for p in ok(local.get(f"/v1/jobs/{job['id']}/persons"))["persons"]] == left
     with local.database.read() as connection:

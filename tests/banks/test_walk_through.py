@@ -54,7 +54,7 @@ def test_a_bank_cannot_take_what_belongs_to_another_tenant(embedded):
     refused(other.post(f"{BANK}/responses", json={"dataset_id": dataset["id"]}), 404)
     refused(other.post(f"{BANK}/versions", json={"job_id": job["id"]}), 404)
     ok(owner.post(f"{BANK}/responses", json={"dataset_id": dataset["id"]}))
-    ok(other.delete(f"{BANK}/persons/p0"), 204)
+    ok(other.delete(f"{BANK}/persons/p0"))
     assert [ok(client.get(BANK))["n_persons"] for client in (owner, other)] == [200, 0]
 
 

@@ -28,6 +28,11 @@ def valid_requests(ids):
     return {
         ("POST", "/v1/jobs"): {"json": {"model": {"type": "2pl"}, "dataset_id": ids["dataset_id"]}},
         ("POST", "/v1/jobs/{job_id}/scores"): {"json": RECORDS},
+        ("POST", "/v1/jobs/{job_id}/predictions"): {"json": RECORDS},
+        ("POST", "/v1/banks/{name}/predictions"): {"json": RECORDS},
+        ("POST", "/v1/banks/{name}/next-items"): {"json": {"person": "p1"}},
+        ("POST", "/v1/banks/{name}/items/{item}/corrections"): {"json": {"scores": {"0": 0}}},
+        ("PATCH", "/v1/banks/{name}"): {"json": {"window_days": 30}},
         ("POST", "/v1/links"): {
             "json": {name: ids[name] for name in ("job_id", "reference_job_id")}
         },

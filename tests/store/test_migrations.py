@@ -64,9 +64,19 @@ def test_a_database_of_each_released_revision_upgrades_and_reads_back(settings, 
                 bank = f"/v1/banks/{name}"
                 scored = ok(api.post(f"{bank}/scores", json={"persons": ["p0"], "version": 1}))
                 assert scored["persons"][0]["ability"] is not None
+                learner = ok(api.get(f"{bank}/persons/p0"))
+                assert [one["score"] for one in learner["responses"]] == list(ROWS[0])
+                assert learner["ability"] == pytest.approx(scored["persons"][0]["ability"], abs=0.2)
+                assert ok(api.post(f"{bank}/next-items", json={"person": "new"}))["items"]
+                ok(api.patch(bank, json={"whole_versions": 1}))
                 run = ok(api.post(f"{bank}/recalibrations"), 202)
                 assert run_next(database, settings, "pool")
                 assert ok(api.get(f"/v1/jobs/{run['id']}"))["result"]["version"] == 2
+                # What a release has stored is never slimmed.
+                ok(api.post(f"{bank}/versions/2/publish"))
+                ok(api.post(f"{bank}/recalibrations"), 202)
+                assert run_next(database, settings, "pool")
+                assert not ok(api.get(f"{bank}/versions/1"))["slim"]
 
 
 def test_a_database_from_a_newer_version_is_left_alone(database):

@@ -1,16 +1,21 @@
 """The job that makes a bank's next version."""
 
+from contextlib import suppress
+
 import polars as pl
 import sqlalchemy as sa
 
-from ogive_engine.banks.log import ticks
+from ogive_engine.banks.log import Log, ticks
 from ogive_engine.progress import Progress
+from ogive_engine.schema.banks import LogLoss, Parameters
 from ogive_engine.schema.base import Notice
 from ogive_store import results
 from ogive_store.attempts import Attempt, Save
-from ogive_store.banks import catalog, items, responses, versions
+from ogive_store.banks import catalog, flags, items, responses, versions
+from ogive_store.banks.catalog import Bank
 from ogive_store.banks.recalibrations import RecalibrationOrder
 from ogive_store.database import Database
+from ogive_store.errors import NotFound
 
 # How many earlier versions a result's history shows.
 _HISTORY = 30
@@ -30,11 +35,15 @@ def recalibrate_bank(database: Database, attempt: Attempt, progress: Progress) -
     with database.read() as connection:
         bank = catalog.get(connection, job.tenant, job.name)
         packed = responses.packed_since(connection, bank, ticks(since))
-        log = responses.as_log(packed, items.ids_by_number(connection, bank), bank.n_batches)
+        ids, skills = items.ids_by_number(connection, bank), items.skills(connection, bank)
+        log = responses.as_log(packed, ids, bank.n_batches, skills)
         del packed
         rules, based_on = items.rules(connection, bank), bank.published_version
         published = None if based_on is None else versions.scale(connection, bank, based_on)
         history = versions.history(connection, bank, _HISTORY)
+        n_late = responses.n_passed_over(connection, bank, ticks(since)) if since else 0
+        slimmed = versions.slimmed(connection, bank)
+    losses = _losses(database, bank, log)
     result, scale = recalibrate(
         log,
         bank.options.model,
@@ -49,7 +58,11 @@ def recalibrate_bank(database: Database, attempt: Attempt, progress: Progress) -
     )
     progress("storing", 0)
     assert result.history is not None
-    result = result.model_copy(update={"history": pl.concat([history, result.history])})
+    history = pl.concat([history, result.history])
+    result = result.model_copy(
+        update={"history": history, "warnings": [*result.warnings, *_late(n_late)]}
+    )
+    shown = flags.shown_by(result.items)
     ready = versions.encode(result, scale), results.saver(job, result)
 
     def save(connection: sa.Connection) -> None:
@@ -61,6 +74,34 @@ def recalibrate_bank(database: Database, attempt: Attempt, progress: Progress) -
             version, save_result = versions.encode(held, scale), results.saver(job, held)
         versions.add(connection, current, version, job.id, based_on)
         catalog.change(connection, current, n_batches_fitted=bank.n_batches)
+        for number, loss in losses.items():
+            if loss.log_loss is not None:
+                versions.add_loss(connection, current, number, loss.log_loss, loss.n)
+        flags.record(connection, current, result.version, shown)
+        versions.slim(connection, current, slimmed)
         save_result(connection)
 
     return save
+
+
+def _losses(database: Database, bank: Bank, log: Log) -> dict[int, LogLoss]:
+    """Of the versions that stood while the answers since the last recalibration arrived."""
+    from ogive_engine.banks.prediction import log_loss
+
+    found = {}
+    with database.read() as connection:
+        for number in versions.standing(connection, bank):
+            with suppress(NotFound):  # deleted meanwhile
+                version = Parameters.model_validate_json(
+                    versions.document(connection, bank, number)
+                )
+                found[number] = log_loss(version, log, bank.n_batches_fitted)
+    return found
+
+
+def _late(n: int) -> list[Notice]:
+    message = (
+        f"{n:,} responses that arrived since the last recalibration are dated before the window, "
+        "and do not count. To take them in, begin the window earlier with `since`."
+    )
+    return [Notice(code="late_responses", message=message)] if n else []

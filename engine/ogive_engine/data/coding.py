@@ -5,7 +5,7 @@ from math import gcd
 
 import numpy as np
 
-from ogive_engine.arrays import Ints, Mask, any_along
+from ogive_engine.arrays import Floats, Ints, Mask, any_along
 from ogive_engine.data.marks import LEAST_TO_JUDGE, ordered_marks
 from ogive_engine.data.responses import Responses
 from ogive_engine.errors import InputError
@@ -120,21 +120,29 @@ def _refuse_stray_scores(responses: Responses, max_score: int | None) -> None:
     suspects = np.flatnonzero(totals[:, 7:].any(axis=1) & (responses.answered >= LEAST_TO_JUDGE))
     for item in None, *suspects.tolist():
         counts = totals.sum(axis=0) if item is None else totals[item]
-        values = np.flatnonzero(counts).tolist()
-        step = gcd(*np.diff(values).tolist()) * (1 if item is None else 3)
-        for at in range(1, len(values)):
-            gap, share = values[at] - values[at - 1], counts[values[at] :].sum() / counts.sum()
-            is_code = gap > step and _USUAL_MISSING_CODES.issuperset(values[at:])
-            is_slip = item is None and gap > max(5, values[at - 1]) and share < 0.01
-            if is_code or is_slip:
-                in_item = True if item is None else responses.cells()[1] == item
-                raise refuse_score(
-                    responses,
-                    (responses.scores >= values[at]) & in_item,
-                    f"stands apart from the other scores ({values[0]} to {values[at - 1]}). If it "
-                    "means 'not observed', list it under `missing`; if it is a real score, set "
-                    f"the model's `max_score` to {totals.shape[1] - 1}.",
-                )
+        if (stray := first_stray(counts, is_of_one_item=item is not None)) is not None:
+            others = np.flatnonzero(counts[:stray])
+            in_item = True if item is None else responses.cells()[1] == item
+            raise refuse_score(
+                responses,
+                (responses.scores >= stray) & in_item,
+                f"stands apart from the other scores ({others[0]} to {others[-1]}). If it "
+                "means 'not observed', list it under `missing`; if it is a real score, set "
+                f"the model's `max_score` to {totals.shape[1] - 1}.",
+            )
+
+
+def first_stray(counts: Floats | Ints, *, is_of_one_item: bool = False) -> int | None:
+    """The lowest of the scores that stand apart, given how often each occurs."""
+    values: list[int] = np.flatnonzero(counts).tolist()
+    step = gcd(*np.diff(values).tolist()) * (3 if is_of_one_item else 1)
+    for at in range(1, len(values)):
+        gap, share = values[at] - values[at - 1], counts[values[at] :].sum() / counts.sum()
+        is_code = gap > step and _USUAL_MISSING_CODES.issuperset(values[at:])
+        is_slip = not is_of_one_item and gap > max(5, values[at - 1]) and share < 0.01
+        if is_code or is_slip:
+            return values[at]
+    return None
 
 
 def _refuse_unanchored_scores(responses: Responses, scores: Mask) -> None:

@@ -56,6 +56,13 @@ def verdict_on(result: Result) -> Verdict:
             sentences=[choice.message, f"{verdict.headline}.", *verdict.sentences],
             notes=[note for note in verdict.notes if note is not choice],
         )
+    if isinstance(result, Recalibration) and not result.published:
+        verdict = replace(
+            verdict,
+            tone="attention",
+            headline=f"Version {result.version} was held back",
+            sentences=[f"{verdict.headline}.", *verdict.sentences],
+        )
     gaps = [not_counted(result.passed_over)] if result.passed_over else []
     if result.converged:
         return replace(verdict, sentences=[*verdict.sentences, *gaps])

@@ -1,6 +1,5 @@
 """Scores persons against a version of a bank, at once."""
 
-from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import TYPE_CHECKING, Self
 
@@ -12,14 +11,13 @@ from ogive_engine.read.inline import Ids, Records, from_records
 from ogive_engine.schema.banks import Parameters
 from ogive_engine.schema.base import Options
 from ogive_engine.schema.results import Scoring
+from ogive_service.banks.source import Source
 from ogive_service.banks.versions import MAX_VERSION
 from ogive_service.heavy import heavy
 from ogive_service.jobs.outputs import Scores, persons_response
 from ogive_service.routing import new_router
 from ogive_service.services import Running, Tenant
-from ogive_store.banks import catalog, items, responses, versions
-from ogive_store.banks.catalog import Bank
-from ogive_store.database import Database
+from ogive_store.banks import catalog, responses, versions
 
 if TYPE_CHECKING:
     from ogive_engine.banks.scoring import BankScorer
@@ -65,12 +63,15 @@ def score_with_bank(
     with running.database.read() as connection:
         bank = catalog.get(connection, tenant, name)
     version = versions.published(bank) if request.version is None else request.version
-    source = _Source(running.database, bank.id, bank)
+    if version != bank.published_version:
+        with running.database.read() as connection:
+            versions.summary(connection, bank, version)  # the cache may outlive it
+    source = Source.of(running, bank)
     scorer, scoring = _scorer(source, version), request.scoring or bank.options.scoring
     if request.persons is None:
         parts = [scorer.score(from_records(request.records or []), scoring)]
     else:
-        item_ids = _item_ids(source, bank.n_items)
+        item_ids = source.item_ids()
         with running.database.read() as connection:
             parts = [
                 scorer.score_log(responses.as_log(packed, item_ids, bank.n_batches), scoring)
@@ -81,27 +82,11 @@ def score_with_bank(
     return persons_response(persons, version=version, ignored_items=ignored)
 
 
-@dataclass(frozen=True)
-class _Source:
-    """A bank as the key of a cache, which its changing counts must not spoil."""
-
-    database: Database
-    id: str
-    bank: Bank = field(compare=False)
-
-
-# These caches hold only items, which never change, and are asked only about banks that exist.
 @lru_cache(maxsize=64)
-def _scorer(source: _Source, version: int) -> "BankScorer":
+def _scorer(source: Source, version: int) -> "BankScorer":
     from ogive_engine.banks.scoring import BankScorer
 
     with source.database.read() as connection:
         document = versions.document(connection, source.bank, version)
     parameters = Parameters.model_validate_json(document)
     return BankScorer(parameters.model, parameters.items, parameters.prior)
-
-
-@lru_cache(maxsize=64)
-def _item_ids(source: _Source, n_items: int) -> list[str]:
-    with source.database.read() as connection:
-        return items.ids_by_number(connection, source.bank)

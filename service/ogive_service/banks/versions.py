@@ -1,11 +1,13 @@
 """Makes, reads and publishes a bank's versions."""
 
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
-from fastapi import Body, Path, Query, Response
+from fastapi import Body, Header, Path, Query, Response
 from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic_core import from_json
 from starlette.concurrency import run_in_threadpool
 
+from ogive_engine.export.tables import MEDIA_TYPES, TableFormat, export_items
 from ogive_engine.read.inline import Id
 from ogive_engine.schema.banks import AbilityPrior, GivenItem, Parameters
 from ogive_engine.schema.base import Options
@@ -13,12 +15,16 @@ from ogive_service.heavy import heavy
 from ogive_service.jobs import answers
 from ogive_service.jobs.answers import STARTS_A_JOB, Once, Wait
 from ogive_service.links import calibration_of
+from ogive_service.pages.aside import aside
 from ogive_service.routing import Limit, json_response, new_router
 from ogive_service.services import Running, Tenant
+from ogive_service.turns import promptly
 from ogive_store.banks import catalog, items, recalibrations, versions
 from ogive_store.banks.recalibrations import RecalibrationOrder
 from ogive_store.banks.versions import VersionSummary
+from ogive_store.database import Database
 from ogive_store.logs import log
+from ogive_store.settings import Settings
 
 router = new_router("/v1/banks/{name}", "banks")
 
@@ -113,11 +119,59 @@ def list_versions(
     return VersionPage(versions=found[:limit], next_cursor=next_cursor)
 
 
+@router.get(
+    "/versions/published",
+    response_model=Version,
+    responses={
+        200: {"content": {media.partition(";")[0]: {} for media in MEDIA_TYPES.values()}},
+        304: {"description": "It is still the version that `If-None-Match` names."},
+    },
+)
+async def read_published_version(
+    name: str,
+    running: Running,
+    tenant: Tenant,
+    format: Literal["json", TableFormat] = "json",
+    if_none_match: Annotated[str, Header(description="The last answer's `ETag`.")] = "",
+) -> Response:
+    """The version that scores use now. As a table it has a row per item."""
+
+    def look() -> catalog.Bank:
+        with running.database.read() as connection:
+            return catalog.get(connection, tenant, name)
+
+    bank = await promptly(tenant, look)
+    # Weak, since the same version's summary gains a log loss.
+    tag = f'"{bank.id}-{versions.published(bank)}-{format}"'
+    headers = {"ETag": f"W/{tag}", "Cache-Control": "private, no-cache"}
+    if if_none_match.strip() == "*" or tag in if_none_match:
+        return Response(None, 304, headers)
+    content = await aside(running, tenant, _published_as, bank, format)
+    return Response(
+        content, 200, headers, "application/json" if format == "json" else MEDIA_TYPES[format]
+    )
+
+
+def _published_as(
+    database: Database, _: Settings, bank: catalog.Bank, format: Literal["json", TableFormat]
+) -> bytes:
+    with database.read() as connection:
+        document = versions.document(connection, bank, versions.published(bank))
+    return document if format == "json" else b"".join(export_items(from_json(document), format))
+
+
 @router.get("/versions/{version}", response_model=Version)
+@heavy
 def read_version(name: str, version: Number, running: Running, tenant: Tenant) -> Response:
     with running.database.read() as connection:
         bank = catalog.get(connection, tenant, name)
         return json_response(versions.document(connection, bank, version))
+
+
+@router.delete("/versions/{version}", status_code=204)
+def delete_version(name: str, version: Number, running: Running, tenant: Tenant) -> None:
+    """Removes it with its job. Refused with 409 for the published one."""
+    versions.delete(running.database, tenant, name, version)
 
 
 @router.post("/versions/{version}/publish")
@@ -125,4 +179,4 @@ def publish_version(name: str, version: Number, running: Running, tenant: Tenant
     """Publishes a held version, or rolls back to an earlier one."""
     with running.database.write() as connection:
         versions.publish(connection, catalog.get(connection, tenant, name, hold=True), version)
-        return versions.page(connection, catalog.get(connection, tenant, name), version, 1)[0]
+        return versions.summary(connection, catalog.get(connection, tenant, name), version)

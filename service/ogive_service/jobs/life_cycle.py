@@ -1,14 +1,18 @@
 """Submits, lists, reads, cancels and deletes jobs."""
 
-from fastapi import Response
+from typing import Annotated
+
+from fastapi import Query, Response
 from starlette.concurrency import run_in_threadpool
 
 from ogive_service.jobs import answers
 from ogive_service.jobs.answers import STARTS_A_JOB, Once, Wait
 from ogive_service.jobs.schema import Job, JobPage, JobRequest, JobSummary
+from ogive_service.pages.aside import aside
 from ogive_service.routing import Cursor, Limit, cut_page, json_response, new_router
 from ogive_service.services import Running, Tenant
 from ogive_store import calibrations, jobs
+from ogive_store.banks import catalog, reading
 from ogive_store.logs import log
 
 router = new_router("/v1/jobs", "jobs")
@@ -18,7 +22,7 @@ router = new_router("/v1/jobs", "jobs")
 async def submit_job(
     request: JobRequest, running: Running, tenant: Tenant, once: Once, wait: Wait
 ) -> Response:
-    """Calibrates an uploaded dataset or inline data."""
+    """Calibrates an uploaded dataset, inline data or a bank's log."""
 
     def submit() -> jobs.Job:
         data = request.dataset() if request.dataset_id is None else request.dataset_id
@@ -26,7 +30,11 @@ async def submit_job(
             running.database, running.settings, tenant, request.order(), data, once
         )
 
-    job = await run_in_threadpool(submit)
+    if request.bank is None:
+        job = await run_in_threadpool(submit)
+    else:
+        given = tenant, request.bank, request.order(), once
+        job = await aside(running, tenant, reading.submit_job, *given)
     log("job_accepted", job=job.id, tenant=tenant, queue=job.queue)
     return await answers.accepted(running, job, wait)
 
@@ -36,12 +44,20 @@ def list_jobs(
     running: Running,
     tenant: Tenant,
     status: jobs.Status | None = None,
+    bank: Annotated[
+        str | None, Query(description="Its recalibrations, and jobs on its log.")
+    ] = None,
     cursor: Cursor = None,
     limit: Limit = 50,
 ) -> JobPage:
     """Newest first, without their results."""
     with running.database.read() as connection:
-        found, after = cut_page(jobs.page(connection, tenant, cursor, limit + 1, status), limit)
+        among = None
+        if bank is not None:
+            named = catalog.get(connection, tenant, bank)
+            among = named.its_jobs | named.jobs_on_its_log
+        listed = jobs.page(connection, tenant, cursor, limit + 1, status, among)
+    found, after = cut_page(listed, limit)
     return JobPage(jobs=[JobSummary.of(job) for job in found], next_cursor=after)
 
 

@@ -13,7 +13,7 @@ from ogive_store.calibrations import CalibrationOrder
 
 
 class JobRequest(InlineData, CalibrationOrder):
-    """A model, and either `dataset_id` or inline data."""
+    """A model, and one of `dataset_id`, `bank` and inline data."""
 
     model_config = ConfigDict(
         json_schema_extra={
@@ -29,12 +29,13 @@ class JobRequest(InlineData, CalibrationOrder):
     )
 
     dataset_id: str | None = Field(None, description="The id of an upload.")
+    bank: str | None = Field(None, description="The name of a bank, for its log as it is now.")
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
-        if self.has_data == (self.dataset_id is not None):
+        if self.has_data + (self.dataset_id is not None) + (self.bank is not None) != 1:
             raise ValueError(
-                "give either `dataset_id` or inline `responses`, `records` or `observations`"
+                "give `dataset_id`, `bank` or inline `responses`, `records` or `observations`"
             )
         if not self.has_data and self.repeats != "first":
             raise ValueError("`repeats` is set when a dataset is uploaded, not for each job")

@@ -1,7 +1,7 @@
 """A form cannot go to another process whole, as `@heavy` requests do. Its heavy steps can."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from math import inf
 from pathlib import Path
 from shutil import copyfileobj
@@ -31,11 +31,11 @@ async def aside(
     """`function` gets a database, the settings, the arguments and last the path of any `file`."""
 
     def call() -> T:
-        assert running.aside is not None
-        if file is None:
-            return running.aside.call(tenant, function, *arguments)
-        with _on_disk(file) as path:
-            return running.aside.call(tenant, function, *arguments, path)
+        with ExitStack() as stack:
+            path = [] if file is None else [stack.enter_context(_on_disk(file))]
+            if running.aside is None:
+                return function(running.database, running.settings, *arguments, *path)
+            return running.aside.call(tenant, function, *arguments, *path)
 
     async with _TURNS.of(tenant):
         return await to_thread.run_sync(call, limiter=_THREADS)

@@ -24,6 +24,7 @@ from ogive_service.pages.rendering import page
 from ogive_service.routing import Cursor, new_router
 from ogive_service.services import Running, Services, Tenant
 from ogive_store import calibrations, results
+from ogive_store.banks import catalog
 from ogive_store.datasets import stored_frame
 from ogive_store.errors import Conflict
 from ogive_store.idempotency import Idempotency
@@ -47,7 +48,9 @@ def _lists(
     found = life_cycle.list_jobs(running, tenant, cursor=jobs, limit=ROWS_PER_PAGE)
     with running.database.read() as connection:
         particulars = history.of_jobs(connection, tenant, [job.id for job in found.jobs])
+        banks = catalog.page(connection, tenant, None, catalog.MAX_BANKS)
     return {
+        "banks": banks,
         "jobs": found,
         "particulars": particulars,
         "files": datasets.list_datasets(running, tenant, cursor=files, limit=ROWS_PER_PAGE),

@@ -1,9 +1,9 @@
 """Adds responses to a bank's log, once each however often they are sent."""
 
 import hashlib
+from collections import Counter
 from collections.abc import Iterator
-from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -12,22 +12,19 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from ogive_engine.arrays import Ints, Mask
-from ogive_engine.banks.log import highest_score
-from ogive_engine.errors import InputError
-from ogive_engine.limits import MAX_SCORE
+from ogive_engine.banks.log import ticks
 from ogive_engine.read.dataset import Dataset
 from ogive_engine.read.repeats import NO_TIME
 from ogive_engine.schema.base import Record
 from ogive_store import datasets
-from ogive_store.banks import catalog, items, responses
+from ogive_store.banks import admission, catalog, items, responses, tombstones
 from ogive_store.banks.catalog import Bank
+from ogive_store.banks.merging import Merger, OnConflict
 from ogive_store.banks.tables import bank_persons, bank_sources
 from ogive_store.database import Database, upsert
-from ogive_store.errors import Conflict, NotFound, TooLarge
-from ogive_store.formats import FORMAT
+from ogive_store.errors import Conflict, TooLarge
 
 MAX_APPENDED = 20_000_000
-MAX_PER_PERSON = 1_000_000
 # The size of a transaction, which on SQLite keeps all other writers waiting.
 _RESPONSES_AT_ONCE, _PERSONS_AT_ONCE = 200_000, 5_000
 
@@ -35,9 +32,31 @@ _RESPONSES_AT_ONCE, _PERSONS_AT_ONCE = 200_000, 5_000
 class Appended(Record):
     n_added: int
     n_duplicates: int = Field(description="The responses that the bank already had.")
+    n_replaced: int = Field(0, description="The stored scores that `on_conflict` has changed.")
+    n_late: int = Field(0, description="Of those added: the ones dated before the bank's window.")
+    n_erased: int = Field(0, description="Dropped, as not dated after their person's erasure.")
 
 
-def append(database: Database, tenant: str, name: str, data: str | Dataset) -> Appended:
+class _Batch(NamedTuple):
+    """Attempts, sorted by person."""
+
+    ids: pl.Series
+    person: Ints  # a position in `ids`
+    attempts: NDArray[Any]
+    has_id: Mask
+
+    def part(self, which: slice | Mask) -> "_Batch":
+        persons, person = np.unique(self.person[which], return_inverse=True)
+        return _Batch(self.ids.gather(persons), person, self.attempts[which], self.has_id[which])
+
+
+def append(
+    database: Database,
+    tenant: str,
+    name: str,
+    data: str | Dataset,
+    on_conflict: OnConflict | None = None,
+) -> Appended:
     """`data` is a stored dataset's id, or inline data. If it is cut short, send it again.
 
     Whatever could refuse the batch is settled by the first of its transactions.
@@ -45,31 +64,20 @@ def append(database: Database, tenant: str, name: str, data: str | Dataset) -> A
     with database.read() as connection:
         bank, now = catalog.get(connection, tenant, name), catalog.clock(connection)
     dataset = _load(database, tenant, data) if isinstance(data, str) else data
-    _check(dataset, bank)
-    person, attempts = _attempts(dataset, round(now * 1e6))
-    used = np.flatnonzero(np.bincount(attempts["item"]))
-    numbers = np.zeros(len(dataset.items), np.int32)
-    ids, n_added, n_tried = dataset.persons["id"], 0, 0
-    is_kept = np.ones(len(ids), bool)
-    for part in _whole_persons(person):
+    admission.check(dataset, bank, round(now * 1e6))
+    batch, window = _batch(dataset, round(now * 1e6)), ticks(catalog.window_start(bank, now))
+    counts: Counter[str] = Counter(n_added=0, n_duplicates=0)
+    for part in _whole_persons(batch.person):
         with database.write(adds_data=True) as connection:
-            previous, bank = bank, catalog.held(connection, bank)
+            bank = catalog.held(connection, bank)
             if part.start == 0:
                 if isinstance(data, str):
-                    ids = _add_source(connection, bank, data, dataset) + ids
-                names = dataset.items["id"].gather(used).to_list()
-                numbers[used] = items.register(connection, bank, names)
-                attempts["item"] = numbers[attempts["item"]]
-                _require_room(connection, bank, ids, person[part.stop :], attempts[part.stop :])
-            if isinstance(data, str) and bank.n_erasures != previous.n_erasures:
-                is_kept = _still_listed(connection, tenant, data, dataset)
-            kept = is_kept[person[part]]
-            persons, own = np.unique(person[part][kept], return_inverse=True)
-            new = attempts[part][kept]
-            new["batch"] = bank.n_batches + 1
-            n_added += _merge(connection, bank, ids.gather(persons).to_list(), own, new)
-            n_tried += len(new)
-    return Appended(n_added=n_added, n_duplicates=n_tried - n_added)
+                    prefix = add_source(connection, bank, data, _prefix(dataset))
+                    batch = batch._replace(ids=prefix + batch.ids)
+                _register_items(connection, bank, dataset, batch.attempts)
+                _try_out(connection, bank, batch.part(slice(part.stop, None)), on_conflict)
+            counts.update(_merge(connection, bank, batch.part(part), on_conflict, window))
+    return Appended(**counts)
 
 
 def _load(database: Database, tenant: str, dataset_id: str) -> Dataset:
@@ -84,71 +92,48 @@ def _load(database: Database, tenant: str, dataset_id: str) -> Dataset:
         return datasets.load(connection, tenant, dataset_id)
 
 
-def _add_source(connection: sa.Connection, bank: Bank, dataset_id: str, dataset: Dataset) -> str:
-    """Gives the prefix of its persons. That is kept, since an erasure changes the digest."""
-    row = bank.key | {"dataset_id": dataset_id, "prefix": _prefix(dataset)}
+def add_source(connection: sa.Connection, bank: Bank, dataset_id: str, prefix: str) -> str:
+    """Gives the prefix of its persons: the first ever, since an erasure changes the digest."""
+    row = bank.key | {"dataset_id": dataset_id, "prefix": prefix}
     this = bank.owns(bank_sources), bank_sources.c.dataset_id == dataset_id
     connection.execute(upsert(connection, bank_sources).on_conflict_do_nothing(), row)
     return str(connection.scalar(sa.select(bank_sources.c.prefix).where(*this)))
 
 
-def _still_listed(connection: sa.Connection, tenant: str, dataset_id: str, loaded: Dataset) -> Mask:
-    """Which of the persons have not been erased since. They leave the dataset before the log."""
-    with suppress(NotFound):
-        datasets.get(connection, tenant, dataset_id, hold=True)
-        listed = datasets.stored_frame(tenant, dataset_id, "persons").read(connection)
-        assert listed is not None
-        return loaded.persons["id"].is_in(listed["id"].implode()).to_numpy()
-    raise Conflict(
-        "erased_meanwhile",
-        "While this dataset was being appended, it was deleted and a person was erased, so the "
-        "rest was not added. Upload it again without that person, and append that.",
-    )
+def _register_items(
+    connection: sa.Connection, bank: Bank, dataset: Dataset, attempts: NDArray[Any]
+) -> None:
+    """Gives the attempts the bank's numbers for their items."""
+    used = np.flatnonzero(np.bincount(attempts["item"]))
+    listed, numbers = dataset.items[used], np.zeros(len(dataset.items), np.int32)
+    skills = listed["skills"].to_list() if "skills" in listed else None
+    numbers[used] = items.register(connection, bank, listed["id"].to_list(), skills)
+    attempts["item"] = numbers[attempts["item"]]
 
 
-def _require_room(
-    connection: sa.Connection, bank: Bank, ids: pl.Series, person: Ints, attempts: NDArray[Any]
+def _try_out(
+    connection: sa.Connection, bank: Bank, rest: _Batch, on_conflict: OnConflict | None
 ) -> None:
     """Refuses now what `_merge` would refuse in a later transaction."""
-    n_new = np.bincount(person, minlength=len(ids))
-    if not len(person):
+    if not len(rest.person):
         return
-    long = bank_persons.c.n_responses > MAX_PER_PERSON - int(n_new.max())
+    n_new = np.bincount(rest.person)
+    long = bank_persons.c.n_responses > responses.MAX_PER_PERSON - int(n_new.max())
     known = connection.scalars(sa.select(bank_persons.c.id).where(bank.owns(bank_persons), long))
-    at_risk = (n_new > MAX_PER_PERSON) | ((n_new > 0) & ids.is_in(known.all()).to_numpy())
-    for at in np.flatnonzero(at_risk).tolist():
-        stored = responses.packed_of(connection, bank, [ids[at]]).get(ids[at], b"")
-        new = attempts[person == at]
-        is_new = _are_new([stored], np.zeros(len(new), np.int32), new)
-        _row(ids[at], stored + new[is_new].tobytes())
+    at_risk = (n_new > responses.MAX_PER_PERSON) | rest.ids.is_in(known.all()).to_numpy()
+    doubtful = rest.part(at_risk[rest.person] | (on_conflict is None and rest.has_id.any()))
+    if not len(doubtful.person):
+        return
+    for part in _whole_persons(doubtful.person):
+        some = _not_erased(connection, bank, doubtful.part(part))
+        merger = _merger(connection, bank, some, on_conflict)
+        sizes = np.bincount(merger.person[merger.is_first])
+        if len(over := np.flatnonzero(sizes > responses.MAX_PER_PERSON)):
+            responses.row_of("", merger.packed(over[:1])[0])
 
 
-def _check(dataset: Dataset, bank: Bank) -> None:
-    """A log cannot be corrected, so whatever would stop a recalibration is refused here."""
-    if weighted := {"weight", "count"} & set(dataset.persons.columns):
-        raise InputError(
-            "weighted_data",
-            f"A bank counts each person once. Upload the file without `{weighted.pop()}`.",
-        )
-    if "rater" in dataset.cells:
-        raise InputError("rated_data", "A bank does not tell raters apart. Leave out `rater`.")
-    items.check_ids(dataset.persons["id"])
-    items.check_ids(dataset.items["id"])
-    model, value = bank.options.model, dataset.cells["value"].to_numpy()
-    highest = MAX_SCORE if (stated := highest_score(model)) is None else stated
-    wrong = (value < 0) | (value > highest) | (value != np.round(value))
-    if wrong.any():
-        cell = dataset.cells.row(int(wrong.argmax()), named=True)
-        raise InputError(
-            "invalid_score",
-            f"The value {cell['value']:g} at {dataset.locate(cell['person'], cell['item'])} is not "
-            f"a whole score from 0 to {highest}, as this bank's {model.type!r} model needs. If it "
-            "means 'not observed', send null, or list it under `missing` when uploading.",
-        )
-
-
-def _attempts(dataset: Dataset, now: int) -> tuple[Ints, NDArray[Any]]:
-    """Each one's person, and the attempts with the dataset's own item numbers; sorted by person."""
+def _batch(dataset: Dataset, now: int) -> _Batch:
+    """With the dataset's own item numbers."""
     cells = dataset.cells
     # A mere order is no date: such attempts are dated now, and stored in that order.
     is_dated = dataset.summary.times != "order"
@@ -156,16 +141,19 @@ def _attempts(dataset: Dataset, now: int) -> tuple[Ints, NDArray[Any]]:
     cells = cells.sort(cells.select(pl.col(order)).columns, maintain_order=True)
     attempts = np.zeros(cells.height, responses.ATTEMPT)
     attempts["item"], attempts["score"] = cells["item"].to_numpy(), cells["value"].to_numpy()
-    attempts["time"], attempts["event"] = now, NO_TIME
+    attempts["time"], attempts["event"], attempts["batch"] = now, NO_TIME, responses.UNDATED
+    has_id = np.zeros(cells.height, bool)
     if "time" in cells:
         times = cells["time"].cast(pl.Int64)
         attempts["time"] = times.fill_null(now).to_numpy() if is_dated else now
         attempts["event"] = times.fill_null(NO_TIME).to_numpy()
+        attempts["batch"][times.is_not_null().to_numpy() & is_dated] = 0
     if "event_id" in cells:
         ids = cells["event_id"]
+        has_id = ids.is_not_null().to_numpy()
         digests = (hashlib.blake2b(i.encode(), digest_size=8).digest() for i in ids.drop_nulls())
-        attempts["event"][ids.is_not_null().to_numpy()] = np.frombuffer(b"".join(digests), "<i8")
-    return cells["person"].to_numpy(), attempts
+        attempts["event"][has_id] = np.frombuffer(b"".join(digests), "<i8")
+    return _Batch(dataset.persons["id"], cells["person"].to_numpy(), attempts, has_id)
 
 
 def _prefix(dataset: Dataset) -> str:
@@ -192,49 +180,67 @@ def _whole_persons(person: Ints) -> Iterator[slice]:
         start = stop
 
 
-def _merge(
-    connection: sa.Connection, bank: Bank, ids: list[str], person: Ints, new: NDArray[Any]
-) -> int:
-    """Stores the attempts that these persons lack, and counts them."""
+def _not_erased(connection: sa.Connection, bank: Bank, batch: _Batch) -> _Batch:
+    """An erased person's answer counts only if its own date shows that it came later."""
+    erased_at = tombstones.erased_at(connection, bank, batch.ids.to_list())[batch.person]
+    is_later = responses.is_dated(batch.attempts) & (batch.attempts["time"] > erased_at)
+    is_kept = (erased_at == NO_TIME) | is_later
+    return batch if is_kept.all() else batch.part(is_kept)
+
+
+def _merger(
+    connection: sa.Connection, bank: Bank, batch: _Batch, on_conflict: OnConflict | None
+) -> Merger:
+    ids = batch.ids.to_list()
     stored = responses.packed_of(connection, bank, ids)
-    is_new = _are_new([stored.get(name, b"") for name in ids], person, new)
-    if not is_new.any():
-        return 0
-    changed, starts = np.unique(person[is_new], return_index=True)
-    rows = [
-        bank.key | _row(ids[at], stored.get(ids[at], b"") + own.tobytes())
-        for at, own in zip(changed.tolist(), np.split(new[is_new], starts[1:]), strict=True)
-    ]
-    insert = upsert(connection, bank_persons)
-    replacing = {name: insert.excluded[name] for name in ("n_responses", "last_time", "responses")}
-    connection.execute(
-        insert.on_conflict_do_update(index_elements=bank_persons.primary_key, set_=replacing), rows
-    )
-    n_added = int(is_new.sum())
-    catalog.change(
-        connection,
-        bank,
-        n_persons=bank.n_persons + len(ids) - len(stored),
-        n_responses=bank.n_responses + n_added,
-        n_batches=bank.n_batches + 1,
-    )
-    return n_added
-
-
-def _are_new(packed: list[bytes], person: Ints, new: NDArray[Any]) -> Mask:
-    earlier, old = responses.unpack(packed)
-    keys = {field: np.append(old[field], new[field]) for field in ("item", "event")}
-    events = pl.DataFrame({"person": np.append(earlier, person), **keys}).to_struct()
-    return events.is_first_distinct().to_numpy()[len(old) :]
-
-
-def _row(person: str, packed: bytes) -> dict[str, Any]:
-    times = np.frombuffer(packed, responses.ATTEMPT)["time"]
-    if len(times) > MAX_PER_PERSON:
-        raise TooLarge(
-            "too_many_responses",
-            f"One person would have over {MAX_PER_PERSON:,} responses, which is the limit. "
-            "Check that the right column names the persons.",
+    merger = Merger.of([stored.get(name, b"") for name in ids], *batch[1:])
+    if on_conflict is None and merger.disputed.any():
+        at = int(merger.disputed.argmax())
+        item = items.ids_by_number(connection, bank)[merger.attempts["item"][at]]
+        raise Conflict(
+            "score_conflict",
+            f"The batch gives a known `event_id` another score, first for person "
+            f"{ids[merger.person[at]]!r} and item {item!r}. Send it with `on_conflict`: `replace` "
+            "takes the new scores, and `keep` the old.",
         )
-    sizes = {"n_responses": len(times), "last_time": int(times.max())}
-    return {"id": person, "format": FORMAT, "responses": packed} | sizes
+    return merger
+
+
+def _merge(
+    connection: sa.Connection, bank: Bank, sent: _Batch, on_conflict: OnConflict | None, window: int
+) -> dict[str, int]:
+    """Stores what these persons lack. Gives the fields of `Appended`."""
+    batch = _not_erased(connection, bank, sent)
+    batch.attempts["batch"] |= bank.n_batches + 1
+    merger = _merger(connection, bank, batch, on_conflict)
+    is_added = merger.is_added
+    is_replaced = merger.replace_scores() if on_conflict == "replace" else np.zeros_like(is_added)
+    added, n_replaced = merger.attempts[is_added], int(is_replaced.sum())
+    n_late = int(np.count_nonzero(added["time"] < window))
+    rewritten = np.unique(merger.person[is_replaced])
+    grown = np.setdiff1d(merger.person[is_added], rewritten)
+    for persons, is_rewritten in (grown, False), (rewritten, True):
+        if len(persons):
+            packed = dict(zip(batch.ids.gather(persons), merger.packed(persons), strict=True))
+            responses.store(connection, bank, packed, is_rewritten=is_rewritten)
+    if n_replaced:
+        corrected = np.unique(merger.attempts["item"][is_replaced])
+        items.note_corrections(connection, bank, corrected.tolist())
+    if len(added) or n_replaced:
+        n_known = len(np.unique(merger.person[: merger.n_stored]))
+        catalog.change(
+            connection,
+            bank,
+            n_persons=bank.n_persons + len(batch.ids) - n_known,
+            n_responses=bank.n_responses + len(added),
+            n_batches=bank.n_batches + 1,
+            n_late=bank.n_late + n_late,
+            score_counts=admission.stored_counts(bank, added["score"]),
+        )
+    return {
+        "n_added": len(added),
+        "n_duplicates": len(batch.person) - len(added) - n_replaced,
+        "n_replaced": n_replaced,
+        "n_late": n_late,
+        "n_erased": len(sent.person) - len(batch.person),
+    }

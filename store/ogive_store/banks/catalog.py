@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import dataclass, fields
+from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from typing import Any
 
@@ -11,7 +12,7 @@ from ogive_engine.banks.log import scale_of
 from ogive_engine.schema.suitability import require_suitable_model
 from ogive_store import jobs, tables
 from ogive_store.banks.options import BankOptions
-from ogive_store.banks.tables import bank_persons, bank_versions, banks
+from ogive_store.banks.tables import bank_persons, bank_sources, bank_versions, banks
 from ogive_store.database import Database, Now, lock, new_id, newest_first
 from ogive_store.errors import Conflict, NotFound, TooLarge, not_found
 from ogive_store.formats import FORMAT, check_format
@@ -38,6 +39,10 @@ class Bank:
     n_erasures: int
     next_run_at: float | None
     created_at: float
+    n_edits: int
+    n_late: int
+    score_counts: str | None
+    erasure_key: str | None
 
     @cached_property
     def options(self) -> BankOptions:
@@ -56,6 +61,19 @@ class Bank:
     def its_jobs(self) -> sa.ColumnElement[bool]:
         job = tables.jobs.c
         return sa.and_(job.tenant == self.tenant, job.kind == JOB_KIND, job.name == self.name)
+
+    @property
+    def jobs_on_its_log(self) -> sa.ColumnElement[bool]:
+        """The calibrations of copies of it."""
+        job = tables.jobs.c
+        sources = sa.select(bank_sources.c.dataset_id).where(self.owns(bank_sources))
+        is_own = sa.exists().where(
+            tables.datasets.c.tenant == job.tenant,
+            tables.datasets.c.id == job.dataset_id,
+            tables.datasets.c.inline,
+        )
+        on_a_copy = job.name == self.name, job.dataset_id.in_(sources), is_own
+        return sa.and_(job.tenant == self.tenant, *on_a_copy)
 
 
 _ALL = sa.select(*(banks.c[field.name.removeprefix("stored_")] for field in fields(Bank)))
@@ -78,6 +96,11 @@ def held(connection: sa.Connection, bank: Bank) -> Bank:
     if found.id != bank.id:
         raise not_found("bank", bank.name)
     return found
+
+
+def window_start(bank: Bank, now: float) -> datetime | None:
+    days = bank.options.window_days
+    return None if days is None else datetime.fromtimestamp(now, UTC) - timedelta(days)
 
 
 def page(connection: sa.Connection, tenant: str, cursor: str | None, limit: int) -> list[Bank]:
@@ -151,7 +174,8 @@ def delete(database: Database, tenant: str, name: str) -> None:
 
 
 def _delete_a_job(connection: sa.Connection, bank: Bank) -> bool:
-    newest = connection.scalar(sa.select(sa.func.max(tables.jobs.c.id)).where(bank.its_jobs))
+    its_own = bank.its_jobs | bank.jobs_on_its_log
+    newest = connection.scalar(sa.select(sa.func.max(tables.jobs.c.id)).where(its_own))
     if newest:
         with suppress(NotFound):  # deleted meanwhile
             jobs.delete(connection, bank.tenant, newest)

@@ -11,10 +11,12 @@ from contextlib import suppress
 
 import polars as pl
 import sqlalchemy as sa
+from pydantic import Field
 from pydantic_core import from_json, to_json
 
+from ogive_engine.schema.base import Record
 from ogive_store import attempts, datasets, erased, tables
-from ogive_store.banks import catalog
+from ogive_store.banks import catalog, tombstones
 from ogive_store.banks.catalog import Bank
 from ogive_store.banks.items import in_parts
 from ogive_store.banks.tables import bank_persons, bank_sources
@@ -28,31 +30,41 @@ _job = tables.jobs.c
 Write = Callable[[sa.Connection], None]
 
 
-def erase(database: Database, tenant: str, name: str, person: str) -> None:
+class Erased(Record):
+    """All are 0 for a person who is unknown, or was erased before."""
+
+    n_responses: int = Field(description="In the bank's log.")
+    n_datasets: int
+    n_jobs: int = Field(description="Whose results had scored the person.")
+
+
+def erase(database: Database, tenant: str, name: str, person: str) -> Erased:
     with database.read() as connection:
         bank = catalog.get(connection, tenant, name)
     # The person's id in each dataset that may hold them, and has been dealt with.
     own_ids: dict[str, str] = {}
+    n_datasets = 0
     while True:
         with database.write() as connection:
             bank = catalog.held(connection, bank)
             # Asked again each time: an append may have begun meanwhile.
             sources = _sources(connection, bank, person)
             if sources == own_ids:
-                _from_log(connection, bank, person)
+                n_responses = _from_log(connection, bank, person)
                 break
         for dataset_id in sources.keys() - own_ids.keys():
             with suppress(NotFound):  # deleted since
-                _from_dataset(database, tenant, dataset_id, sources[dataset_id])
+                n_datasets += _from_dataset(database, tenant, dataset_id, sources[dataset_id])
         own_ids = sources
 
-    _from_jobs(database, tenant, bank.its_jobs, person)
+    n_jobs = _from_jobs(database, tenant, bank.its_jobs, person)
     holders: dict[str, list[str]] = defaultdict(list)
     for dataset_id, own_id in own_ids.items():
         holders[own_id].append(dataset_id)
     for own_id, dataset_ids in holders.items():
         for some in in_parts(dataset_ids):
-            _from_jobs(database, tenant, _job.dataset_id.in_(some), own_id)
+            n_jobs += _from_jobs(database, tenant, _job.dataset_id.in_(some), own_id)
+    return Erased(n_responses=n_responses, n_datasets=n_datasets, n_jobs=n_jobs)
 
 
 def _sources(connection: sa.Connection, bank: Bank, person: str) -> dict[str, str]:
@@ -63,7 +75,8 @@ def _sources(connection: sa.Connection, bank: Bank, person: str) -> dict[str, st
     }
 
 
-def _from_log(connection: sa.Connection, bank: Bank, person: str) -> None:
+def _from_log(connection: sa.Connection, bank: Bank, person: str) -> int:
+    tombstones.leave(connection, bank, person)
     gone = bank_persons.delete().where(bank.owns(bank_persons), bank_persons.c.id == person)
     n_responses = connection.scalar(gone.returning(bank_persons.c.n_responses)) or 0
     catalog.change(
@@ -73,9 +86,10 @@ def _from_log(connection: sa.Connection, bank: Bank, person: str) -> None:
         n_responses=bank.n_responses - n_responses,
         n_erasures=bank.n_erasures + 1,
     )
+    return n_responses
 
 
-def _from_dataset(database: Database, tenant: str, dataset_id: str, person: str) -> None:
+def _from_dataset(database: Database, tenant: str, dataset_id: str, person: str) -> bool:
     def without(snapshot: sa.Connection, at: int) -> Write:
         dataset, number = datasets.load(snapshot, tenant, dataset_id), pl.col("person")
         cells = dataset.cells.filter(number != at).with_columns(
@@ -102,17 +116,16 @@ def _from_dataset(database: Database, tenant: str, dataset_id: str, person: str)
         return write
 
     persons = datasets.stored_frame(tenant, dataset_id, "persons")
-    _from_frame(database, tables.datasets, persons, person, without)
+    return _from_frame(database, tables.datasets, persons, person, without)
 
 
-def _from_jobs(database: Database, tenant: str, which: sa.ColumnElement[bool], person: str) -> None:
+def _from_jobs(database: Database, tenant: str, which: sa.ColumnElement[bool], person: str) -> int:
     which = sa.and_(_job.tenant == tenant, which)
     with database.write() as connection:
         erased.note(connection, which, person)
         job_ids = _from_texts(connection, which, person)
-    for job_id in job_ids:
-        persons = StoredFrame(tables.result_chunks, tenant, job_id, "persons")
-        _from_frame(database, tables.jobs, persons, person)
+    stored = (StoredFrame(tables.result_chunks, tenant, job_id, "persons") for job_id in job_ids)
+    return sum(_from_frame(database, tables.jobs, persons, person) for persons in stored)
 
 
 def _from_texts(connection: sa.Connection, which: sa.ColumnElement[bool], person: str) -> list[str]:
@@ -138,7 +151,7 @@ def _from_frame(
     stored: StoredFrame,
     person: str,
     prepare_rest: Callable[[sa.Connection, int], Write] | None = None,
-) -> None:
+) -> bool:
     """Drops the person's row, along with what `prepare_rest` writes given the row's number.
 
     All is read and encoded before the transaction, which on SQLite keeps other writers waiting.
@@ -150,7 +163,7 @@ def _from_frame(
         with database.snapshot() as snapshot:
             persons = stored.read(snapshot)
             if persons is None or (at := persons["id"].index_of(person)) is None:
-                return
+                return False
             chunks = list(stored.rows_for(persons.filter(pl.col("id") != person)))
             write_rest = prepare_rest(snapshot, at) if prepare_rest else None
         with database.write() as connection:
@@ -160,4 +173,4 @@ def _from_frame(
                 stored.replace(connection, chunks)
                 if write_rest:
                     write_rest(connection)
-                return
+                return True

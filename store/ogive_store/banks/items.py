@@ -1,16 +1,20 @@
 """A bank's items: the numbers that its log knows them by, and the owner's rules."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from datetime import datetime
+from datetime import UTC, datetime
+from typing import Any, TypeVar
 
 import sqlalchemy as sa
 
+from ogive_engine.data.skills import SEPARATOR
 from ogive_engine.errors import InputError, name_some
-from ogive_engine.schema.banks import ItemRule, ItemState
+from ogive_engine.schema.banks import ItemRule
 from ogive_store.banks import catalog
 from ogive_store.banks.catalog import Bank
-from ogive_store.banks.tables import bank_items
+from ogive_store.banks.tables import bank_items, banks
 from ogive_store.errors import TooLarge, not_found
+
+T = TypeVar("T")
 
 # Half of the engine's limit, since a fit may need a fixed copy of each.
 MAX_ITEMS = 100_000
@@ -27,17 +31,31 @@ def check_ids(ids: Iterable[str]) -> None:
         )
 
 
-def in_parts(ids: Sequence[str]) -> Iterator[Sequence[str]]:
+def in_parts(ids: Sequence[T]) -> Iterator[Sequence[T]]:
     """Few enough for one statement."""
     return (ids[start : start + 5_000] for start in range(0, len(ids), 5_000))
 
 
-def register(connection: sa.Connection, bank: Bank, ids: Sequence[str]) -> list[int]:
-    """The number of each of these distinct items, adding those that are new. Hold the bank."""
-    numbers: dict[str, int] = {}
-    query = sa.select(bank_items.c.id, bank_items.c.number).where(bank.owns(bank_items))
+def register(
+    connection: sa.Connection,
+    bank: Bank,
+    ids: Sequence[str],
+    skills: Sequence[Sequence[str]] | None = None,
+) -> list[int]:
+    """The number of each of these distinct items, adding those that are new. Hold the bank.
+
+    An item keeps every skill that it has been logged with.
+    """
+    item, numbers, logged = bank_items.c, {}, {}
+    query = sa.select(item.id, item.number, item.logged_skills).where(bank.owns(bank_items))
     for some in in_parts(ids):
-        numbers |= dict(connection.execute(query.where(bank_items.c.id.in_(some))).all())
+        for name, number, own in connection.execute(query.where(item.id.in_(some))):
+            numbers[name], logged[name] = number, own
+    wider = {}
+    for name, sent in zip(ids, skills, strict=True) if skills else ():
+        if not (known := set(_split(logged.get(name)))).issuperset(sent):
+            check_ids(sent)
+            wider[name] = SEPARATOR.join(sorted(known.union(sent)))
     new = {name: at for at, name in enumerate((i for i in ids if i not in numbers), bank.n_items)}
     if bank.n_items + len(new) > MAX_ITEMS:
         raise TooLarge(
@@ -49,6 +67,11 @@ def register(connection: sa.Connection, bank: Bank, ids: Sequence[str]) -> list[
         rows = [bank.key | {"id": i, "number": at, "state": "active"} for i, at in new.items()]
         connection.execute(bank_items.insert(), rows)
         catalog.change(connection, bank, n_items=bank.n_items + len(new))
+    if wider:
+        update = bank_items.update().where(bank.owns(bank_items), item.id == sa.bindparam("name"))
+        connection.execute(update, [{"name": i, "logged_skills": own} for i, own in wider.items()])
+    if wider.keys() - new.keys():
+        _count_edit(connection, bank)
     numbers |= new
     return [numbers[name] for name in ids]
 
@@ -62,27 +85,63 @@ def ids_by_number(connection: sa.Connection, bank: Bank) -> list[str]:
 def rules(connection: sa.Connection, bank: Bank) -> dict[str, ItemRule]:
     """Of the items that have one."""
     item = bank_items.c
-    ruled = sa.or_(item.state != "active", item.edited_at.is_not(None))
+    given = item.edited_at, item.skills, item.difficulty, item.corrected_at
+    ruled = sa.or_(item.state != "active", *(c.is_not(None) for c in given))
     rows = connection.execute(bank_items.select().where(bank.owns(bank_items), ruled))
-    return {row.id: ItemRule(state=row.state, edited_at=row.edited_at) for row in rows}
+    return {row.id: _rule(row) for row in rows}
 
 
 def rule_of(connection: sa.Connection, bank: Bank, item: str) -> ItemRule:
+    return _rule(row_of(connection, bank, item))
+
+
+def row_of(connection: sa.Connection, bank: Bank, item: str) -> sa.Row[Any]:
     row = connection.execute(bank_items.select().where(_is(bank, item))).first()
     if row is None:
         raise not_found("item", item)
-    return ItemRule(state=row.state, edited_at=row.edited_at)
+    return row
 
 
-def set_state(connection: sa.Connection, bank: Bank, item: str, state: ItemState) -> ItemRule:
-    connection.execute(bank_items.update().where(_is(bank, item)).values(state=state))
-    return rule_of(connection, bank, item)
-
-
-def reset(connection: sa.Connection, bank: Bank, item: str, edited_at: datetime) -> ItemRule:
-    values = {"state": "active", "edited_at": edited_at.isoformat()}
+def change(connection: sa.Connection, bank: Bank, item: str, **values: Any) -> ItemRule:
+    """Hold the bank. `skills` are a list, or None for those of the log."""
+    if values.get("skills") is not None:
+        values["skills"] = SEPARATOR.join(sorted(set(values["skills"])))
     connection.execute(bank_items.update().where(_is(bank, item)).values(values))
+    _count_edit(connection, bank)
     return rule_of(connection, bank, item)
+
+
+def note_corrections(connection: sa.Connection, bank: Bank, numbers: Sequence[int]) -> None:
+    """Past scores of these items are changing."""
+    now = datetime.fromtimestamp(catalog.clock(connection), UTC).isoformat()
+    update = bank_items.update().where(bank.owns(bank_items)).values(corrected_at=now)
+    for some in in_parts(numbers):
+        connection.execute(update.where(bank_items.c.number.in_(some)))
+
+
+def skills(connection: sa.Connection, bank: Bank) -> dict[str, list[str]]:
+    """Of the items that have any: the owner's, or else those of the log."""
+    own = sa.func.coalesce(bank_items.c.skills, bank_items.c.logged_skills)
+    query = sa.select(bank_items.c.id, own).where(bank.owns(bank_items), own != "")
+    return {item: _split(joined) for item, joined in connection.execute(query)}
+
+
+def _rule(row: sa.Row[Any]) -> ItemRule:
+    return ItemRule(
+        state=row.state,
+        edited_at=row.edited_at,
+        skills=None if row.skills is None else _split(row.skills),
+        difficulty=row.difficulty,
+        corrected_at=row.corrected_at,
+    )
+
+
+def _split(skills: str | None) -> list[str]:
+    return skills.split(SEPARATOR) if skills else []
+
+
+def _count_edit(connection: sa.Connection, bank: Bank) -> None:
+    catalog.change(connection, bank, n_edits=banks.c.n_edits + 1)
 
 
 def _is(bank: Bank, item: str) -> sa.ColumnElement[bool]:

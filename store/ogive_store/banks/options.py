@@ -59,3 +59,10 @@ class BankOptions(Options):
     schedule: Schedule | None = None
     gate: Gate = Gate()
     scoring: Scoring = "eap"
+    whole_versions: int | None = Field(
+        5,
+        ge=1,
+        le=10**6,
+        description="How many of the newest versions keep their job and diagnostics, beside "
+        "the published one. Older ones keep their parameters. Null: all keep everything.",
+    )

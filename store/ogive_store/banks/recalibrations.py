@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
+from datetime import datetime
 
 import sqlalchemy as sa
 from pydantic import Field
@@ -43,7 +43,7 @@ def submit(
         _require_idle(connection, bank)
         if not bank.n_responses:
             raise Conflict("empty_bank", f"The bank {name!r} has no responses. Append some first.")
-        since = order.since or _window_start(bank, catalog.clock(connection))
+        since = order.since or catalog.window_start(bank, catalog.clock(connection))
         return _queue(
             connection, settings, bank, since, _lane(connection, settings, bank, since), once
         )
@@ -102,7 +102,7 @@ def _start_if_due(connection: sa.Connection, settings: Settings, bank: Bank, now
     catalog.change(connection, bank, next_run_at=schedule.next_after(now))
     if bank.n_batches == bank.n_batches_fitted:
         return
-    since, lane = _window_start(bank, now), "long"
+    since, lane = catalog.window_start(bank, now), "long"
     # Nobody would see a refusal, so a run that looks too large is left to fail as a job.
     with suppress(TooLarge):
         lane = _lane(connection, settings, bank, since)
@@ -116,11 +116,6 @@ def _require_idle(connection: sa.Connection, bank: Bank) -> None:
             "bank_busy",
             f"Job {job_id} is recalibrating the bank {bank.name!r}. Wait for it, or cancel it.",
         )
-
-
-def _window_start(bank: Bank, now: float) -> datetime | None:
-    days = bank.options.window_days
-    return None if days is None else datetime.fromtimestamp(now, UTC) - timedelta(days)
 
 
 def _lane(

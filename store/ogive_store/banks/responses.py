@@ -1,29 +1,53 @@
 """Reads a bank's log. Each person's attempts are packed into one value, in order of arrival."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 import sqlalchemy as sa
 from numpy.typing import NDArray
 
-from ogive_engine.arrays import Ints
-from ogive_engine.banks.log import Log
+from ogive_engine.arrays import Ints, Mask
+from ogive_engine.banks.log import Log, ticks
+from ogive_engine.read.inline import FIRST_CLOCK_TIME
+from ogive_engine.read.repeats import NO_TIME
 from ogive_store.banks.catalog import Bank
 from ogive_store.banks.items import in_parts
 from ogive_store.banks.tables import bank_persons
-from ogive_store.formats import check_format
+from ogive_store.database import upsert
+from ogive_store.errors import TooLarge
+from ogive_store.formats import FORMAT, check_format
 
 # `event` tells a person's attempts at an item apart; the other fields are those of `Log`.
 ATTEMPT = np.dtype(
     [("item", "<i4"), ("score", "i1"), ("time", "<i8"), ("batch", "<u4"), ("event", "<i8")]
 )
+# Added to `batch` where `time` is only that of arrival.
+UNDATED = np.uint32(2**31)
+MAX_PER_PERSON = 1_000_000
 _PERSONS_PER_READ = 2_000
 # Scoring takes some 80 bytes for each.
 _RESPONSES_PER_PART = 1_000_000
 _PACKED = sa.select(bank_persons.c.id, bank_persons.c.format, bank_persons.c.responses)
+# Built once: every prediction begins with them.
+_row = bank_persons.c
+_OF_BANK = _row.tenant == sa.bindparam("tenant"), _row.bank == sa.bindparam("bank")
+_EXTENTS = sa.select(_row.id, _row.n_responses, _row.rewritten_in, _row.last_time).where(
+    *_OF_BANK, _row.id.in_(sa.bindparam("ids", expanding=True))
+)
+_TAIL = sa.select(
+    sa.func.substr(_row.responses, *(sa.bindparam(n, type_=sa.Integer) for n in ("start", "size")))
+).where(*_OF_BANK, _row.id == sa.bindparam("id"), _row.rewritten_in == sa.bindparam("rewritten_in"))
+
+
+class Extent(NamedTuple):
+    """Tells one state of a person's history from any other."""
+
+    n: int
+    rewritten_in: int
+    last_time: int
 
 
 def packed_of(connection: sa.Connection, bank: Bank, persons: Sequence[str]) -> dict[str, bytes]:
@@ -40,7 +64,8 @@ def packed_in_parts(
     connection: sa.Connection, bank: Bank, persons: Sequence[str]
 ) -> Iterator[dict[str, bytes]]:
     """Of each of the persons once, in order, in parts of bounded size. Unknown ones are empty."""
-    persons = list(dict.fromkeys(persons))
+    if not (persons := list(dict.fromkeys(persons))):
+        return
     sizes: dict[str, int] = {}
     query = sa.select(bank_persons.c.id, bank_persons.c.n_responses).where(bank.owns(bank_persons))
     if len(persons) > 1:
@@ -60,31 +85,137 @@ def unpack(packed: Sequence[bytes]) -> tuple[Ints, NDArray[Any]]:
     )
 
 
-def as_log(packed: dict[str, bytes], item_ids: Sequence[str], through: int) -> Log:
+def batch_of(attempts: NDArray[Any]) -> Ints:
+    return attempts["batch"] & ~UNDATED
+
+
+def is_dated(attempts: NDArray[Any]) -> Mask:
+    """Whether the time was given. Attempts from before `UNDATED` are told by their `event`."""
+    has_no_date = (attempts["event"] == NO_TIME) | is_ordered(attempts)
+    return (attempts["batch"] < UNDATED) & ~has_no_date  # type: ignore[no-any-return]
+
+
+def is_ordered(attempts: NDArray[Any]) -> Mask:
+    """Whether `event` is a small number that was sent in place of a time."""
+    return (attempts["event"] >= 0) & (attempts["event"] < ticks(FIRST_CLOCK_TIME))  # type: ignore[no-any-return]
+
+
+def store(
+    connection: sa.Connection, bank: Bank, packed: dict[str, bytes], *, is_rewritten: bool
+) -> None:
+    """As part of the bank's next batch. Unless `is_rewritten`, each history has only grown."""
+    batch = {"last_batch": bank.n_batches + 1, "rewritten_in": bank.n_batches + 1}
+    if rows := [bank.key | row_of(person, own) | batch for person, own in packed.items() if own]:
+        insert = upsert(connection, bank_persons)
+        names = ["n_responses", "last_time", "responses", "last_batch"]
+        new = {name: insert.excluded[name] for name in names + ["rewritten_in"] * is_rewritten}
+        connection.execute(
+            insert.on_conflict_do_update(index_elements=bank_persons.primary_key, set_=new), rows
+        )
+    if emptied := [person for person, own in packed.items() if not own]:
+        gone = bank.owns(bank_persons), bank_persons.c.id.in_(emptied)
+        connection.execute(bank_persons.delete().where(*gone))
+
+
+def row_of(person: str, packed: bytes) -> dict[str, Any]:
+    times = np.frombuffer(packed, ATTEMPT)["time"]
+    if len(times) > MAX_PER_PERSON:
+        raise TooLarge(
+            "too_many_responses",
+            f"One person would have over {MAX_PER_PERSON:,} responses, which is the limit. "
+            "Check that the right column names the persons.",
+        )
+    sizes = {"n_responses": len(times), "last_time": int(times.max())}
+    return {"id": person, "format": FORMAT, "responses": packed} | sizes
+
+
+def through(packed: bytes, batch: int) -> bytes:
+    attempts = np.frombuffer(packed, ATTEMPT)
+    return attempts[batch_of(attempts) <= batch].tobytes()
+
+
+def as_log(
+    packed: dict[str, bytes],
+    item_ids: Sequence[str],
+    through: int | None,
+    skills: Mapping[str, Sequence[str]] | None = None,
+) -> Log:
     """Up to the batch `through`, and with only the items that occur."""
     person, attempts = unpack(list(packed.values()))
-    if (is_later := attempts["batch"] > through).any():
+    if through is not None and (is_later := batch_of(attempts) > through).any():
         person, attempts = person[~is_later], attempts[~is_later]
-    numbers = np.sort(pl.Series(attempts["item"]).unique().to_numpy())
+    is_used = np.bincount(attempts["item"]) > 0
+    ids = [item_ids[number] for number in np.flatnonzero(is_used).tolist()]
+    # A mere order becomes microseconds after the arrival, so that the times keep it.
+    ordered, time = is_ordered(attempts), attempts["time"].copy()
+    time[ordered] += attempts["event"][ordered] // 10**6
+    dated = is_dated(attempts) | ordered
     return Log(
         pl.Series(list(packed), dtype=pl.String),
-        [item_ids[number] for number in numbers.tolist()],
+        ids,
         person,
-        np.searchsorted(numbers, attempts["item"]).astype(np.int32),
-        *(np.ascontiguousarray(attempts[field]) for field in ("score", "time", "batch")),
+        (is_used.cumsum(dtype=np.int32) - 1)[attempts["item"]],
+        np.ascontiguousarray(attempts["score"]),
+        time,
+        batch_of(attempts),
+        [skills.get(name, ()) for name in ids] if skills else None,
+        None if dated.all() else dated,
     )
+
+
+def extents_of(connection: sa.Connection, bank: Bank, persons: Sequence[str]) -> dict[str, Extent]:
+    """Of those that the bank knows."""
+    return {
+        person: Extent(*extent)
+        for some in in_parts(persons)
+        for person, *extent in connection.execute(_EXTENTS, bank.key | {"ids": some})
+    }
+
+
+def tail_of(connection: sa.Connection, bank: Bank, person: str, was: Extent, now: Extent) -> bytes:
+    """What a history has gained between two extents. Nothing, if it has changed in another way."""
+    span = {"start": 1 + was.n * ATTEMPT.itemsize, "size": max(now.n - was.n, 0) * ATTEMPT.itemsize}
+    which = bank.key | {"id": person, "rewritten_in": was.rewritten_in}
+    return bytes(connection.scalar(_TAIL, which | span) or b"")
 
 
 def packed_since(connection: sa.Connection, bank: Bank, since: int) -> dict[str, bytes]:
     """The whole histories of the persons who have answered from this time on."""
-    query = _PACKED.where(_active(bank, since)).order_by(bank_persons.c.id)
-    packed = page = _read(connection, query.limit(_PERSONS_PER_READ))
-    while len(page) == _PERSONS_PER_READ:
-        following = query.where(bank_persons.c.id > next(reversed(page)))
-        page = _read(connection, following.limit(_PERSONS_PER_READ))
-        packed.update(page)
+    pages = pages_since(connection, bank, since)
     # Databases differ in how they sort text, and results must not.
-    return dict(sorted(packed.items()))
+    return dict(sorted(pair for page in pages for pair in page.items()))
+
+
+def pages_since(connection: sa.Connection, bank: Bank, since: int) -> Iterator[dict[str, bytes]]:
+    """The same, a few persons at a time."""
+    return _pages(connection, _PACKED.where(_active(bank, since)))
+
+
+def page_after(connection: sa.Connection, bank: Bank, person: str | None) -> dict[str, bytes]:
+    query = _PACKED.where(bank.owns(bank_persons))
+    return next(_pages(connection, query if person is None else query.where(_row.id > person)))
+
+
+def n_passed_over(connection: sa.Connection, bank: Bank, since: int) -> int:
+    """The responses that arrived after the last recalibration, but are dated before `since`."""
+    lately = bank.owns(bank_persons), bank_persons.c.last_batch > bank.n_batches_fitted
+    count = 0
+    for page in _pages(connection, _PACKED.where(*lately)):
+        attempts = unpack(list(page.values()))[1]
+        is_new = (batch_of(attempts) > bank.n_batches_fitted) & (
+            batch_of(attempts) <= bank.n_batches
+        )
+        count += int(np.count_nonzero(is_new & (attempts["time"] < since)))
+    return count
+
+
+def _pages(
+    connection: sa.Connection, query: sa.Select[Any, Any, Any]
+) -> Iterator[dict[str, bytes]]:
+    query = query.order_by(bank_persons.c.id).limit(_PERSONS_PER_READ)
+    yield (page := _read(connection, query))
+    while len(page) == _PERSONS_PER_READ:
+        yield (page := _read(connection, query.where(bank_persons.c.id > next(reversed(page)))))
 
 
 def size_since(connection: sa.Connection, bank: Bank, since: int) -> tuple[int, int]:

@@ -6,6 +6,11 @@ import sqlalchemy as sa
 
 from ogive_store.tables import Text, metadata
 
+
+def _count(name: str) -> sa.Column[int]:
+    return sa.Column(name, sa.BigInteger, nullable=False, server_default="0")
+
+
 banks = sa.Table(
     "banks",
     metadata,
@@ -25,6 +30,10 @@ banks = sa.Table(
     sa.Column("n_erasures", sa.BigInteger, nullable=False),
     sa.Column("next_run_at", sa.Double),
     sa.Column("created_at", sa.Double, nullable=False),
+    _count("n_edits"),  # of what is known about items that it already had
+    _count("n_late"),
+    sa.Column("score_counts", Text),  # a JSON list; see admission.py
+    sa.Column("erasure_key", Text),
     sa.Index("banks_by_name", "tenant", "name", unique=True),
     sa.Index("banks_by_next_run", "next_run_at"),
 )
@@ -47,6 +56,12 @@ bank_items = _part_of_a_bank(
     sa.Column("number", sa.Integer, nullable=False),
     sa.Column("state", Text, nullable=False),
     sa.Column("edited_at", Text),  # ISO text, since a float would round it
+    # Joined by the engine's separator. The owner's `skills` go before those of the log.
+    sa.Column("logged_skills", Text),
+    sa.Column("skills", Text),
+    sa.Column("difficulty", sa.Double),
+    sa.Column("corrected_at", Text),
+    sa.Column("correction", Text),  # JSON: the answers to its last corrections, by idempotency key
 )
 
 # A row per person, so that appending, scoring and erasing touch only the persons concerned.
@@ -57,6 +72,25 @@ bank_persons = _part_of_a_bank(
     sa.Column("last_time", sa.BigInteger, nullable=False),  # in microseconds
     sa.Column("format", sa.Integer, nullable=False),
     sa.Column("responses", sa.LargeBinary, nullable=False),
+    _count("last_batch"),
+    _count("rewritten_in"),  # the batch since which `responses` has only grown at its end
+)
+
+bank_erasures = _part_of_a_bank(
+    "bank_erasures",
+    sa.Column("digest", Text, primary_key=True),
+    sa.Column("erased_at", sa.BigInteger, nullable=False),  # in microseconds
+)
+
+bank_flags = _part_of_a_bank(
+    "bank_flags",
+    sa.Column("item", Text, primary_key=True),
+    sa.Column("code", Text, primary_key=True),
+    sa.Column("message", Text, nullable=False),
+    sa.Column("version", sa.Integer, nullable=False),
+    sa.Column("raised_at", sa.Double, nullable=False),
+    sa.Column("is_current", sa.Boolean, nullable=False),
+    sa.Column("acknowledged_at", sa.Double),
 )
 
 # The datasets that were appended, which an erasure has to reach.
@@ -79,4 +113,8 @@ bank_versions = _part_of_a_bank(
     sa.Column("history", sa.LargeBinary, nullable=False),
     sa.Column("scale", sa.LargeBinary, nullable=False),
     sa.Column("document", sa.LargeBinary, nullable=False),
+    # `whole`, later `slim`. What was stored before versions were slimmed is `lasting`.
+    sa.Column("detail", Text, nullable=False, server_default="lasting"),
+    sa.Column("log_loss", sa.Double),
+    _count("n_later"),
 )

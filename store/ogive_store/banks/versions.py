@@ -1,6 +1,7 @@
-"""A bank's numbered versions. Nothing of one ever changes, except when it was last published."""
+"""A bank's numbered versions. Their parameters never change; old ones lose their diagnostics."""
 
 import zlib
+from contextlib import suppress
 from datetime import datetime
 from io import BytesIO
 from typing import Any
@@ -14,17 +15,21 @@ from ogive_engine.banks.history import history_rows
 from ogive_engine.banks.scale import Scale
 from ogive_engine.schema.banks import Parameters
 from ogive_engine.schema.base import Notice, Record
-from ogive_store import frames
-from ogive_store.banks import catalog
+from ogive_store import frames, jobs
+from ogive_store.banks import catalog, slimming
 from ogive_store.banks.catalog import Bank
-from ogive_store.banks.tables import bank_versions
-from ogive_store.database import Now
-from ogive_store.errors import Conflict, not_found
+from ogive_store.banks.tables import bank_versions, banks
+from ogive_store.database import Database, Now
+from ogive_store.errors import Conflict, NotFound, not_found
 from ogive_store.formats import FORMAT, check_format
 from ogive_store.webhooks.outbox import announce
 
 _column = bank_versions.c
 _SUMMARY = "version", "job_id", "based_on", "held", "created_at", "published_at"
+_SLIM = {"detail": "slim", "job_id": None}
+# A slim version gives up its scale, but for one in so many: a rollback needs one that is near.
+_SCALE_EVERY = 30
+_LATER = "log_loss", "n_later", "detail"
 
 
 class VersionSummary(Record):
@@ -35,6 +40,12 @@ class VersionSummary(Record):
     held: list[Notice] = Field(description="Why the gate did not publish it.")
     created_at: datetime
     published_at: datetime | None = Field(description="When it was last published, if ever.")
+    log_loss: float | None = Field(
+        description="Of its predictions of the answers that came after it, while it was published "
+        "or the newest. Each recalibration brings it up to date."
+    )
+    n_later: int = Field(description="How many answers that is.")
+    slim: bool = Field(description="Whether it has lost its job and its items' diagnostics.")
 
 
 def encode(parameters: Parameters, scale: Scale) -> dict[str, Any]:
@@ -44,6 +55,7 @@ def encode(parameters: Parameters, scale: Scale) -> dict[str, Any]:
         "version": parameters.version,
         "held": to_json(parameters.held).decode(),
         "format": FORMAT,
+        "detail": "whole",
         "history": frames.encode(history_rows(parameters.version, parameters.items)),
         "scale": scale.to_bytes(),
         "document": zlib.compress(document.encode(), 3),
@@ -93,27 +105,130 @@ def published(bank: Bank) -> int:
 
 def page(connection: sa.Connection, bank: Bank, latest: int, limit: int) -> list[VersionSummary]:
     """From the version `latest` backwards."""
-    query = sa.select(*(_column[name] for name in _SUMMARY)).where(
+    query = sa.select(*(_column[name] for name in _SUMMARY + _LATER)).where(
         bank.owns(bank_versions), _column.version <= latest
     )
     return [
         VersionSummary(
             **row._asdict() | {"held": from_json(row.held)},
+            slim=row.detail == "slim",
             published=row.version == bank.published_version,
         )
         for row in connection.execute(query.order_by(_column.version.desc()).limit(limit))
     ]
 
 
+def summary(connection: sa.Connection, bank: Bank, version: int) -> VersionSummary:
+    found = page(connection, bank, version, 1)
+    if not found or found[0].version != version:
+        raise not_found("version", str(version))
+    return found[0]
+
+
 def document(connection: sa.Connection, bank: Bank, version: int) -> bytes:
     """The JSON of its `VersionSummary` and its `Parameters` in one."""
-    parameters = zlib.decompress(_stored(connection, bank, version, "document"))
-    summary = page(connection, bank, version, 1)[0].model_dump_json().encode()
-    return b",".join([summary[:-1], parameters[1:]])
+    row = _row(connection, bank, version, "detail", "document", "history")
+    parameters = zlib.decompress(row.document)
+    if row.detail == "slim":
+        parameters = slimming.expanded(parameters, pl.read_ipc(BytesIO(row.history)))
+    head = summary(connection, bank, version).model_dump_json().encode()
+    return b",".join([head[:-1], parameters[1:]])
 
 
 def scale(connection: sa.Connection, bank: Bank, version: int) -> Scale:
-    return Scale.from_bytes(_stored(connection, bank, version, "scale"))
+    """What the next version builds on, while this one is published."""
+    return Scale.from_bytes(_row(connection, bank, _base(connection, bank, version), "scale").scale)
+
+
+def _base(connection: sa.Connection, bank: Bank, version: int) -> int:
+    """Itself, or the nearest that has kept its scale, by preference one published earlier."""
+    number = _column.version
+    query = sa.select(number).where(bank.owns(bank_versions), sa.func.length(_column.scale) > 0)
+    order = _column.published_at.is_(None), number > version, sa.func.abs(number - version)
+    return int(connection.execute(query.order_by(*order).limit(1)).scalar_one())
+
+
+def slimmed(connection: sa.Connection, bank: Bank) -> dict[int, dict[str, Any]]:
+    """New columns for the versions that the next one makes old. Done before the transaction."""
+    if (n_whole := bank.options.whole_versions) is None:
+        return {}
+    old = sa.select(_column.version).where(
+        bank.owns(bank_versions),
+        _column.detail == "whole",
+        _column.version <= bank.n_versions + 1 - n_whole,
+        _column.version != bank.published_version,
+    )
+    found = {}
+    for version in connection.scalars(old).all():
+        with suppress(NotFound):  # deleted meanwhile
+            row = _row(connection, bank, version, "document", "history", "based_on")
+            rest, rows = slimming.reduced(
+                zlib.decompress(row.document), pl.read_ipc(BytesIO(row.history))
+            )
+            columns = {"document": zlib.compress(rest, 9), "history": frames.encode(rows)}
+            keeps_scale = row.based_on is None or version % _SCALE_EVERY == 0
+            found[version] = columns if keeps_scale else columns | {"scale": b""}
+    return found
+
+
+def slim(connection: sa.Connection, bank: Bank, columns: dict[int, dict[str, Any]]) -> None:
+    """With what `slimmed` gave. Hold the bank."""
+    for version in columns.keys() - {bank.published_version}:
+        this = _is(bank, version)
+        _delete_job(connection, bank, connection.scalar(sa.select(_column.job_id).where(this)))
+        connection.execute(bank_versions.update().where(this).values(columns[version] | _SLIM))
+
+
+def delete(database: Database, tenant: str, name: str, version: int) -> None:
+    """With its job."""
+    with database.write() as connection:
+        bank = catalog.get(connection, tenant, name, hold=True)
+        job_id, in_use = summary(connection, bank, version).job_id, bank.published_version
+        if in_use is not None and version in (in_use, _base(connection, bank, in_use)):
+            raise Conflict(
+                "version_in_use",
+                f"Version {version} is published, or the published one builds on it. Publish "
+                "another first.",
+            )
+        connection.execute(bank_versions.delete().where(_is(bank, version)))
+        _delete_job(connection, bank, job_id)
+
+
+def _delete_job(connection: sa.Connection, bank: Bank, job_id: str | None) -> None:
+    if job_id is not None:
+        with suppress(NotFound):
+            jobs.delete(connection, bank.tenant, job_id)
+
+
+def standing(connection: sa.Connection, bank: Bank) -> list[int]:
+    """The published and the newest version, by which the answers that arrive are predicted."""
+    chosen = _column.version.in_([bank.published_version or 0, bank.n_versions])
+    return list(
+        connection.scalars(sa.select(_column.version).where(bank.owns(bank_versions), chosen))
+    )
+
+
+def add_loss(connection: sa.Connection, bank: Bank, version: int, mean: float, n: int) -> None:
+    """Of `n` further answers that came after it."""
+    total, count = sa.func.coalesce(_column.log_loss, 0.0) * _column.n_later, _column.n_later + n
+    update = bank_versions.update().where(_is(bank, version))
+    connection.execute(update.values(log_loss=(total + mean * n) / count, n_later=count))
+
+
+def all_published(connection: sa.Connection) -> list[tuple[str, float, float | None]]:
+    """Of every tenant: the bank's id, the version's age in seconds, and the latest log loss."""
+    earlier = bank_versions.alias("earlier").c
+    loss = sa.select(earlier.log_loss).where(
+        earlier.tenant == banks.c.tenant,
+        earlier.bank == banks.c.id,
+        earlier.log_loss.is_not(None),
+        earlier.published_at.is_not(None),
+    )
+    latest = loss.order_by(earlier.published_at.desc()).limit(1).scalar_subquery()
+    query = sa.select(banks.c.id, Now() - _column.created_at, latest)
+    joined = query.select_from(banks.join(bank_versions))
+    rows = connection.execute(joined.where(_column.version == banks.c.published_version))
+    return [(bank, age, log_loss) for bank, age, log_loss in rows]
 
 
 def history(
@@ -125,18 +240,18 @@ def history(
     )
     parts = [history_rows(0, [])]
     for version in connection.scalars(query.order_by(_column.version.desc()).limit(most)).all():
-        rows = pl.read_ipc(BytesIO(_stored(connection, bank, version, "history")))
+        rows = pl.read_ipc(BytesIO(_row(connection, bank, version, "history").history))
         parts.append(rows if item is None else rows.filter(item=item))
     return pl.concat(parts[::-1])
 
 
-def _stored(connection: sa.Connection, bank: Bank, version: int, column: str) -> bytes:
-    query = sa.select(_column.format, _column[column]).where(_is(bank, version))
-    row = connection.execute(query).first()
+def _row(connection: sa.Connection, bank: Bank, version: int, *columns: str) -> sa.Row[Any]:
+    query = sa.select(_column.format, *(_column[name] for name in columns))
+    row = connection.execute(query.where(_is(bank, version))).first()
     if row is None:
         raise not_found("version", str(version))
     check_format(row.format)
-    return bytes(row[1])
+    return row
 
 
 def _is(bank: Bank, version: int) -> sa.ColumnElement[bool]:

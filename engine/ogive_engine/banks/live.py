@@ -1,0 +1,55 @@
+"""A version of a bank as a platform uses it: to follow learners from one answer to the next."""
+
+from collections.abc import Mapping
+from statistics import median
+
+import numpy as np
+import polars as pl
+
+from ogive_engine.banks.log import Log
+from ogive_engine.banks.prediction import predictor_of
+from ogive_engine.limits import MAX_SCORE
+from ogive_engine.schema.banks import BankItem, Parameters
+
+
+class LiveVersion:
+    def __init__(self, version: Parameters, provisional: Mapping[str, float]) -> None:
+        """`provisional` difficulties stand in for the items that have no estimate."""
+        self.retired = {item.id for item in version.items if item.change == "retired"}
+        self.estimates = {i.id: i for i in version.items if i.discrimination is not None}
+        if lacking := sorted(provisional.keys() - self.estimates.keys() - self.retired):
+            typical = _typical(list(self.estimates.values()))
+            self.estimates |= {name: _moved(typical, name, provisional[name]) for name in lacking}
+        items = list(self.estimates.values())
+        self.predictor = predictor_of(version.model_copy(update={"items": items}))
+        self._edited_at = {item.id: item.edited_at for item in version.items if item.edited_at}
+
+    def records(self, log: Log) -> pl.DataFrame:
+        """Those that count: not at a retired item, before an edit, or with an impossible score."""
+        log = log.since_edits(self._edited_at)
+        counts = np.ones((len(log.item_ids), MAX_SCORE + 1), np.bool_)
+        for row, name in zip(counts, log.item_ids, strict=True):
+            if name in self.retired:
+                row[:] = False
+            elif (item := self.estimates.get(name)) and item.categories:
+                row[:], row[item.categories] = False, True
+        return log.where(counts[log.item, log.score]).records()
+
+
+def _typical(items: list[BankItem]) -> BankItem:
+    slope = median(item.discrimination or 0.0 for item in items)
+    return min(items, key=lambda item: abs((item.discrimination or 0.0) - slope))
+
+
+def _moved(like: BankItem, name: str, difficulty: float) -> BankItem:
+    shift = difficulty - (like.difficulty or 0.0)
+    return BankItem(
+        **like.model_dump(include={"discrimination", "categories", "guessing", "upper"}),
+        id=name,
+        status="shrunk",
+        change="provisional",
+        n=0,
+        difficulty=difficulty,
+        intercept=-(like.discrimination or 0.0) * difficulty,
+        thresholds=like.thresholds and [threshold + shift for threshold in like.thresholds],
+    )
