@@ -1,5 +1,6 @@
 """Short names for array types."""
 
+from collections.abc import Callable
 from typing import Any, cast
 
 import numpy as np
@@ -18,3 +19,8 @@ def any_along(values: NDArray[Any], axis: int = -1) -> Mask:
 def finite_or_none(value: float) -> float | None:
     """As a result reports it."""
     return float(value) if np.isfinite(value) else None
+
+
+# Casts for kernels. numba need not check an unsigned index for being negative.
+as_index: Callable[[Any], int] = np.uint32  # type: ignore[assignment]
+as_whole: Callable[[Any], int] = np.int64  # type: ignore[assignment]

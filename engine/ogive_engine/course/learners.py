@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ogive_engine.arrays import Floats, Ints
+from ogive_engine.arrays import Floats, Ints, as_whole
 from ogive_engine.compiled import in_parallel, kernel
 from ogive_engine.learning import filter as rows
 from ogive_engine.learning.filter import SKILL, Bank, Tables, backward, begin, forward, wipe
@@ -45,7 +45,7 @@ def _present(
         np.zeros((len(bank.values), bank.values.shape[1] + 1)),
     )
     for learner in range(first, last):
-        span, group = (start[learner], start[learner + 1]), np.int64(learners.group[learner])
+        span, group = (start[learner], start[learner + 1]), as_whole(learners.group[learner])
         begin(head, tables, group)
         forward(tables, bank, run, span, 1.0, head, traces, steps, touches)
         now = standing(tables, head, traces, shares)

@@ -17,7 +17,7 @@ from ogive_engine.learning.shrinkage import Shrinkage
 from ogive_engine.solve.em import Effort
 
 _MEMORY, _ROUND = 20, 5  # steps that L-BFGS remembers, and steps between two looks at the prior
-_SETTLED, _MOST_ROUNDS = 0.02, 25  # as in `solve.shrinkage`
+_SETTLED, _MOST_ROUNDS = 0.04, 25  # the prior is held once a round moves it by this share of its SD
 # The fit ends once a round gains less log posterior than this, plus so much for each parameter. A
 # gain of ½ for each is what one standard error in all of them would be worth.
 _LEAST_GAIN, _LEAST_GAIN_EACH = 0.002, 1e-4
@@ -85,10 +85,8 @@ class Posterior:
         learners = np.arange(self.likelihood.log.n_learners)
         scores = [own.by_further for own in self.sample_gradients(vector, learners, _N_SAMPLES)]
         mass = self.likelihood.log.mass
-        return (
-            len(scores) * np.var(scores, axis=0) * mass.sum() / (mass @ mass)
-            + self.further_prior[1] ** -2
-        )  # type: ignore[no-any-return]
+        spread: Floats = len(scores) * np.var(scores, axis=0) * mass.sum() / (mass @ mass)
+        return spread + self.further_prior[1] ** -2
 
     def preconditioner(self, point: Point, of_further: Floats) -> Callable[[Floats], Floats]:
         blocks = point.found.information + point.prior.information

@@ -182,7 +182,7 @@ class Dynamics:
     def effects(self) -> Floats:
         """How the parameters of the terms move ability's mean: (rows, codes, those parameters)."""
         basis, _, span, is_exp, is_expit = self._curves
-        return basis * (span * ~(is_exp | is_expit)[:, None])[:, :, None]  # type: ignore[no-any-return]
+        return basis * (span * ~(is_exp | is_expit)[:, None])[:, :, None]
 
     @cached_property
     def moves_means(self) -> Mask:

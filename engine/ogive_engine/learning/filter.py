@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ogive_engine.arrays import Floats, Ints
+from ogive_engine.arrays import Floats, Ints, as_index, as_whole
 from ogive_engine.compiled import bare, bare_kernel
 from ogive_engine.learning import answer
 from ogive_engine.learning.answer import CURVE, LOGISTIC, N_CATEGORIES
@@ -100,13 +100,13 @@ TOUCH = np.dtype(
 @bare
 def code(number: float) -> int:
     """The last of `CODED` that is at most this number, from its exponent and leading bits."""
-    return np.uint32(min((np.float64(number).view(np.int64) >> 50) - 4092, NEVER - 1))  # type: ignore[return-value]
+    return as_index(min((as_whole(np.float64(number).view(np.int64)) >> 50) - 4092, NEVER - 1))
 
 
 @bare
 def pause_code(then: float, now: float) -> int:
     """A time of 0 is not known, and no pause is counted from it."""
-    return code(1 + max(now - then, 0.0) * (1 / TICK)) if then >= 1 else np.uint32(0)  # type: ignore[return-value]
+    return code(1 + max(now - then, 0.0) * (1 / TICK)) if then >= 1 else as_index(0)
 
 
 @bare
@@ -118,10 +118,10 @@ def begin(head: Floats, tables: Tables, group: int) -> None:
 
 @bare
 def codes_of(traces: Floats, slot: int, whose: int, n: float, now: float) -> Codes:
-    count, lag, pause = code(1 + traces[slot, COUNT]), np.uint32(NEVER), np.uint32(NEVER)
+    count, lag, pause = code(1 + traces[slot, COUNT]), as_index(NEVER), as_index(NEVER)
     if count:
         lag, pause = code(n - traces[slot, LAST_N]), pause_code(traces[slot, LAST_TIME], now)
-    return np.uint32(min(whose, SKILL) * ROWS_PER_KIND), count, lag, pause
+    return as_index(min(whose, SKILL) * ROWS_PER_KIND), count, lag, pause
 
 
 @bare
@@ -162,11 +162,11 @@ def forward(
     of_level, of_both, of_rate = head[LEVEL_VARIANCE], head[COVARIANCE], head[RATE_VARIANCE]
     n_touches = np.uint64(0)
     for at in range(np.uint64(span[0]), np.uint64(span[1])):
-        step, item, score = steps[at - np.uint64(span[0])], np.uint32(items[at]), scores[at]
+        step, item, score = steps[at - np.uint64(span[0])], as_index(items[at]), scores[at]
         now = seconds[at] if len(seconds) else then
         stage, pause = code(max(n, 1.0)), pause_code(then, now)
         if n == 0:
-            stage = pause = np.uint32(NEVER)
+            stage = pause = as_index(NEVER)
         own_rate = curves[OWN_RATE, stage]
         new_level = level + own_rate * rate + (curves[GROWTH, stage] + curves[PAUSE_GROWTH, pause])
         new_of_both = of_both + own_rate * of_rate
@@ -176,9 +176,9 @@ def forward(
 
         entries, start = range(np.uint64(first[item]), np.uint64(first[item + 1])), n_touches
         for entry in entries:
-            slot, share, touch = np.uint32(slots[entry]), shares[entry], touches[n_touches]
+            slot, share, touch = as_index(slots[entry]), shares[entry], touches[n_touches]
             n_touches += np.uint64(1)
-            whose = np.uint32(owner[slot])
+            whose = as_index(owner[slot])
             # Form belongs to a spell of work, so a change of skill counts as a longer lag.
             lagged = n + (whose == FORM and topic[item] != last_topic)
             codes = codes_of(traces, slot, whose, lagged, now)
@@ -216,7 +216,7 @@ def forward(
         of_level, of_both = new_of_level * left, new_of_both * left
         miss = 1 - score / (shape[item, N_CATEGORIES] - 1)
         for entry in entries:
-            slot, touch = np.uint32(slots[entry]), touches[start]
+            slot, touch = as_index(slots[entry]), touches[start]
             start += np.uint64(1)
             reach = shares[entry] * touch.variance
             traces[slot, MEAN] = touch.kept * touch.old_mean + reach * move
@@ -226,17 +226,17 @@ def forward(
         n, then, last_topic = n + 1, now, float(topic[item])
     head[N], head[TIME], head[TOPIC], head[LEVEL], head[RATE] = n, then, last_topic, level, rate
     head[LEVEL_VARIANCE], head[COVARIANCE], head[RATE_VARIANCE] = of_level, of_both, of_rate
-    return np.int64(n_touches)  # type: ignore[return-value]
+    return as_whole(n_touches)
 
 
 @bare
 def wipe(bank: Bank, run: Run, span: tuple[int, int], traces: Floats) -> None:
     """Clears the traces that a learner left, for the next."""
     for at in range(span[0], span[1]):
-        item = np.uint32(run.item[at])
+        item = as_index(run.item[at])
         for entry in range(np.uint64(bank.first[item]), np.uint64(bank.first[item + 1])):
             for column in range(TRACE_SIZE):
-                traces[np.uint32(bank.slots[entry]), column] = 0.0
+                traces[as_index(bank.slots[entry]), column] = 0.0
 
 
 @bare_kernel
@@ -267,7 +267,7 @@ def backward(
     end, last = np.uint64(len(touches)), np.uint64(values.shape[1])
     for place in range(span[1] - span[0] - 1, -1, -1):
         at = np.uint64(span[0] + place)
-        step, item, score = steps[np.uint64(place)], np.uint32(items[at]), scores[at]
+        step, item, score = steps[np.uint64(place)], as_index(items[at]), scores[at]
         product *= step.chance
         if product < 1e-200:
             log_likelihood, product = log_likelihood + math.log(product), 1.0
@@ -281,7 +281,7 @@ def backward(
         low, high = np.uint64(first[item]), np.uint64(first[item + 1])
         end -= high - low
         for entry in range(low, high):
-            slot = np.uint32(slots[entry])
+            slot = as_index(slots[entry])
             reach = shares[entry] * touches[end + entry - low].variance
             by_move += by_traces[slot, MEAN] * reach
             by_gain -= by_traces[slot, VARIANCE] * reach * reach
@@ -309,8 +309,8 @@ def backward(
         by_variance = loading * loading * by_v + by_apart * RESOLVED * unit * unit
 
         for entry in range(low, high):
-            slot, share, touch = np.uint32(slots[entry]), shares[entry], touches[end + entry - low]
-            whose, rows, kept = np.uint32(owner[slot]), touch.rows, touch.kept
+            slot, share, touch = as_index(slots[entry]), shares[entry], touches[end + entry - low]
+            whose, rows, kept = as_index(owner[slot]), touch.rows, touch.kept
             count, lag, rest, by_effect = touch.count, touch.lag, touch.pause, share * by_mean
             by_new = by_traces[slot, MEAN] + by_effect
             by_own = by_traces[slot, VARIANCE] * (1 - 2 * share * share * touch.variance * gain)

@@ -59,7 +59,7 @@ class ChangingFit:
 
     @cached_property
     def _offset(self) -> Floats:
-        return self.tables.unit * self.likelihood.offsets.times(self.dynamics)  # type: ignore[no-any-return]
+        return self.tables.unit * self.likelihood.offsets.times(self.dynamics)
 
     @cached_property
     def bank(self) -> Bank:
@@ -151,7 +151,7 @@ def fit_changing(
         is_free &= not (model.priors.difficulty or model.priors.intercept)
         is_open &= is_free.any() and not model.priors.discrimination
     if given:
-        has_prior = given.precision.any(axis=(1, 2))
+        has_prior = any_along(any_along(given.precision))
         priors, is_free, varies = (
             [*priors, given],
             is_free & ~has_prior,
@@ -164,9 +164,12 @@ def fit_changing(
 
     # Where the scale is open, the first group's mean and SD are freed too, and put back afterwards.
     # The items then need not all move for the scale to settle (parameter expansion).
-    free = groups.free.reshape(2, -1).copy()
-    free[:, 0] |= is_open & [not specification.origin_is_fixed, not specification.unit_is_fixed]
-    free = np.append(np.ones(likelihood.dynamics.size, np.bool_), free)
+    of_groups = groups.free.reshape(2, -1).copy()
+    of_groups[:, 0] |= is_open & [
+        not specification.origin_is_fixed,
+        not specification.unit_is_fixed,
+    ]
+    free = np.append(np.ones(likelihood.dynamics.size, np.bool_), of_groups)
     further = np.append(likelihood.dynamics.vector(dynamics or {}), groups.values)
     offset = likelihood.offsets.times(further[: likelihood.dynamics.size])
     items = start.rescaled(groups.populations.sd[0] * offset, 1.0)

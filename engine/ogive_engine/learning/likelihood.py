@@ -109,10 +109,11 @@ class Likelihood:
                 np.repeat(np.arange(n_items), np.diff(wiring.first)),
                 wiring.owner[wiring.slots] - SKILL,
             )
-            item, practice, skill = (own[skill >= 0] for own in (item, practice, skill))
+            is_skill = skill >= 0
+            item, skill, logs = item[is_skill], skill[is_skill], np.asarray(practice)[is_skill]
             common, own = (dynamics.places[name].start for name in ("practice", "own_practice"))
             places = np.tile(item, 2), np.append(np.full_like(skill, common), own + skill)
-            of_skills = csr_array((np.tile(practice * share[item], 2), places), of_skills.shape)
+            of_skills = csr_array((np.tile(logs * share[item], 2), places), of_skills.shape)
         return Offsets(of_terms * share[:, None], columns, of_skills)
 
     def evaluate(
@@ -153,7 +154,7 @@ class Likelihood:
             by_mean[0] += by_shift.sum() - by_mean.sum()
             takers = sums.takers[:, 1] / np.maximum(sums.takers[:, 0], 1e-300)
             gradients = sums.by_items[:, :-1], np.concatenate([by_dynamics, by_mean, by_sd])
-            return Evaluation(*sums.value, *gradients, sums.information, takers)
+            return Evaluation(sums.value[0], sums.value[1], *gradients, sums.information, takers)
 
         swept, found = in_parallel(sweep, [part for parts in samples for part in parts]), []
         for parts in samples:

@@ -186,7 +186,7 @@ def code_attempts(submitted: Responses, model: ItemModel, coding: Coding) -> Cod
         return coding
     attempts = attempts_of(submitted)
     first, totals = _first_of_each_score(
-        _frozen(attempts.item.view(np.int32)), attempts.value, submitted.n_items
+        _frozen(attempts.item.view(np.int32)), _frozen(attempts.value), submitted.n_items
     )
     seen = np.zeros_like(totals, np.bool_)
     seen[:, : submitted.totals.shape[1]] = submitted.totals > 0

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ogive_engine.arrays import Floats, Ints
+from ogive_engine.arrays import Floats, Ints, as_index
 from ogive_engine.compiled import bare, kernel
 from ogive_engine.learning import answer
 from ogive_engine.learning.answer import CURVE, LOGISTIC, N_CATEGORIES
@@ -76,7 +76,7 @@ def foresee(
     values, shape, shift = bank.values, bank.shape, bank.shift
     information = np.zeros(len(item))
     for at in range(len(item)):
-        step, own = steps[at], np.uint32(item[at])
+        step, own = steps[at], as_index(item[at])
         slope = values[own, 0]
         u = slope * (shift[own] + unit * step.mean)
         v = (slope * unit) ** 2 * step.variance + doubting * step.doubt

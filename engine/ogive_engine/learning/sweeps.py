@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ogive_engine.arrays import Floats, Ints
+from ogive_engine.arrays import Floats, Ints, as_index, as_whole
 from ogive_engine.compiled import inline, kernel
 from ogive_engine.learning import answer
 from ogive_engine.learning import filter as rows
@@ -68,7 +68,7 @@ def add_gradient(
     head, traces, steps, touches = scratch_for(bank, start, chosen.min(), chosen.max() + 1)
     by_traces, by = np.zeros((len(traces), 2)), (by_tables, sums.by_items)
     for learner in chosen:
-        span, group = (start[learner], start[learner + 1]), np.int64(learners.group[learner])
+        span, group = (start[learner], start[learner + 1]), as_whole(learners.group[learner])
         mass = learners.mass[learner]
         begin(head, tables, group)
         used = touches[: forward(tables, bank, run, span, 0.0, head, traces, steps, touches)]
@@ -95,7 +95,7 @@ def _add_information(
     values, shape, information, takers = bank.values, bank.shape, sums.information, sums.takers
     score_gradient = np.zeros(values.shape[1])
     for place in range(span[1] - span[0]):
-        step, item = steps[place], np.uint32(run.item[span[0] + place])
+        step, item = steps[place], as_index(run.item[span[0] + place])
         ability, variance = bank.shift[item] + unit * step.mean, unit * unit * step.variance
         takers[item, 0] += mass
         takers[item, 1] += mass * ability

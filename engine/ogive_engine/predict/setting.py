@@ -56,7 +56,7 @@ class Setting(NamedTuple):
         )
         curves, owners = Dynamics((), len(sets)).tables(np.empty(0))
         curves[SKILL * rows.ROWS_PER_KIND + rows.KEPT_BY_LAG, :NEVER] = 1.0
-        shares, scales = np.zeros(len(sets)), {}
+        shares, scales = np.zeros(len(sets)), dict[str, tuple[float, float]]()
         if result.testlets:
             owners[SKILL:-1, 0] = [(testlet.sd / sd) ** 2 for testlet in result.testlets]
         elif len(sets) > 1 and result.correlations:
