@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from ogive_engine.arrays import Floats, Ints, Mask
 from ogive_engine.compiled import in_parallel
+from ogive_engine.data.covariates import in_one_spelling
 from ogive_engine.data.forms import INVALID, NOT_OBSERVED, number_by_appearance, to_scores
 from ogive_engine.errors import InputError, name_some
 from ogive_engine.limits import MAX_GROUPS, MAX_SCORE
@@ -195,7 +196,8 @@ def person_covariates(columns: Mapping[str, Any], person_ids: pl.Series) -> pl.D
         if len(series) != len(person_ids):
             raise InputError("invalid_covariates", f"Give one value of {name!r} for each person.")
         is_number = series.dtype.is_numeric() or series.dtype == pl.Boolean
-        typed.append(series.cast(pl.Float64 if is_number else pl.String).alias(name))
+        own = series.cast(pl.Float64) if is_number else in_one_spelling(series.cast(pl.String))
+        typed.append(own.alias(name))
         if is_number and typed[-1].is_infinite().any():
             raise InputError("invalid_covariates", f"The covariate {name!r} has an infinite value.")
     return pl.DataFrame(typed)

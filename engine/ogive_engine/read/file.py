@@ -33,7 +33,7 @@ from ogive_engine.read.platforms.recognise import read_platform
 from ogive_engine.read.refusal import ReadError
 from ogive_engine.read.scan import Scan, scan_table
 from ogive_engine.read.table import Table
-from ogive_engine.read.traits import TRAITS, as_labels, trait_of_persons
+from ogive_engine.read.traits import TRAITS, as_labels, trait_of_persons, with_coded_gaps
 from ogive_engine.read.values import BLANKS, UNSCORED
 from ogive_engine.read.wide.read import read_items_in_rows, read_wide
 from ogive_engine.schema.base import Notice
@@ -57,10 +57,12 @@ def read_file(
         raise no_responses()
     check_size(len(answers.persons.texts), len(answers.items))
     persons = _persons(answers, scan, plan, table, options)
+    persons, coded = with_coded_gaps(persons, options.missing, options.decimal)
     attempts = _attempts(answers, scan, plan, table)
     scan.columns.clear()  # frees the codes before the sort for repeats
     order_attempts(attempts, answers.row, scan, plan, table, options)
     warnings = table.warnings + _skipped(table) + answers.scored.warnings + _left_out(plan, table)
+    warnings += coded
     how_read = _how_read(plan, table)
     if "time" in attempts.cells:
         how_read["times"] = "clock" if scan.times_are_dates else "order"
@@ -104,7 +106,13 @@ def _persons(
     person, kept = answers.persons, answers.kept
     return person.texts.to_frame("id").with_columns(
         trait_of_persons(
-            name, scan.columns[column], person, kept, partial(table.place, column), options.decimal
+            name,
+            scan.columns[column],
+            person,
+            kept,
+            partial(table.place, column),
+            options.decimal,
+            options.missing,
         )
         for name, column in traits.items()
     )

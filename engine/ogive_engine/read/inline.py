@@ -29,8 +29,8 @@ from ogive_engine.read.codebook import Coded, Codes, code_all
 from ogive_engine.read.dataset import COVARIATE, Dataset
 from ogive_engine.read.options import Repeats
 from ogive_engine.read.repeats import NO_TIME
-from ogive_engine.read.traits import trait_of_persons
-from ogive_engine.schema.base import Options
+from ogive_engine.read.traits import trait_of_persons, with_coded_gaps
+from ogive_engine.schema.base import Notice, Options
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 MICROSECOND = timedelta(microseconds=1)
@@ -138,7 +138,7 @@ def from_records(
     persons, person = _number(record["person"] for record in records)
     items, item = _number(record["item"] for record in records)
     check_size(len(persons), len(items))
-    persons = _described(persons, person, traits or {}, "record")
+    persons, coded = _described(persons, person, traits or {}, missing, "record")
     value = np.array([record["score"] for record in records], dtype=np.float64)
     observed, passed_over = _observed(value, missing)
     row = np.flatnonzero(observed).astype(np.uint32)
@@ -164,7 +164,7 @@ def from_records(
         attempts.order = np.array([NO_TIME if tick is None else tick for tick in ticks])
         attempts.cells = attempts.cells.with_columns(time=pl.Series(ticks, dtype=TIME))
         kind = "order" if max(filter(None, times)) < FIRST_CLOCK_TIME else "clock"
-    return assemble(persons, items, attempts, repeats, [], layout="long", times=kind)
+    return assemble(persons, items, attempts, repeats, coded, layout="long", times=kind)
 
 
 def from_matrix(
@@ -189,11 +189,14 @@ def from_matrix(
     attempts = Attempts(
         _with_rows(cells, row), may_repeat=len(persons) < len(rows), passed_over=passed_over
     )
-    persons = _described(persons, person, traits or {}, "row")
-    return assemble(persons, items, attempts, repeats, [], layout="wide")
+    persons, coded = _described(persons, person, traits or {}, missing, "row")
+    return assemble(persons, items, attempts, repeats, coded, layout="wide")
 
 
-def _described(persons: pl.DataFrame, person: Codes, traits: Traits, entry: str) -> pl.DataFrame:
+def _described(
+    persons: pl.DataFrame, person: Codes, traits: Traits, missing: Sequence[float], entry: str
+) -> tuple[pl.DataFrame, list[Notice]]:
+    codes = [str(code) for code in missing]
     owner, everyone = Coded(person, persons["id"]), np.ones(len(person), dtype=np.bool_)
     for name, values in traits.items():
         field = name.replace(COVARIATE, "covariates.", 1)
@@ -205,8 +208,9 @@ def _described(persons: pl.DataFrame, person: Codes, traits: Traits, entry: str)
             )
         column = code_all(pl.Series(values, dtype=pl.String).fill_null(""))
         place = partial("{}[{}]".format, field)
-        persons = persons.with_columns(trait_of_persons(name, column, owner, everyone, place, "."))
-    return persons
+        trait = trait_of_persons(name, column, owner, everyone, place, ".", codes)
+        persons = persons.with_columns(trait)
+    return with_coded_gaps(persons, codes, ".")
 
 
 def _check_shape(
