@@ -10,6 +10,7 @@ from ogive_engine.ability.catalog import structure_of
 from ogive_engine.census import with_census
 from ogive_engine.compiled import quiet_blas, without_collections
 from ogive_engine.course.result import with_learning
+from ogive_engine.data.absentees import absentees_before_reversal
 from ogive_engine.data.anchors import with_common_anchors
 from ogive_engine.data.responses import Responses
 from ogive_engine.data.reversal import mirrors, reversed_scores
@@ -35,7 +36,12 @@ from ogive_engine.schema.models import ItemModel
 from ogive_engine.schema.request import Absentees, CalibrationRequest, Model, Result
 from ogive_engine.schema.results import Calibration, JobScoring, Scoring
 from ogive_engine.schema.suitability import require_suitable
-from ogive_engine.score.persons import plausible_values, require_scoring, scored_persons
+from ogive_engine.score.persons import (
+    plausible_values,
+    require_scoring,
+    scored_persons,
+    with_absentees,
+)
 from ogive_engine.score.precision import precision
 from ogive_engine.score.prior import ScoringPrior
 from ogive_engine.score.scorer import Scorer
@@ -111,12 +117,21 @@ def _calibrate_items(
     model, unused_anchors = with_common_anchors(model, responses)
     require_supported(model, responses)
     require_scoring(structure_of(model), request.scoring, responses)
-    mirror = mirrors(responses, model)
+    looks = request.absentees == "auto"
+    absentees = absentees_before_reversal(responses, model) if looks and model.reverse else None
+    mirror = mirrors(responses, model, absentees.rows if absentees else None)
     estimates_only = request.diagnostics == "none" and not (
         request.plausible_values or request.is_graded
     )
     turned = reversed_scores(responses, mirror)
-    fitted = fit_as_ability_needs(turned, model, request, estimates_only, progress)
+    fitted = fit_as_ability_needs(
+        turned,
+        model,
+        request,
+        "auto" if looks and not mirror else absentees,
+        estimates_only,
+        progress,
+    )
     estimate, absentees = fitted.estimate, fitted.absentees
     scoring = request.pattern_scoring or ("wle" if fitted.model.method in ("cml", "jml") else "eap")
     fields = summary.fit_fields(
@@ -160,6 +175,8 @@ def _scores(
     if n_draws := request.plausible_values:
         draws = plausible_values(pairs.responses, parameters, prior, n_draws, request.seed)
         persons = persons.with_columns(draws)
+    if fitted.absentees:
+        persons = with_absentees(persons, fitted.absentees.rows)
     is_plain = not (prior.structure.sets or fitted.submitted.ratings)
     return {
         "persons": persons,

@@ -100,8 +100,8 @@ def notices(fitted: Fitted) -> list[Notice]:
         message = (
             f"{fitted.absentees.n:,.0f} persons have the lowest score on every item, far more than "
             "the other totals lead one to expect. They were taken for absentees: they have scores, "
-            "but do not shape the items or the population. To count them, set `absentees` to "
-            '"keep".'
+            "marked `absent`, but do not shape the items or the population. To count them, set "
+            '`absentees` to "keep".'
         )
         found.insert(0, Notice(code="absentees", message=message))
     if submitted.n_repeats and fitted.model.ability != "changing":

@@ -65,3 +65,34 @@ def test_mixed_and_reversed_items_are_anchors_with_no_other_option(export, tmp_p
     report = Report((tmp_path / "r.html").read_text("utf-8"))
     assert "Displacement" in report.texts["button"]
     assert next(row for row in report.rows if row[:1] == ["q4"])[1:3] == ["gpcm", "reversed"]
+
+
+def test_a_saved_result_scores_new_work_and_lends_its_raters(tmp_path):
+    records = pl.DataFrame(marked())
+    records.write_csv("essays.csv")
+    records.head(12).write_csv("few.csv")
+    records.filter(rater="=bob").write_csv("bob.csv")
+    model = "--model pcm --rater rater"
+    saved = ogive(f"essays.csv {model} --json --persons-out all.csv --raters-out raters.csv").stdout
+    (tmp_path / "saved.json").write_text(saved)
+
+    ogive("few.csv --rater rater --score-with saved.json --persons-out few_scores.csv")
+    expected = pl.read_csv("all.csv")["ability"][:2].to_list()
+    assert pl.read_csv("few_scores.csv")["ability"].to_list() == pytest.approx(expected, abs=1e-4)
+    for options, fault in {
+        "saved.json": "needs --persons-out",
+        "saved.json --persons-out p.csv --model 2pl": "Leave out --model",
+        "raters.csv --persons-out p.csv": "takes the whole result",
+    }.items():
+        assert fault in ogive(f"few.csv --score-with {options}", status=1).stderr
+
+    held = f"bob.csv {model} --anchors saved.json --json --rater-anchors"
+    for file in "raters.csv", "saved.json":
+        (rater,) = json.loads(ogive(f"{held} {file}").stdout)["raters"]
+        assert rater["severity"] == pytest.approx(json.loads(saved)["raters"][1]["severity"])
+    assert "holds no severities" in ogive(f"{held} all.csv", status=1).stderr
+
+
+def test_reversed_ratings_are_told_their_option():
+    pl.read_csv(wide_csv(mixed()[0])).write_csv("ratings.csv")
+    assert "name it under --reverse" in ogive("ratings.csv --model pcm").stdout

@@ -33,7 +33,7 @@ Whole = int | None
 
 _TYPES = (
     "rasch, pcm, rsm, 1pl, 2pl, 3pl, 4pl, gpcm, grm, rasch-mixture, 2pl-mixture or "
-    "logistic-mixture."
+    "logistic-mixture. Left out: 2pl."
 )
 _SIZES = "A number, or several to choose from by BIC, as in 1,2,3."
 
@@ -47,7 +47,7 @@ def calibrate(
     persons_out: Annotated[Path | None, _output("FILE", "Write the persons' scores.")] = None,
     raters_out: Annotated[Path | None, _output("FILE", "Write the raters' severities.")] = None,
     coefficients_out: Annotated[Path | None, _output("FILE", "Write the regression.")] = None,
-    model: Annotated[str, _model("TYPE", _TYPES)] = "2pl",
+    model: Annotated[Text, _model("TYPE", _TYPES)] = None,
     method: Annotated[Text, _model("NAME", "cml, jml, mml or mcem.")] = None,
     link: Annotated[Text, _model("NAME", "logit or probit.")] = None,
     item_types: Annotated[Text, _model("JSON", 'Other types: {"q9": "gpcm"}.')] = None,
@@ -60,6 +60,7 @@ def calibrate(
     populations: Annotated[Text, _model("NAME", "auto, one or booklets.")] = None,
     reference_group: Annotated[Text, _model("LABEL", "The group that sets the scale.")] = None,
     anchors: Annotated[Path | None, _model("FILE", "Hold these exported items fixed.")] = None,
+    rater_anchors: Annotated[Path | None, _model("FILE", "Hold these exported raters too.")] = None,
     priors: Annotated[Text, _model("JSON", "auto, none, or all the priors to use.")] = None,
     origin: Annotated[Text, _model("NAME", "What sets 0: items, persons or anchors.")] = None,
     bias_correction: Annotated[bool | None, _model(None, "Of JML. Left out: on.")] = None,
@@ -70,6 +71,7 @@ def calibrate(
     starts: Annotated[Whole, _model("N", "Seeded starts of a mixture.")] = None,
     tolerance: Annotated[float | None, _model("X", "When a mixture has converged.")] = None,
     min_scale: Annotated[float | None, _model("X", "The floor on components' scales.")] = None,
+    score_with: Annotated[Path | None, _run("FILE", "Only score, by this saved --json.")] = None,
     scoring: Annotated[Text, _run("NAME", "eap, wle, map, ml, or sum: by the total.")] = None,
     scale: Annotated[Text, _run("PAIRS", "Scale scores: intercept=500,slope=100.")] = None,
     cuts: Annotated[Text, _run("PAIRS", "Levels, on that scale: pass=450,merit=600.")] = None,
@@ -113,6 +115,9 @@ def calibrate(
     encoding: Annotated[Text, _read("NAME", "Such as cp1252. Left out: utf-8.")] = None,
 ) -> None:
     """Calibrates a file, with no server, and prints the items."""
-    from ogive_cli.calibrate.run import calibrate_file, run
+    from ogive_cli.calibrate.run import calibrate_file, run, score_file
 
-    run(context.params, calibrate_file)
+    if score_with:
+        run(context.params, score_file)
+    else:
+        run(context.params | {"model": model or "2pl"}, calibrate_file)

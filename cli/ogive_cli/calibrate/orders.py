@@ -10,6 +10,7 @@ from pydantic import BaseModel
 from ogive_cli.calibrate.apart import read_apart
 from ogive_engine.errors import InputError
 from ogive_engine.export.anchors import read_anchors
+from ogive_engine.export.severities import read_severities
 from ogive_engine.read.item_sheet import read_item_sheet
 from ogive_engine.read.options import ReadOptions
 from ogive_engine.schema.request import CalibrationRequest, Model
@@ -48,6 +49,8 @@ def request(given: Given) -> CalibrationRequest:
     model["type"] = given["model"].lower()
     if "anchors" in model:
         model["anchors"] = read_apart(read_anchors, model["anchors"])
+    if "rater_anchors" in model:
+        model["rater_anchors"] = read_apart(read_severities, model["rater_anchors"])
     if model.get("priors", "auto") not in ("auto", "none"):
         model["priors"] = _parsed("priors", model["priors"])
     for name in model.keys() & {"item_types", "dimensions", "testlets"}:
@@ -64,8 +67,8 @@ def request(given: Given) -> CalibrationRequest:
 
 
 def input_files(given: Given) -> list[Path]:
-    names = *map(given.get, ("file", "reference", "anchors", "item_sheet")), _key_file(given)
-    return [Path(name) for name in names if name]
+    options = "file", "reference", "anchors", "rater_anchors", "score_with", "item_sheet"
+    return [Path(name) for name in (*map(given.get, options), _key_file(given)) if name]
 
 
 def _key_file(given: Given) -> Path | None:

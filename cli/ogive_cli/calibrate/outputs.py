@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
+import polars as pl
 from pydantic import BaseModel
 
 import ogive_engine
@@ -67,9 +68,13 @@ def write(paths: dict[str, Path], result: Result, name: str, summary: DatasetSum
     write_tables(paths, result)
     if path := paths.get("persons_out"):
         assert result.persons is not None
-        _write(path, export_persons([result.persons], _FORMATS[path.suffix.lower()]))
+        write_persons(path, result.persons)
     if path := paths.get("report"):
         _write(path, [ogive_engine.render_report(result, name, summary).encode()])
+
+
+def write_persons(path: Path, persons: pl.DataFrame) -> None:
+    _write(path, export_persons([persons], _FORMATS[path.suffix.lower()]))
 
 
 def _write(path: Path, chunks: Iterable[bytes]) -> None:

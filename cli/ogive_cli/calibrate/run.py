@@ -11,7 +11,7 @@ import typer
 from pydantic import BaseModel, ValidationError
 
 import ogive_engine
-from ogive_cli.calibrate import orders, outputs
+from ogive_cli.calibrate import orders, outputs, scoring
 from ogive_cli.calibrate.apart import read_apart
 from ogive_cli.calibrate.terminal import Terminal
 from ogive_engine.errors import InputError, name_some
@@ -64,6 +64,18 @@ def calibrate_file(given: orders.Given, terminal: Terminal) -> None:
         terminal.show_result(result)
     for path in paths.values():
         terminal.remark(f"Wrote {path}")
+
+
+def score_file(given: orders.Given, terminal: Terminal) -> None:
+    result, path = scoring.saved_result(given), outputs.planned(given)["persons_out"]
+    reading = orders.reading(orders.with_item_sheet(given)[0])
+    with terminal.progress("reading"):
+        dataset = read_apart(read_file, Path(given["file"]), reading)
+    terminal.show_reading(dataset.summary)
+    if result.raters and "rater" not in dataset.cells:
+        terminal.remark("Note: Without `rater`, all is scored as by an average rater.", "yellow")
+    outputs.write_persons(path, scoring.scored(dataset, result, given))
+    terminal.remark(f"Wrote {path}")
 
 
 def link_files(given: orders.Given, terminal: Terminal) -> None:

@@ -4,11 +4,13 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 from scipy.special import betainc, gammaincc
 
-from ogive_engine.arrays import Floats, Mask
-from ogive_engine.data.coding import Coding
+from ogive_engine.arrays import Floats, Ints, Mask
+from ogive_engine.data.coding import Coding, code_scores
 from ogive_engine.data.responses import Responses
+from ogive_engine.schema.models import ItemModel
 
 # A spike is this many times as high as any total beside it, at this level of significance.
 _SPIKE, _SPIKE_LEVEL = 2.0, 0.01
@@ -24,17 +26,48 @@ class Absentees(NamedTuple):
     rows: Mask  # all with a total of 0; which of them did take the test cannot be told
     n: float
     n_present: float  # how many such totals the other persons' scores lead one to expect
+    nearest: Mask  # the persons with a total of 1
 
     def set_aside(self, responses: Responses) -> Responses:
         """The same rows, in which these together count only as `n_present` persons."""
         count = np.where(self.rows, self.n_present / self.n, 1.0)
         left = replace(responses, count=count * (1 if responses.count is None else responses.count))
-        return left.with_unit_weights()
+        return self._like_the_nearest(left).with_unit_weights()
+
+    def _like_the_nearest(self, responses: Responses) -> Responses:
+        """Those who were present with a total of 0 resemble those with 1, and not the absentees.
+        With their own traits these rows would pull down whichever kind of person stayed away."""
+        names = "group", "covariates", "cluster"
+        traits = {name: own for name in names if (own := getattr(responses, name)) is not None}
+        if not (traits and self.n_present):
+            return responses
+        source = np.arange(responses.n_persons)
+        source[self.rows] = _spread_over(self.nearest, responses, int(self.rows.sum()))
+        return replace(responses, **{name: own[source] for name, own in traits.items()})
+
+
+def _spread_over(chosen: Mask, responses: Responses, n: int) -> Ints:
+    """`n` of the `chosen` rows, each as often as its share of their mass. They are sorted by
+    their traits, so that the order of the rows does not choose among them."""
+    rows = np.flatnonzero(chosen)
+    traits = [] if responses.covariates is None else responses.covariates[rows].get_columns()
+    traits += [pl.Series(own[rows]) for own in (responses.group, responses.mass) if own is not None]
+    table = pl.DataFrame({str(n): own for n, own in enumerate(traits)})
+    rows = rows[table.select(pl.arg_sort_by(table.columns)).to_series().to_numpy()]
+    reached = responses.mass[rows].cumsum()
+    return rows[np.searchsorted(reached, (np.arange(n) + 0.5) / n * reached[-1])]
+
+
+def absentees_before_reversal(responses: Responses, model: ItemModel) -> Absentees | None:
+    """Afterwards their scores are no longer the lowest. Anchors are in the reversed scores."""
+    return find_absentees(code_scores(responses, model.model_copy(update={"anchors": {}})))
 
 
 def find_absentees(coding: Coding) -> Absentees | None:
     """A spike at a total of 0, with a trough between it and the other totals."""
     responses = coding.responses
+    if responses.ratings:  # a rater's 0 is a judgement
+        return None
     rows = (responses.raw_scores == 0) & (responses.heads > 0)
     counts: Floats = np.bincount(responses.raw_scores, responses.heads, 3).astype(float)
     if not (counts[0] and counts[1:].any()):
@@ -50,7 +83,7 @@ def find_absentees(coding: Coding) -> Absentees | None:
     if not any(_stands_apart(counts[0], counts[1 : width + 1], middling) for width in widths):
         return None
     expected = _CURVATURE * counts[1] * min((counts[1] + 0.5) / (counts[2] + 0.5), 1.0)
-    return Absentees(rows, float(counts[0]), float(expected))
+    return Absentees(rows, float(counts[0]), float(expected), responses.raw_scores == 1)
 
 
 def _stands_apart(spike: float, beside: Floats, middling: float) -> bool:

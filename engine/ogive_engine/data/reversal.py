@@ -7,22 +7,22 @@ from typing import Any
 
 import numpy as np
 
-from ogive_engine.arrays import Ints
+from ogive_engine.arrays import Ints, Mask
 from ogive_engine.data import intake
 from ogive_engine.data.responses import Responses
 from ogive_engine.schema.models import ItemModel
 
 
-def mirrors(responses: Responses, model: ItemModel) -> dict[str, int]:
+def mirrors(responses: Responses, model: ItemModel, absent: Mask | None) -> dict[str, int]:
     """For each item in `reverse`, the lowest plus the highest score of its scale.
 
     An item need not show the ends of its scale. So it takes the commonest range of scores that
-    holds its own, and `max_score` tops the longest.
+    holds its own, and `max_score` tops the longest. The `absent` rows say nothing of the scale.
     """
     chosen = intake.listed(responses.item_ids, model.reverse, "reverse")
     if not chosen.any():
         return {}
-    seen = responses.tally(np.ones(responses.n_persons)) > 0
+    seen = responses.tally(np.ones(responses.n_persons) if absent is None else 1.0 - absent) > 0
     ends = [(int(own[0]), int(own[-1])) if len(own) else None for own in map(np.flatnonzero, seen)]
     is_ordered = model.are_ordered(responses.item_ids)
     shown = Counter(own for own, ordered in zip(ends, is_ordered, strict=True) if own and ordered)

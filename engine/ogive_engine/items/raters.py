@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.sparse import csr_array
 
-from ogive_engine.arrays import Floats, Ints
+from ogive_engine.arrays import Floats, Ints, Mask
 from ogive_engine.items.families.base import SLOPE
 from ogive_engine.items.layout import Layout
 from ogive_engine.items.parameters import Items
@@ -21,14 +21,28 @@ class Raters:
     rater: Ints
     layout: Layout  # of the pairs
     by_item: csr_array  # (items, pairs), which adds over each item's pairs
-    severity: Floats  # (raters,), with mean 0
+    severity: Floats  # (raters,), with mean 0 unless some are held
+    is_held: Mask
     variance: Floats | None = None  # of each severity, where curves are to average over it
 
     @classmethod
     def of(cls, items: Items, item: Ints, rater: Ints) -> "Raters":
         pairs = np.arange(len(item))
         by_item = csr_array((np.ones(len(item)), (item, pairs)), shape=(len(items), len(item)))
-        return cls(item, rater, items.layout.take(item), by_item, np.zeros(int(rater.max()) + 1))
+        severity = np.zeros(int(rater.max()) + 1)
+        return cls(item, rater, items.layout.take(item), by_item, severity, severity != 0)
+
+    def holding(self, severity: Floats) -> "Raters":
+        """With these severities fixed, except where they are NaN."""
+        return replace(self, severity=np.nan_to_num(severity), is_held=~np.isnan(severity))
+
+    @property
+    def are_centered(self) -> bool:
+        return not self.is_held.any()
+
+    @property
+    def n_free(self) -> int:
+        return int((~self.is_held).sum()) - self.are_centered
 
     def __len__(self) -> int:
         return len(self.severity)
@@ -39,7 +53,7 @@ class Raters:
     def of_pairs(self, items: Items, item: Ints, chosen: Ints) -> "Raters":
         """With only the `chosen` pairs, whose `item` is now a place among these `items`."""
         some = Raters.of(items, item, self.rater[chosen])
-        return replace(some, severity=self.severity, variance=self.variance)
+        return replace(some, severity=self.severity, is_held=self.is_held, variance=self.variance)
 
     def pairs(self, items: Items) -> Items:
         values = items.values[self.item]

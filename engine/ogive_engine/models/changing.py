@@ -3,11 +3,13 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from typing import Literal
 
 import numpy as np
 
 from ogive_engine.ability.groups import Groups
 from ogive_engine.arrays import Floats, Ints
+from ogive_engine.data.absentees import Absentees
 from ogive_engine.data.coding import Coding, code_scores
 from ogive_engine.data.design import detect_design
 from ogive_engine.data.responses import Responses
@@ -40,6 +42,7 @@ def fit_as_ability_needs(
     responses: Responses,
     model: ItemModel,
     request: CalibrationRequest,
+    absentees: Absentees | Literal["auto"] | None,
     estimates_only: bool,
     progress: Progress,
 ) -> Fitted:
@@ -57,7 +60,7 @@ def fit_as_ability_needs(
         responses,
         model,
         estimates_only=estimates_only,
-        without_absentees=request.absentees == "auto",
+        absentees=absentees,
         seed=request.seed,
         progress=progress,
     )

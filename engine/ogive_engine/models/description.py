@@ -11,6 +11,7 @@ from ogive_engine.ability.catalog import structure_of
 from ogive_engine.ability.regression import Regression
 from ogive_engine.arrays import Floats, finite_or_none
 from ogive_engine.errors import name_some
+from ogive_engine.items.specification import is_located
 from ogive_engine.models.fitting import Fitted
 from ogive_engine.schema.base import Notice
 from ogive_engine.schema.results import Population
@@ -50,6 +51,15 @@ def structure_notices(fitted: Fitted) -> list[Notice]:
             "dealt out at random. Have some of it marked twice."
         )
         notices.append(Notice(code="raters_not_linked", message=message))
+    raters = fitted.estimate.raters
+    if raters and raters.are_centered and is_located(fitted.model, fitted.responses.item_ids).any():
+        doubt = raters.severity.std(ddof=1) / np.sqrt(len(raters))
+        message = (
+            f"The scores are on the anchors' scale only if these {len(raters):,} raters are as "
+            "severe on average as the earlier ones. Another panel would shift every score by "
+            f"about {doubt:.2f}. Give the earlier severities as `rater_anchors`."
+        )
+        notices.append(Notice(code="severities_assumed", message=message))
     return notices
 
 
@@ -128,18 +138,20 @@ def _raters(fitted: Fitted) -> list[Rater] | None:
     counts = estimate.raters.sum_by_rater(fitted.partition.responses.answered)
     described = [Rater(id=name, status="no_responses", n=0) for name in ratings.rater_ids]
     for row, at in enumerate(fitted.pairs.fitted_raters.tolist()):
+        is_held, is_shrunk = estimate.raters.is_held[row], solution.model.severity_precision[row]
         described[at] = Rater(
             id=ratings.rater_ids[at],
-            status="shrunk" if solution.model.severity_precision[row] else "estimated",
+            status="anchored" if is_held else "shrunk" if is_shrunk else "estimated",
             n=round(counts[row]),
             severity=round(estimate.raters.severity[row], 12),
-            se=finite_or_none(errors[row]),
+            se=None if is_held else finite_or_none(errors[row]),
         )
     return described
 
 
 def _unconnected_raters(fitted: Fitted) -> list[str]:
-    """Those outside the largest set that persons with two raters join."""
+    """Those whom persons with two raters do not join to a held rater or, without any, to the
+    largest set."""
     sheets, ratings = fitted.responses, fitted.responses.ratings
     if ratings is None:
         return []
@@ -148,4 +160,7 @@ def _unconnected_raters(fitted: Fitted) -> list[str]:
     marked = csr_array((np.ones(len(rater)), (ratings.person[counted], rater)))
     component = connected_components(marked.T @ marked, directed=False)[1]
     apart = component != np.bincount(component[rater]).argmax()
+    is_held = np.array([ratings.rater_ids[at] in fitted.model.rater_anchors for at in raters])
+    if is_held.any():
+        apart = ~np.isin(component, component[is_held])
     return [ratings.rater_ids[at] for at in raters[apart].tolist()]

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 from scipy.special import chdtrc
@@ -76,16 +77,18 @@ def fit_model(
     model: ItemModel,
     *,
     estimates_only: bool = False,
-    without_absentees: bool = False,
+    absentees: Absentees | Literal["auto"] | None = None,
     seed: int = 0,
     progress: Progress = silent,
 ) -> Fitted:
     """Unless `estimates_only`, with the covariance, and with populations under every method."""
     progress("checking the design", 0.0)
-    coding = code_scores(responses, model)
-    looks = without_absentees and not responses.ratings  # a rater's 0 is a judgement
-    if absentees := find_absentees(coding) if looks else None:
+    coding = None
+    if isinstance(absentees, str):
+        absentees = find_absentees(coding := code_scores(responses, model))
+    if absentees:
         responses = absentees.set_aside(responses)
+    if absentees or coding is None:
         coding = code_scores(responses, model)
     design = detect_design(coding.responses)
     model = resolved(model, design, responses)
@@ -119,7 +122,11 @@ def _fit_marginally(
     coding = marginally_estimable(coding, model)
     item_ids, pairs = coding.responses.item_ids, by_person(coding.responses)
     specification = specify(model, item_ids, coding.n_categories, coding.responses.totals)
-    raters = Raters.of(specification.start, pairs.item, pairs.rater) if submitted.ratings else None
+    raters = None
+    if submitted.ratings:
+        names = [submitted.ratings.rater_ids[at] for at in pairs.fitted_raters]
+        held = np.array([model.rater_anchors.get(name, np.nan) for name in names])
+        raters = Raters.of(specification.start, pairs.item, pairs.rater).holding(held)
     partition = by_group(pairs.responses, model)
     if model.populations == "booklets":
         partition = by_booklet(partition, design)

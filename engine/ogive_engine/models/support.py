@@ -1,13 +1,23 @@
 """Refuses the options that name what the data lack, or that cannot be combined."""
 
+import numpy as np
+
 from ogive_engine.ability.catalog import structure_of
 from ogive_engine.data import intake
+from ogive_engine.data.covariates import require_plain_gaps
 from ogive_engine.data.responses import Responses
 from ogive_engine.errors import InputError, name_some
+from ogive_engine.items.specification import is_located
 from ogive_engine.models.assembly import has_structure
 from ogive_engine.schema.models import ItemModel, Priors
 from ogive_engine.schema.types import ITEM_TYPES
 from ogive_engine.solve.clusters import LEAST_CLUSTERS, n_clusters
+
+# Raters commonly differ by half an SD of ability, so the mean of fewer is off by a quarter or more.
+_LEAST_PANEL = 5
+# With fewer persons, even a correlation of known abilities has an error of up to 0.2.
+_LEAST_FOR_STRUCTURE = 30
+_ONLY_SCORE = "score them against the earlier result, with `score_with` or a `Scorer`"
 
 
 def require_supported(model: ItemModel, responses: Responses) -> None:
@@ -15,6 +25,13 @@ def require_supported(model: ItemModel, responses: Responses) -> None:
     structure.require_known(responses.item_ids)
     _require_item_types(model, responses)
     _require_covariates(model, responses)
+    _require_raters_on_scale(model, responses)
+    if model.anchors and structure.sets and (n := _n_persons(responses)) < _LEAST_FOR_STRUCTURE:
+        raise InputError(
+            "too_few_persons",
+            f"Anchors hold the items, but how the {structure.option} vary is estimated afresh. "
+            f"That takes {_LEAST_FOR_STRUCTURE} persons, and there are {n:g}. So {_ONLY_SCORE}.",
+        )
     if (size := n_clusters(responses)) < LEAST_CLUSTERS:
         raise InputError(
             "too_few_clusters",
@@ -60,6 +77,35 @@ def require_plain(responses: Responses, model: str) -> None:
             raise InputError("not_supported", f"{model!r} takes no `{column}`. Use a plain model.")
 
 
+def _n_persons(responses: Responses) -> float:
+    ratings = responses.ratings
+    heads = (
+        np.maximum.reduceat(responses.heads, ratings.first_sheet) if ratings else responses.heads
+    )
+    return float(heads.sum())
+
+
+def _require_raters_on_scale(model: ItemModel, responses: Responses) -> None:
+    """Anchored items assume the earlier raters' average, which a few raters need not have."""
+    ratings, has_scale = responses.ratings, is_located(model, responses.item_ids).any()
+    active = np.unique(ratings.rater[responses.heads > 0]) if ratings else ()
+    names = [ratings.rater_ids[at] for at in active] if ratings else []
+    if model.rater_anchors and not has_scale:
+        fault = "`rater_anchors` are on the scale of their items. Give those as `anchors`."
+    elif model.rater_anchors and model.rater_anchors.keys().isdisjoint(names):
+        has = f"Their raters are {name_some(names)}." if names else "Name the `rater` column."
+        fault = f"Nobody in `rater_anchors` gave a score in these data. {has}"
+    elif has_scale and not model.rater_anchors and 0 < len(names) < _LEAST_PANEL:
+        fault = (
+            "With anchored items the raters' average severity would be taken as 0, which is not "
+            f"credible of only {name_some(names)}, and shifts every score. Give their earlier "
+            f"severities as `rater_anchors`, or {_ONLY_SCORE}."
+        )
+    else:
+        return
+    raise InputError("invalid_rater_anchors", fault)
+
+
 def _require_item_types(model: ItemModel, responses: Responses) -> None:
     intake.listed(responses.item_ids, model.item_types, "item_types")
     for kind in set(model.item_types.values()) - {model.type}:
@@ -86,3 +132,6 @@ def _require_covariates(model: ItemModel, responses: Responses) -> None:
         )
     if len(set(model.regression)) < len(model.regression):
         raise InputError("invalid_option", "`regression` names a covariate twice. Name it once.")
+    for name in model.regression:
+        assert responses.covariates is not None
+        require_plain_gaps(responses.covariates[name].filter(responses.heads > 0))

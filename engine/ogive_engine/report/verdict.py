@@ -23,6 +23,8 @@ _BY_GRAVITY = get_args(FlagCode)
 # Of a test's effect size, which is an RMSEA.
 CLOSE_FIT, POOR_FIT = 0.05, 0.1
 _FAIRLY_RELIABLE = 0.7
+_LEAST_FOR_RELIABILITY = 20  # persons; with 20, a reliability of 0.8 has an error of about 0.07
+_LEADING_NOTES = "direction_undecided", "severities_assumed"  # they put every score in doubt
 _RELIABILITIES = [
     (0.9, "very reliable", "enough for weighty decisions about individuals"),
     (0.8, "reliable", "enough for most decisions about individuals"),
@@ -97,7 +99,7 @@ def _on_items(result: Calibration) -> Verdict:
         tone, headline = "neutral", "The items were estimated, but not checked for faults"
     sentences = [
         _bank_version(result),
-        *(note.message for note in result.warnings if note.code == "direction_undecided"),
+        *(note.message for note in result.warnings if note.code in _LEADING_NOTES),
         _tally(flagged),
         _reliability(result),
         *structure_verdict.sentences(result),
@@ -123,6 +125,8 @@ def _on_items(result: Calibration) -> Verdict:
 
 def _doubt(result: Calibration) -> str:
     """What keeps a test without faulty items from a clean bill."""
+    if any(note.code == "severities_assumed" for note in result.warnings):
+        return "the raters' average severity is assumed"
     if (value := _trusted_reliability(result)) is not None and round(value, 2) < _FAIRLY_RELIABLE:
         return f"the scores are {_level(value)[0]}"
     misfits = _misfits(result)
@@ -169,10 +173,16 @@ def _tally(flagged: list[Item]) -> str:
 
 
 def _trusted_reliability(result: Calibration) -> float | None:
-    if not (precision := result.precision):
+    if not (precision := result.precision) or _n_scored(result) < _LEAST_FOR_RELIABILITY:
         return None
     by_sets = precision.reliability_by_sets
     return precision.reliability if by_sets is None else by_sets
+
+
+def _n_scored(result: Calibration) -> int:
+    """Each dimension has a population of the same persons."""
+    by_group = {population.group: population.n for population in result.populations}
+    return sum(by_group.values()) or result.n_persons
 
 
 def _level(reliability: float) -> tuple[str, str]:
@@ -182,6 +192,11 @@ def _level(reliability: float) -> tuple[str, str]:
 def _reliability(result: Calibration) -> str:
     if not result.precision or (value := result.precision.reliability) is None:
         return ""
+    if (n := _n_scored(result)) < _LEAST_FOR_RELIABILITY:
+        return (
+            f"The reliability ({value:.2f}) rests on only {counted(n, 'person')}, too few to say "
+            "what the scores are fit for. Go by each person's standard error."
+        )
     remarks = ""
     if (by_sets := result.precision.reliability_by_sets) is not None:
         if round(by_sets, 2) < round(value, 2):

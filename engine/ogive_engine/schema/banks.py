@@ -25,7 +25,7 @@ def _for_a_bank(model: ItemModel) -> ItemModel:
         raise ValueError("in place of `anchors`, start the bank from given parameters and pin them")
     if model.populations == "booklets" or model.reference_group is not None:
         raise ValueError("a bank has one population; leave out `populations` and `reference_group`")
-    for option in "item_types", "reverse", "regression", "dimensions", "testlets":
+    for option in "item_types", "reverse", "regression", "dimensions", "testlets", "rater_anchors":
         if getattr(model, option):
             raise ValueError(f"a bank has one ability and one type of item; leave out `{option}`")
     return without_stored_default(model).model_copy(update={"method": "mml", "populations": "one"})

@@ -170,6 +170,10 @@ class ItemModelOptions(Options):
     populations: Literal["auto", "one", "booklets"] = "auto"
     reference_group: str | None = Field(None, description="The group that sets the scale.")
     anchors: dict[str, Anchor] = Field(default_factory=dict)
+    rater_anchors: dict[str, Location] = Field(
+        default_factory=dict,
+        description="Beside `anchors`, the severities that are held. Or a result's `raters`.",
+    )
     priors: Literal["auto", "none"] | Priors = "auto"
     max_score: Score | None = Field(
         None, description="The highest real score, where the data do not show it plainly."
@@ -209,6 +213,22 @@ class ItemModelOptions(Options):
         if not all(isinstance(item, dict) and "id" in item for item in items):
             raise ValueError("a list of anchors must hold items, each with its `id`")
         return anchors_from_items(items)
+
+    @field_validator(
+        "rater_anchors",
+        mode="before",
+        json_schema_input_type=dict[str, Location] | list[dict[str, Any]],
+    )
+    @classmethod
+    def _from_raters(cls, raters: object) -> object:
+        if not isinstance(raters, list):
+            return raters
+        rows = [rater.model_dump() if isinstance(rater, BaseModel) else rater for rater in raters]
+        if not all(isinstance(row, dict) and "id" in row for row in rows):
+            raise ValueError("a list must hold raters, each with its `id` and `severity`")
+        if len({str(row["id"]) for row in rows}) < len(rows):
+            raise ValueError("a rater is listed twice")
+        return {str(row["id"]): row["severity"] for row in rows if row.get("severity") is not None}
 
     @model_validator(mode="after")
     def _follow_the_anchors(self) -> Self:

@@ -38,9 +38,11 @@ class Testlet(Record):
 
 class Rater(Record):
     id: str
-    status: Literal["estimated", "shrunk", "no_responses"]
+    status: Literal["estimated", "shrunk", "anchored", "no_responses"]
     n: int = Field(description="How many scores they gave.")
-    severity: float | None = Field(None, description="Added to each threshold; the mean is 0.")
+    severity: float | None = Field(
+        None, description="Added to each threshold. Without `rater_anchors` the mean is 0."
+    )
     se: float | None = None
     infit: float | None = None
     outfit: float | None = None

@@ -8,7 +8,7 @@ import polars as pl
 from ogive_engine.ability.base import Populations
 from ogive_engine.ability.groups import Groups
 from ogive_engine.ability.structure import Structure
-from ogive_engine.arrays import Floats
+from ogive_engine.arrays import Floats, Mask
 from ogive_engine.data.pairs import Pairs
 from ogive_engine.data.responses import Responses
 from ogive_engine.errors import InputError
@@ -122,6 +122,13 @@ def plausible_values(
     return pl.select(
         pl.when(pl.Series(responses.lengths > 0)).then(own) for own in lists
     ).get_columns()
+
+
+def with_absentees(persons: pl.DataFrame, rows: Mask) -> pl.DataFrame:
+    """They keep their scores. Plausible values describe the population, which leaves them out."""
+    absent = pl.Series("absent", rows)
+    draws = [own for own in persons if own.name.startswith("plausible_values")]
+    return persons.with_columns(absent, *(pl.when(~absent).then(own) for own in draws))
 
 
 def _posteriors(responses: Responses, parameters: Parameters) -> Abilities:

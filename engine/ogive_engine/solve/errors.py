@@ -102,7 +102,7 @@ def inverted(
         left, right = _blind_to(moves.T, model.learned.items.precision)
     severities = np.zeros(information.size)
     severities[n_items * width : information.first_of_ability : width] = 1
-    if information.complete.raters:
+    if information.complete.raters and model.raters and model.raters.are_centered:
         held = _HELD * information.complete.raters.information.mean() / severities.sum()
         left, right = np.c_[left, severities], np.c_[right, held / 2 * severities]
     if dense:
@@ -118,7 +118,7 @@ def inverted(
 
     of_ability = parameters.ability.scale_directions().reshape(len(moves), -1)
     moves[:, information.first_of_ability :] = of_ability
-    if information.complete.raters:
+    if model.raters and model.raters.n_free:
         moves = np.vstack([moves, severities])
     start = free.part_of(probes(moves.T))
     blocks, ability_block, image = information.blocks(start)
@@ -135,7 +135,7 @@ def inverted(
 def _free_directions(model: Model) -> Free:
     constraints = model.specification.constraints
     of_raters = np.zeros((len(model.raters or ()), *constraints.own.shape[1:]))
-    of_raters[:, 0, 0] = 1
+    of_raters[:, 0, 0] = ~model.raters.is_held if model.raters else 0
     return Free(constraints.with_blocks(of_raters), model.ability.free)
 
 

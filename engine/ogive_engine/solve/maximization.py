@@ -131,10 +131,11 @@ def _checked(model: Model, found: Expectation, items: Items, step: Floats, safe:
 
 
 def _severity_step(model: Model, raters: Raters, found: OfRaters, item_step: Floats) -> Floats:
-    """Newton's, after the items have taken theirs, with a multiplier that keeps the mean at 0."""
+    """Newton's, after the items have taken theirs, with a multiplier for a mean that stays 0."""
     answered = raters.sum_by_rater((found.with_items * item_step[raters.item]).sum(axis=1))
     gradient = found.gradient - answered - model.severity_precision * raters.severity
-    variance = 1 / (found.information + model.severity_precision + 1e-9)
-    step = variance * (gradient - variance @ gradient / variance.sum())
+    variance = ~raters.is_held / (found.information + model.severity_precision + 1e-9)
+    multiplier = variance @ gradient / variance.sum() if raters.are_centered else 0.0
+    step = variance * (gradient - multiplier)
     longest = _SAFE_NEWTON_STEP * model.specification.spread
     return step.clip(-longest, longest)  # type: ignore[no-any-return]

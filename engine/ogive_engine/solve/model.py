@@ -75,7 +75,7 @@ class Model:
 
     @property
     def n_parameters(self) -> int:
-        n_severities = len(self.raters) - 1 if self.raters else 0
+        n_severities = self.raters.n_free if self.raters else 0
         return self.specification.constraints.n_free + n_severities + int(self.ability.free.sum())
 
     def pack(self, parameters: Parameters) -> Floats:
@@ -99,10 +99,11 @@ class Model:
         if self.has_ties:
             change = given.constraints.project(items.values - given.start.values)
             items = items.at(given.start.values + change)
-        if raters:
+        if raters and self.raters:
             farthest = _FARTHEST_SEVERITY * given.spread
             severity = raters.severity.clip(-farthest, farthest)
-            raters = raters.at(severity - severity.mean())
+            severity -= severity.mean() * raters.are_centered
+            raters = raters.at(np.where(raters.is_held, self.raters.severity, severity))
         return Parameters(items, parameters.ability.confined(self.ability), raters)
 
     def confine(self, point: Floats) -> Floats:

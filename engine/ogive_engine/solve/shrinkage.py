@@ -60,7 +60,7 @@ class Thin(NamedTuple):
             return cls(is_thin(answered, totals), np.zeros(0, np.bool_))
         by_rater = np.column_stack([raters.sum_by_rater(own) for own in totals.T])
         of_items = is_thin(raters.sum_by_item(answered), raters.sum_by_item(totals))
-        return cls(of_items, is_thin(raters.sum_by_rater(answered), by_rater))
+        return cls(of_items, is_thin(raters.sum_by_rater(answered), by_rater) & ~raters.is_held)
 
 
 def shrinkable(specification: Specification) -> Mask:

@@ -44,6 +44,7 @@ class Person(BaseModel):
 
     Each of the `dimensions` adds `ability_NAME`, `se_NAME` and any `plausible_values_NAME`.
     A `scale` adds `scale_score` and `scale_se`, and `cuts` add the `level`.
+    Where absentees were found, `absent` marks them.
     """
 
     model_config = ConfigDict(extra="allow")

@@ -83,3 +83,56 @@ def test_the_true_floor_of_a_symptom_scale_is_fitted_whole(kind, n, slope, rarit
     matrix = truth.matrix(rng.normal(size=n), rng)
     assert (matrix.sum(axis=1) == 0).mean() > 0.2
     assert fit(matrix, kind, diagnostics="none").n_absentees == 0
+
+
+@pytest.mark.parametrize(
+    ("kind", "lowest", "mark", "mirror"), [("grm", 1, 0, 6), ("grm", 1, 1, 6), ("2pl", 0, 0, 1)]
+)
+def test_reversed_items_do_not_hide_them(kind, lowest, mark, mirror):
+    rng, turned = np.random.default_rng(4), ["item2", "item5"]
+    chance = 1 / (1 + np.exp(-rng.normal(0.5, 1, (500, 1))))
+    present = rng.binomial(mirror - 2 * lowest, chance, (500, 12)) + lowest
+    present[:, [1, 4]] = mirror - present[:, [1, 4]]
+    matrix, model = with_absentees(present, 80, mark), {"type": kind, "reverse": turned}
+    result, whole = calibrate(matrix, model), calibrate(present, model)
+    assert result.n_absentees == (matrix == mark).all(axis=1).sum()
+    assert [item.reversed_from for item in result.items if item.id in turned] == [mirror] * 2
+    slopes = column(result, "discrimination")
+    np.testing.assert_allclose(slopes, column(whole, "discrimination"), rtol=0.1)
+    scores = Scorer(result).score(matrix)["ability"]
+    np.testing.assert_allclose(scores, result.persons["ability"], atol=1e-4)
+
+
+def test_they_are_marked_and_have_no_plausible_values():
+    matrix = with_absentees(simulate((600, 20, "complete"), "2pl").matrix(), 100)
+    persons = fit(matrix, "2pl", plausible_values=2).persons
+    absent = (matrix.sum(axis=1) == 0).tolist()
+    assert persons["absent"].to_list() == persons["plausible_values"].is_null().to_list() == absent
+    assert not persons["ability"].has_nulls()
+
+
+@pytest.mark.parametrize("trait", ["covariates", "group"])
+def test_they_do_not_pull_down_the_kind_of_person_who_stays_away(trait):
+    rng = np.random.default_rng(5)
+    present = (rng.logistic(size=(2000, 20)) < rng.normal(size=(2000, 1))).astype(int)
+    towns = ["far"] * 600 + ["far", *["close"] * 9] * 200
+
+    def gap(matrix, towns):
+        if trait == "group":
+            result = fit(Responses.from_matrix(matrix, group=towns), "2pl")
+            return result.populations[1].mean - result.populations[0].mean
+        responses = Responses.from_matrix(matrix, covariates={"town": towns})
+        model = {"type": "2pl", "regression": ["town"]}
+        return calibrate(responses, model, diagnostics=[]).regression[0].coefficient
+
+    assert gap(with_absentees(present, 600), towns) == pytest.approx(
+        gap(present, towns[600:]), abs=0.05
+    )
+
+
+def test_a_whole_group_may_be_absent():
+    matrix = with_absentees(simulate((900, 20, "complete"), "rasch").matrix(), 100)
+    responses = Responses.from_matrix(matrix, group=["away"] * 100 + ["b", "c"] * 450)
+    result = fit(responses, "2pl", diagnostics="auto")
+    assert [population.group for population in result.populations] == ["b", "c"]
+    assert result.persons["absent"][:100].all()

@@ -64,7 +64,10 @@ def weak_slopes(positions: Ints, slope: Floats, se: Floats) -> tuple[Suspicion, 
     """Slopes, as shares of the median item's, that are negative or small, and clearly below it."""
 
     def reversed_item(at: int) -> str:
-        return "Abler persons do worse on it. Its key is probably wrong, or its scale reversed."
+        return (
+            "Abler persons do worse on it. Its key is probably wrong, or its scale reversed. If it "
+            "is worded the other way, name it under `reverse`."
+        )
 
     def flat_item(at: int) -> str:
         return (
@@ -102,7 +105,7 @@ def _weak_items(case: Case) -> tuple[list[Suspicion], list[Notice]]:
     message = (
         "The items form two sets that run against each other, so the direction of the scale is "
         "undecided: a high score may mean the opposite of what you intend. One set is flagged. "
-        "Reverse whichever is keyed or worded the other way."
+        "Correct the keys of one, or name the one that is worded the other way under `reverse`."
     )
     return [negative, low], [Notice(code="direction_undecided", message=message, items=names)]
 

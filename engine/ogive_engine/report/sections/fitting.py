@@ -12,6 +12,7 @@ from ogive_engine.schema.results import Calibration
 _SHOWN_ELSEWHERE = {
     "type",
     "anchors",
+    "rater_anchors",
     "item_types",
     "reverse",
     "regression",
