@@ -35,7 +35,8 @@ class JobRequest(InlineData, CalibrationOrder):
     def _one_source(self) -> Self:
         if self.has_data + (self.dataset_id is not None) + (self.bank is not None) != 1:
             raise ValueError(
-                "give `dataset_id`, `bank` or inline `responses`, `records` or `observations`"
+                "give either `dataset_id`, `bank`, or inline `responses`, `records` or "
+                "`observations`"
             )
         if not self.has_data and self.repeats != "first":
             raise ValueError("`repeats` is set when a dataset is uploaded, not for each job")
