@@ -82,7 +82,7 @@ def test_an_old_version_is_slimmed_and_still_scores_and_rolls_back(local):
     for before, after in zip(whole["items"], slim["items"], strict=True):
         for field in "id", "n", "status", "discrimination", "difficulty", "change":
             assert after[field] == before[field]
-        assert after["se"]["difficulty"] == pytest.approx(before["se"]["difficulty"], rel=0.01)
+        assert after["se"]["difficulty"] == pytest.approx(before["se"]["difficulty"], rel=0.05)
     ok(local.post(f"{BANK}/versions/2/publish"))
     assert local.scores(records=sitting("x", 3))["persons"] == [
         pytest.approx(one) for one in scores["persons"]

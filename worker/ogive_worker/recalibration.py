@@ -58,7 +58,8 @@ def recalibrate_bank(database: Database, attempt: Attempt, progress: Progress) -
     )
     progress("storing", 0)
     assert result.history is not None
-    history = pl.concat([history, result.history])
+    # The job's copy is only drawn, and at full precision it would outweigh the rest.
+    history = pl.concat([history, result.history]).with_columns(pl.col(pl.Float64).round(3))
     result = result.model_copy(
         update={"history": history, "warnings": [*result.warnings, *_late(n_late)]}
     )

@@ -28,7 +28,7 @@ def export_items(result: Mapping[str, Any], format: TableFormat) -> Iterator[byt
     if "populations" in result:
         population = _population_columns(result["populations"])
         result = {**result, "items": [item | population for item in items_with_origin(result)]}
-    return _write([item_table(result)], format)
+    return write([item_table(result)], format)
 
 
 def _population_columns(populations: Iterable[Mapping[str, Any]]) -> dict[str, float]:
@@ -49,7 +49,7 @@ def _population_columns(populations: Iterable[Mapping[str, Any]]) -> dict[str, f
 def export_raters(result: Mapping[str, Any], format: TableFormat) -> Iterator[bytes]:
     if not (raters := result.get("raters")):
         raise InputError("no_raters", "This result has no raters. Name their column as `rater`.")
-    return _write([flat_table(raters)], format)
+    return write([flat_table(raters)], format)
 
 
 def export_coefficients(result: Mapping[str, Any], format: TableFormat) -> Iterator[bytes]:
@@ -58,12 +58,12 @@ def export_coefficients(result: Mapping[str, Any], format: TableFormat) -> Itera
         raise InputError(
             "no_coefficients", "This result has no coefficients. Name covariates in `regression`."
         )
-    return _write([flat_table(terms)], format)
+    return write([flat_table(terms)], format)
 
 
 def export_persons(frames: Iterable[pl.DataFrame], format: TableFormat) -> Iterator[bytes]:
     """The frames share their columns, and all the lists in a column are equally long."""
-    return _write(_flat_frames(iter(frames)), format)
+    return write(_flat_frames(iter(frames)), format)
 
 
 def _flat_frames(frames: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
@@ -80,7 +80,7 @@ def _flat_frames(frames: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
         yield pl.concat([nothing, flat], how="diagonal")
 
 
-def _write(frames: Iterable[pl.DataFrame], format: TableFormat) -> Iterator[bytes]:
+def write(frames: Iterable[pl.DataFrame], format: TableFormat) -> Iterator[bytes]:
     return _csv(frames) if format == "csv" else _parquet(frames)
 
 

@@ -8,7 +8,7 @@ from fastapi.responses import StreamingResponse
 
 from ogive_engine.export import tables
 from ogive_engine.export.tables import MEDIA_TYPES, TableFormat
-from ogive_service.jobs.downloads import _A_TABLE
+from ogive_service.jobs.downloads import A_TABLE
 from ogive_service.routing import new_router
 from ogive_service.services import Running, Tenant
 from ogive_service.turns import on_threads
@@ -17,7 +17,7 @@ from ogive_store.banks import catalog, reading
 router = new_router("/v1/banks/{name}", "banks")
 
 
-@router.get("/responses", **_A_TABLE)
+@router.get("/responses", **A_TABLE)
 def export_responses(
     name: str, running: Running, tenant: Tenant, format: TableFormat = "csv"
 ) -> Response:
@@ -30,7 +30,7 @@ def export_responses(
             yield rows.with_columns(pl.when("dated").then("time").alias("time")).drop("dated")
 
     return StreamingResponse(
-        on_threads(tenant, tables.export_persons(frames(), format)),
+        on_threads(tenant, tables.write(frames(), format)),
         media_type=MEDIA_TYPES[format],
         headers={"Content-Disposition": f'attachment; filename="{name}-responses.{format}"'},
     )

@@ -29,7 +29,7 @@ router = new_router("/v1/jobs/{job_id}", "results")
 
 PERSONS_PER_READ = 100_000
 
-_A_TABLE: dict[str, Any] = {
+A_TABLE: dict[str, Any] = {
     "response_class": StreamingResponse,
     "responses": {
         200: {"content": {media.partition(";")[0]: {} for media in MEDIA_TYPES.values()}}
@@ -57,7 +57,7 @@ def read_report(
     return HTMLResponse(report, headers=headers)
 
 
-@router.get("/exports/items", **_A_TABLE)
+@router.get("/exports/items", **A_TABLE)
 @heavy
 def export_items(
     job_id: str, running: Running, tenant: Tenant, format: TableFormat = "csv"
@@ -67,7 +67,7 @@ def export_items(
     return _table_of_result(running, job, "items", format, tables.export_items)
 
 
-@router.get("/exports/raters", **_A_TABLE)
+@router.get("/exports/raters", **A_TABLE)
 @heavy
 def export_raters(
     job_id: str, running: Running, tenant: Tenant, format: TableFormat = "csv"
@@ -77,7 +77,7 @@ def export_raters(
     return _table_of_result(running, job, "raters", format, tables.export_raters)
 
 
-@router.get("/exports/coefficients", **_A_TABLE)
+@router.get("/exports/coefficients", **A_TABLE)
 @heavy
 def export_coefficients(
     job_id: str, running: Running, tenant: Tenant, format: TableFormat = "csv"
@@ -87,7 +87,7 @@ def export_coefficients(
     return _table_of_result(running, job, "coefficients", format, tables.export_coefficients)
 
 
-@router.get("/exports/persons", **_A_TABLE)
+@router.get("/exports/persons", **A_TABLE)
 def export_persons(
     job_id: str, running: Running, tenant: Tenant, format: TableFormat = "csv"
 ) -> Response:
@@ -103,7 +103,7 @@ def export_persons(
 
     # The first read comes before the answer starts, so that a refusal can still be sent.
     first = stored_persons(running, job, 0, PERSONS_PER_READ)
-    return _table(job, "persons", format, tables.export_persons(frames(first), format))
+    return table_response(job, "persons", format, tables.export_persons(frames(first), format))
 
 
 def _table_of_result(
@@ -116,12 +116,12 @@ def _table_of_result(
     with running.database.read() as connection:
         result = from_json(results.document(connection, job))
     try:
-        return _table(job, what, format, export(result, format))
+        return table_response(job, what, format, export(result, format))
     except InputError as lacking:
         raise Conflict(lacking.code, lacking.message) from None
 
 
-def _table(job: Job, what: str, format: TableFormat, chunks: Iterator[bytes]) -> Response:
+def table_response(job: Job, what: str, format: TableFormat, chunks: Iterator[bytes]) -> Response:
     headers = _saved_as(job, f"{what}.{format}")
     return StreamingResponse(
         on_threads(job.tenant, chunks), media_type=MEDIA_TYPES[format], headers=headers

@@ -17,7 +17,7 @@ from ogive_engine.schema.banks import Recalibration
 from ogive_engine.schema.results import Calibration
 from ogive_service.heavy import heavy
 from ogive_service.jobs.answers import find_succeeded
-from ogive_service.jobs.downloads import _A_TABLE, _table
+from ogive_service.jobs.downloads import A_TABLE, table_response
 from ogive_service.jobs.outputs import needs_one_set_of_items, shape_of
 from ogive_service.pages.history import order_of
 from ogive_service.predicting import (
@@ -83,7 +83,7 @@ def read_learner(job_id: str, person: Id, running: Running, tenant: Tenant) -> R
     )
 
 
-@router.get("/exports/paths", **_A_TABLE)
+@router.get("/exports/paths", **A_TABLE)
 @heavy
 def export_paths(
     job_id: str, running: Running, tenant: Tenant, format: TableFormat = "csv"
@@ -92,7 +92,7 @@ def export_paths(
     return _export(running, find_succeeded(running, tenant, job_id), "paths", format, _paths)
 
 
-@router.get("/exports/mastery", **_A_TABLE)
+@router.get("/exports/mastery", **A_TABLE)
 @heavy
 def export_mastery(
     job_id: str, running: Running, tenant: Tenant, format: TableFormat = "csv"
@@ -115,7 +115,7 @@ def _export(
     predictor = _predictor(running.database, job)
     # All is worked out before the answer starts, so that a refusal can still be sent.
     frames = [rows(predictor, records) for records in _records(running, job)]
-    return _table(job, what, format, tables.export_persons(frames, format))
+    return table_response(job, what, format, tables.write(frames, format))
 
 
 def _paths(predictor: "Predictor", records: pl.DataFrame) -> pl.DataFrame:

@@ -1,7 +1,7 @@
 """An old version, in the little that it takes to read it, score with it and roll back to it.
 
 The history already holds each item's id, count, slope and difficulty. The other parameters are
-stored field by field, which compresses well. Parameters stay exact; errors keep three digits.
+stored field by field, which compresses well. Parameters stay exact; errors keep two digits.
 """
 
 from typing import Any
@@ -25,7 +25,7 @@ def reduced(document: bytes, history: pl.DataFrame) -> tuple[bytes, pl.DataFrame
     parameters = from_json(document)
     fields = {name: [item.get(name) for item in parameters["items"]] for name in _KEPT}
     fields |= {name: _rounded(fields[name]) for name in _ERRORS if name in fields}
-    rounded = history.with_columns(pl.col("se", "shift").round_sig_figs(3))
+    rounded = history.with_columns(pl.col("se", "shift").round_sig_figs(2))
     return to_json(parameters | {"items": fields}), rounded
 
 
@@ -49,4 +49,4 @@ def _rounded(value: Any) -> Any:
         return {name: _rounded(part) for name, part in value.items() if part is not None}
     if isinstance(value, list):
         return [_rounded(part) for part in value]
-    return float(f"{value:.3g}") if isinstance(value, float) else value
+    return float(f"{value:.2g}") if isinstance(value, float) else value
