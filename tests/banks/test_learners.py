@@ -6,8 +6,8 @@ import polars as pl
 import pytest
 
 from ogive_engine.read.inline import from_records
-from ogive_service.banks import following
 from ogive_store import datasets
+from ogive_store.banks import responses
 from tests.support.banks import BANK, sitting
 from tests.support.deployments import ok, refused
 
@@ -65,13 +65,13 @@ def test_a_kept_state_equals_the_whole_history_through_every_kind_of_change(stoc
 def test_a_known_learner_costs_only_their_new_answers(stocked, monkeypatch):
     stocked.append([answer(at, at % 2, at) for at in range(1, 21)])
     next_items(stocked)
-    sizes, records = [], following.Follower.records
+    sizes, as_log = [], responses.as_log
 
-    def counting(self, packed):
-        sizes.append(len(found := records(self, packed)))
-        return found
+    def counting(*given):
+        sizes.append(len((log := as_log(*given)).item))
+        return log
 
-    monkeypatch.setattr(following.Follower, "records", counting)
+    monkeypatch.setattr(responses, "as_log", counting)
     next_items(stocked)
     stocked.append([answer(50, 1, 25)])
     assert "q50" not in next_items(stocked, n=201)

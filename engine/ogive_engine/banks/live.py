@@ -8,7 +8,9 @@ import polars as pl
 
 from ogive_engine.banks.log import Log
 from ogive_engine.banks.prediction import predictor_of
+from ogive_engine.data.skills import SEPARATOR
 from ogive_engine.limits import MAX_SCORE
+from ogive_engine.predict.state import LearnerState
 from ogive_engine.schema.banks import BankItem, Parameters
 
 
@@ -25,7 +27,22 @@ class LiveVersion:
         self._edited_at = {item.id: item.edited_at for item in version.items if item.edited_at}
 
     def records(self, log: Log) -> pl.DataFrame:
-        """Those that count: not at a retired item, before an edit, or with an impossible score."""
+        return self._counted(log).records()
+
+    def advance(self, state: LearnerState, log: Log) -> LearnerState:
+        """By a few answers of one learner. A frame of them would cost more than all the rest."""
+        log = self._counted(log)
+        skills = log.skills or [()] * len(log.item_ids)
+        answers = zip(log.item.tolist(), log.score.tolist(), log.time.tolist(), strict=True)
+        records = [
+            {"item": log.item_ids[at], "score": score, "time": time / 1e6}
+            | {"skill": SEPARATOR.join(skills[at])}
+            for at, score, time in answers
+        ]
+        return self.predictor.advance(state, records) if records else state
+
+    def _counted(self, log: Log) -> Log:
+        """Not at a retired item, before an edit, or with a score that the item cannot have."""
         log = log.since_edits(self._edited_at)
         counts = np.ones((len(log.item_ids), MAX_SCORE + 1), np.bool_)
         for row, name in zip(counts, log.item_ids, strict=True):
@@ -33,7 +50,7 @@ class LiveVersion:
                 row[:] = False
             elif (item := self.estimates.get(name)) and item.categories:
                 row[:], row[item.categories] = False, True
-        return log.where(counts[log.item, log.score]).records()
+        return log.where(counts[log.item, log.score])
 
 
 def _typical(items: list[BankItem]) -> BankItem:

@@ -16,6 +16,7 @@ import sqlalchemy as sa
 
 from ogive_engine.arrays import Ints
 from ogive_engine.banks.live import LiveVersion
+from ogive_engine.banks.log import Log
 from ogive_engine.banks.selection import Chooser
 from ogive_engine.predict.state import LearnerState
 from ogive_engine.schema.banks import Parameters
@@ -110,12 +111,15 @@ class Follower:
         return found
 
     def records(self, packed: dict[str, bytes]) -> pl.DataFrame:
+        return self.live.records(self._log(packed))
+
+    def _log(self, packed: dict[str, bytes]) -> Log:
         source = self.source
         if responses.unpack(list(packed.values()))[1]["item"].max(initial=0) >= source.bank.n_items:
             with source.database.read() as connection:  # items have arrived during this request
                 bank = catalog.get(connection, source.bank.tenant, source.bank.name)
             source = Source(source.database, source.id, bank)
-        return self.live.records(responses.as_log(packed, source.item_ids(), None, source.skills()))
+        return responses.as_log(packed, source.item_ids(), None, source.skills())
 
     def _newcomer(self) -> Followed:
         return Followed(self.live.predictor.start(), np.empty(0, np.int32), Extent(0, 0, -(2**63)))
@@ -130,9 +134,7 @@ class Follower:
         new = np.frombuffer(tail, ATTEMPT)
         if not len(new) or new["time"].min() < known.extent.last_time:
             return None
-        records, state = self.records({person: tail}), known.state
-        if len(records):
-            state = self.live.predictor.advance(state, records)
+        state = self.live.advance(known.state, self._log({person: tail}))
         seen = np.unique(new["item"])
         at = known.seen.searchsorted(seen)
         is_first = at == known.seen.searchsorted(seen, "right")

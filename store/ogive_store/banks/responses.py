@@ -24,6 +24,7 @@ from ogive_store.formats import FORMAT, check_format
 ATTEMPT = np.dtype(
     [("item", "<i4"), ("score", "i1"), ("time", "<i8"), ("batch", "<u4"), ("event", "<i8")]
 )
+Attempts = NDArray[Any] | Mapping[str, NDArray[Any]]  # packed, or field by field
 # Added to `batch` where `time` is only that of arrival.
 UNDATED = np.uint32(2**31)
 MAX_PER_PERSON = 1_000_000
@@ -85,19 +86,19 @@ def unpack(packed: Sequence[bytes]) -> tuple[Ints, NDArray[Any]]:
     )
 
 
-def batch_of(attempts: NDArray[Any]) -> Ints:
+def batch_of(attempts: Attempts) -> Ints:
     return attempts["batch"] & ~UNDATED
 
 
-def is_dated(attempts: NDArray[Any]) -> Mask:
+def is_dated(attempts: Attempts) -> Mask:
     """Whether the time was given. Attempts from before `UNDATED` are told by their `event`."""
-    has_no_date = (attempts["event"] == NO_TIME) | is_ordered(attempts)
-    return (attempts["batch"] < UNDATED) & ~has_no_date  # type: ignore[no-any-return]
+    return np.logical_and(attempts["batch"] < UNDATED, attempts["event"] != NO_TIME)
 
 
-def is_ordered(attempts: NDArray[Any]) -> Mask:
+def is_ordered(attempts: Attempts) -> Mask:
     """Whether `event` is a small number that was sent in place of a time."""
-    return (attempts["event"] >= 0) & (attempts["event"] < ticks(FIRST_CLOCK_TIME))  # type: ignore[no-any-return]
+    is_small = (attempts["event"] >= 0) & (attempts["event"] < ticks(FIRST_CLOCK_TIME))
+    return np.logical_and(attempts["batch"] >= UNDATED, is_small)
 
 
 def store(
@@ -144,20 +145,22 @@ def as_log(
     person, attempts = unpack(list(packed.values()))
     if through is not None and (is_later := batch_of(attempts) > through).any():
         person, attempts = person[~is_later], attempts[~is_later]
-    is_used = np.bincount(attempts["item"]) > 0
+    # Packed fields are slow to read, so each is copied out once.
+    fields = {name: np.array(attempts[name]) for name in ATTEMPT.names or ()}
+    is_used = np.bincount(fields["item"]) > 0
     ids = [item_ids[number] for number in np.flatnonzero(is_used).tolist()]
     # A mere order becomes microseconds after the arrival, so that the times keep it.
-    ordered, time = is_ordered(attempts), attempts["time"].copy()
-    time[ordered] += attempts["event"][ordered] // 10**6
-    dated = is_dated(attempts) | ordered
+    ordered, time = is_ordered(fields), fields["time"]
+    time[ordered] += fields["event"][ordered] // 10**6
+    dated = is_dated(fields) | ordered
     return Log(
         pl.Series(list(packed), dtype=pl.String),
         ids,
         person,
-        (is_used.cumsum(dtype=np.int32) - 1)[attempts["item"]],
-        np.ascontiguousarray(attempts["score"]),
+        (is_used.cumsum(dtype=np.int32) - 1)[fields["item"]],
+        fields["score"],
         time,
-        batch_of(attempts),
+        batch_of(fields),
         [skills.get(name, ()) for name in ids] if skills else None,
         None if dated.all() else dated,
     )
