@@ -16,7 +16,7 @@ class BankTraffic:
         self.run, self.send = run, run.send
         self.kept, self.erased, self.job_ids = set(), set(), set()
         self.done = threading.Event()
-        ok(self.send("PUT", BANK, json={"model": {"type": "rasch"}}), 201)
+        ok(self.send("PUT", BANK, json={"model": {"type": "rasch"}, "whole_versions": None}), 201)
 
     def flow(self):
         for turn in range(MOST_ROUNDS):

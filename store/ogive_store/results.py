@@ -7,6 +7,7 @@ import sqlalchemy as sa
 from pydantic import BaseModel, TypeAdapter
 
 from ogive_store.attempts import Save
+from ogive_store.banks import versions
 from ogive_store.errors import not_found
 from ogive_store.formats import FORMAT, check_format
 from ogive_store.frames import StoredFrame
@@ -55,7 +56,9 @@ def document(connection: sa.Connection, job: Job) -> bytes:
     if row is None:
         raise not_found("job", job.id)
     check_format(row.format)
-    return bytes(row.document)
+    stored = bytes(row.document)
+    # Anything but JSON is what is left of the result once its bank's version has been slimmed.
+    return stored if stored.startswith(b"{") else versions.result_of(connection, job, stored)
 
 
 def load(connection: sa.Connection, job: Job, shape: TypeAdapter[R]) -> R:

@@ -78,7 +78,12 @@ def test_an_old_version_is_slimmed_and_still_scores_and_rolls_back(local):
             whole = ok(local.get(f"{BANK}/versions/2"))
             scores = local.scores(records=sitting("x", 3))
     slim = ok(local.get(f"{BANK}/versions/2"))
-    assert (whole["slim"], slim["slim"], len(local.jobs())) == (False, True, 2)
+    assert (whole["slim"], slim["slim"]) == (False, True)
+    job = f"/v1/jobs/{slim['job_id']}"
+    result = ok(local.get(job))["result"]
+    assert (result["version"], result["items"]) == (2, slim["items"])
+    assert local.get(f"{job}/report").status_code == 200
+    assert "whole_versions" in refused(local.get(f"{job}/persons"), 409)["detail"]
     for before, after in zip(whole["items"], slim["items"], strict=True):
         for field in "id", "n", "status", "discrimination", "difficulty", "change":
             assert after[field] == before[field]

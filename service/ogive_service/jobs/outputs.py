@@ -140,6 +140,12 @@ def shape_of(job: Job) -> TypeAdapter[Result]:
 def stored_persons(running: Services, job: Job, offset: int, limit: int) -> pl.DataFrame:
     with running.database.snapshot() as connection:
         persons = results.stored_frame(job, "persons").read(connection, offset, limit)
+    if persons is None and job.kind != calibrations.KIND:
+        raise Conflict(
+            "no_persons",
+            f"Job {job.id} made an old version of a bank, which no longer keeps its scores "
+            "(`whole_versions`). The bank's `scores` takes that `version`.",
+        )
     if persons is None:
         raise Conflict(
             "no_persons",

@@ -63,6 +63,6 @@ class BankOptions(Options):
         5,
         ge=1,
         le=10**6,
-        description="How many of the newest versions keep their job and diagnostics, beside "
+        description="How many of the newest versions keep their diagnostics and scores, beside "
         "the published one. Older ones keep their parameters. Null: all keep everything.",
     )

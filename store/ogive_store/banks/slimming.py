@@ -4,6 +4,7 @@ The history already holds each item's id, count, slope and difficulty. The other
 stored field by field, which compresses well. Parameters stay exact; errors keep two digits.
 """
 
+import zlib
 from typing import Any
 
 import polars as pl
@@ -12,6 +13,7 @@ from pydantic_core import from_json, to_json
 from ogive_engine.schema.banks import BankItem, Parameters
 from ogive_engine.schema.results import ItemEstimate
 
+IN_VERSION = [name for name in Parameters.model_fields if name not in ("version", "held")]
 _IN_HISTORY = "n", "discrimination", "difficulty", "change"
 _ERRORS = "se", "logit_error"
 _KEPT = [
@@ -41,7 +43,13 @@ def expanded(rest: bytes, history: pl.DataFrame) -> bytes:
         if None not in (item["discrimination"], item["difficulty"]):
             item["intercept"] = -item["discrimination"] * item["difficulty"]
     whole = Parameters.model_validate(parameters | {"items": items, "held": [], "version": 0})
-    return whole.model_dump_json(exclude={"version", "held"}).encode()
+    return whole.model_dump_json(include=set(IN_VERSION)).encode()
+
+
+def remainder(result: bytes) -> bytes:
+    """What the result of a version's job adds to the version, compressed."""
+    rest = {name: value for name, value in from_json(result).items() if name not in IN_VERSION}
+    return zlib.compress(to_json(rest), 9)
 
 
 def _rounded(value: Any) -> Any:

@@ -4,7 +4,7 @@ import zlib
 from contextlib import suppress
 from datetime import datetime
 from io import BytesIO
-from typing import Any
+from typing import Any, NamedTuple
 
 import polars as pl
 import sqlalchemy as sa
@@ -15,18 +15,19 @@ from ogive_engine.banks.history import history_rows
 from ogive_engine.banks.scale import Scale
 from ogive_engine.schema.banks import Parameters
 from ogive_engine.schema.base import Notice, Record
-from ogive_store import frames, jobs
+from ogive_store import frames, jobs, tables
 from ogive_store.banks import catalog, slimming
 from ogive_store.banks.catalog import Bank
 from ogive_store.banks.tables import bank_versions, banks
 from ogive_store.database import Database, Now
 from ogive_store.errors import Conflict, NotFound, not_found
 from ogive_store.formats import FORMAT, check_format
+from ogive_store.jobs import is_job
+from ogive_store.tables import result_chunks, results
 from ogive_store.webhooks.outbox import announce
 
 _column = bank_versions.c
 _SUMMARY = "version", "job_id", "based_on", "held", "created_at", "published_at"
-_SLIM = {"detail": "slim", "job_id": None}
 # A slim version gives up its scale, but for one in so many: a rollback needs one that is near.
 _SCALE_EVERY = 30
 _LATER = "log_loss", "n_later", "detail"
@@ -45,7 +46,7 @@ class VersionSummary(Record):
         "or the newest. Each recalibration brings it up to date."
     )
     n_later: int = Field(description="How many answers that is.")
-    slim: bool = Field(description="Whether it has lost its job and its items' diagnostics.")
+    slim: bool = Field(description="Whether it has lost its diagnostics and its persons' scores.")
 
 
 def encode(parameters: Parameters, scale: Scale) -> dict[str, Any]:
@@ -148,35 +149,68 @@ def _base(connection: sa.Connection, bank: Bank, version: int) -> int:
     return int(connection.execute(query.order_by(*order).limit(1)).scalar_one())
 
 
-def slimmed(connection: sa.Connection, bank: Bank) -> dict[int, dict[str, Any]]:
-    """New columns for the versions that the next one makes old. Done before the transaction."""
+class Slimmed(NamedTuple):
+    version: int
+    columns: dict[str, Any]
+    job_id: str | None
+    result: bytes | None  # of that job, without what the version holds
+
+
+def slimmed(connection: sa.Connection, bank: Bank) -> list[Slimmed]:
+    """The versions that the next one makes old. Done before the transaction."""
     if (n_whole := bank.options.whole_versions) is None:
-        return {}
+        return []
     old = sa.select(_column.version).where(
         bank.owns(bank_versions),
         _column.detail == "whole",
         _column.version <= bank.n_versions + 1 - n_whole,
         _column.version != bank.published_version,
     )
-    found = {}
+    found = []
     for version in connection.scalars(old).all():
         with suppress(NotFound):  # deleted meanwhile
-            row = _row(connection, bank, version, "document", "history", "based_on")
+            row = _row(connection, bank, version, "document", "history", "based_on", "job_id")
             rest, rows = slimming.reduced(
                 zlib.decompress(row.document), pl.read_ipc(BytesIO(row.history))
             )
             columns = {"document": zlib.compress(rest, 9), "history": frames.encode(rows)}
-            keeps_scale = row.based_on is None or version % _SCALE_EVERY == 0
-            found[version] = columns if keeps_scale else columns | {"scale": b""}
+            if row.based_on is not None and version % _SCALE_EVERY:
+                columns["scale"] = b""
+            result = connection.scalar(sa.select(results.c.document).where(_of(bank, row.job_id)))
+            found.append(
+                Slimmed(version, columns, row.job_id, result and slimming.remainder(result))
+            )
     return found
 
 
-def slim(connection: sa.Connection, bank: Bank, columns: dict[int, dict[str, Any]]) -> None:
-    """With what `slimmed` gave. Hold the bank."""
-    for version in columns.keys() - {bank.published_version}:
-        this = _is(bank, version)
-        _delete_job(connection, bank, connection.scalar(sa.select(_column.job_id).where(this)))
-        connection.execute(bank_versions.update().where(this).values(columns[version] | _SLIM))
+def slim(connection: sa.Connection, bank: Bank, old: list[Slimmed]) -> None:
+    """Hold the bank."""
+    for version, columns, job_id, result in old:
+        if version != bank.published_version:
+            update = bank_versions.update().where(_is(bank, version))
+            connection.execute(update.values(**columns, detail="slim"))
+            if result is not None:
+                # An erasure locks the job before it rewrites the scores.
+                connection.execute(
+                    tables.jobs.select().where(is_job(bank.tenant, job_id or "")).with_for_update()
+                )
+                connection.execute(
+                    results.update().where(_of(bank, job_id)).values(document=result)
+                )
+                its_own = result_chunks.c.tenant == bank.tenant, result_chunks.c.owner == job_id
+                connection.execute(result_chunks.delete().where(*its_own))
+
+
+def result_of(connection: sa.Connection, job: jobs.Job, remainder: bytes) -> bytes:
+    """The result of a slim version's job."""
+    bank = catalog.get(connection, job.tenant, job.name or "")
+    rest = from_json(zlib.decompress(remainder))
+    version = from_json(document(connection, bank, rest["version"]))
+    return to_json(rest | {name: version[name] for name in slimming.IN_VERSION})
+
+
+def _of(bank: Bank, job_id: str | None) -> sa.ColumnElement[bool]:
+    return sa.and_(results.c.tenant == bank.tenant, results.c.job_id == job_id)
 
 
 def delete(database: Database, tenant: str, name: str, version: int) -> None:
@@ -191,13 +225,9 @@ def delete(database: Database, tenant: str, name: str, version: int) -> None:
                 "another first.",
             )
         connection.execute(bank_versions.delete().where(_is(bank, version)))
-        _delete_job(connection, bank, job_id)
-
-
-def _delete_job(connection: sa.Connection, bank: Bank, job_id: str | None) -> None:
-    if job_id is not None:
-        with suppress(NotFound):
-            jobs.delete(connection, bank.tenant, job_id)
+        if job_id is not None:
+            with suppress(NotFound):
+                jobs.delete(connection, tenant, job_id)
 
 
 def standing(connection: sa.Connection, bank: Bank) -> list[int]:
