@@ -1,6 +1,6 @@
 """Whether a bank's scale holds still, and whether drift is caught, on simulated learners.
 
-python -m benchmarks.bank_simulations [year] [sudden] [slow] [--runs N]
+python -m benchmarks.bank_simulations [year] [thin] [sudden] [slow] [keys] [--runs N]
 """
 
 import argparse
@@ -8,12 +8,13 @@ from datetime import UTC, datetime, timedelta
 
 import numpy as np
 import polars as pl
-from scipy.special import expit
+from scipy.special import expit, ndtr
 
 from ogive_engine.banks.log import Log, ticks
 from ogive_engine.link.recalibration import recalibrate
 
 START = datetime(2025, 1, 1, tzinfo=UTC)
+MODELS = "rasch", "pcm", "rsm", "1pl", "2pl", "3pl", "4pl", "gpcm", "grm"
 
 
 class Platform:
@@ -92,7 +93,13 @@ def flags(result):
 
 
 def year(model, adaptive, seed, n_months=12, n_items=200, n_persons=8_000, length=40):
-    """The largest errors of any month, as the population gains 0.1 and a tenth of the items go.
+    """The largest errors of any month."""
+    errors = monthly_errors(model, adaptive, seed, n_months, n_items, n_persons, length)
+    return {name: max(abs(month[name]) for month in errors) for name in errors[0]}
+
+
+def monthly_errors(model, adaptive, seed, n_months, n_items, n_persons, length):
+    """Each month the population gains 0.1, and a tenth of the items are replaced.
 
     Adaptive learners stay for two months and gain like everybody, so half of each month's
     histories begin before its window. The truth is put on the first version's scale, whose origin
@@ -119,17 +126,25 @@ def year(model, adaptive, seed, n_months=12, n_items=200, n_persons=8_000, lengt
             origin = result.populations[0].mean - unit * ability.mean()
             continue
         truth, used = origin + unit * platform.difficulty, platform.in_use
+        used = used[~np.isnan(found[used])]  # an adaptive test may never have chosen an item
         old, new = used[used < n_items], used[used >= n_items]
         errors.append(
             {
-                "first items": found[old].mean() - began[old].mean(),
+                "first items": np.nanmean(found[old] - began[old]),
                 "new items": found[new].mean() - truth[new].mean(),
                 "population": result.populations[0].mean - (origin + unit * ability.mean()),
                 "spread": found[used].std() / truth[used].std() - 1,
+                # Shrunk estimates spread less than the truth, but should predict it unbiasedly.
+                "calibration": np.polyfit(found[used], truth[used], 1)[0] - 1,
+                "held": platform.n_held,
             }
         )
-    worst = {name: max(abs(month[name]) for month in errors) for name in errors[0]}
-    return worst | {"held": platform.n_held}
+    return errors
+
+
+def thin(model, adaptive, seed, n_months=12, n_items=400):
+    """The signed errors after a year in which an item gets 30 answers a month."""
+    return monthly_errors(model, adaptive, seed, n_months, n_items, n_items, 30)[-1]
 
 
 def sudden(model, seed, n_items=200, length=40):
@@ -166,6 +181,56 @@ def slow(model, window_days, seed, n_items=30, nightly=100):
     return {"moved": 0.01 * night, "false flags": false, "held": platform.n_held}
 
 
+def answers(model, ability, slope, place, random):
+    """Of everybody to every item, with three categories under an ordered model."""
+    logit = slope * (ability[:, None] - place)
+    kind, draw = model["type"], random.random(logit.shape)
+    if kind == "grm":
+        return sum(draw < expit(logit - slope * step) for step in (-0.7, 0.7))
+    if kind in ("pcm", "rsm", "gpcm"):
+        odds = np.exp([0 * logit, logit + 0.7 * slope, 2 * logit])
+        return (draw > (odds / odds.sum(axis=0)).cumsum(axis=0)[:2]).sum(axis=0)
+    low, high = {"3pl": (0.2, 1), "4pl": (0.2, 0.95)}.get(kind, (0, 1))
+    return (draw < low + (high - low) * (ndtr if "link" in model else expit)(logit)).astype(int)
+
+
+def log_of(*matrices):
+    """A batch, a day and new persons for each matrix; −1 is not observed."""
+    parts, first = [], 0
+    for batch, matrix in enumerate(matrices, 1):
+        person, item = np.nonzero(matrix >= 0)
+        stamps = (np.full(len(item), stamp) for stamp in (ticks(START + timedelta(batch)), batch))
+        parts.append([first + person, item, matrix[person, item].astype(np.int8), *stamps])
+        first += len(matrix)
+    names = [str(item) for item in range(max(matrix.shape[1] for matrix in matrices))]
+    columns = (np.concatenate(part) for part in zip(*parts, strict=True))
+    return Log(pl.Series(np.arange(first)).cast(pl.String), names, *columns)
+
+
+def keys(kind, seed, n_items=200, n_nights=4):
+    """Of items with 50 answers, a twentieth have their keys reversed, and get 100 more answers
+    over some nights. Another twentieth are reversed from the start. Each person answers a fifth."""
+    random, model = np.random.default_rng(seed), {"type": kind}
+    spread = 0.0 if kind in ("rasch", "pcm", "rsm", "1pl") else 0.25
+    slope = 1.1 ** bool(spread) * random.lognormal(0, spread, n_items)
+    place, fate = random.normal(0, 1, n_items), np.arange(n_items) % 20
+    matrices, scale, flagged = [], None, np.zeros(n_items, bool)
+    for size in [50] + [100 // n_nights] * n_nights:
+        matrix = answers(model, random.normal(size=5 * size), slope, place, random)
+        turned = fate < (2 if matrices else 1)
+        matrix[:, turned] = matrix.max() - matrix[:, turned]
+        fifth = random.permuted(np.tile(np.arange(5 * size) % 5, (n_items, 1)), axis=1).T
+        matrices.append(np.where(fifth == 0, matrix, -1))
+        result, made = recalibrate(log_of(*matrices), model, scale)
+        scale = made if result.published else scale
+        flagged |= [bool(item.flags) for item in result.items]
+    return {
+        "broken": flagged[fate == 1].mean(),
+        "miskeyed": flagged[fate == 0].mean(),
+        "false": flagged[fate > 1].mean(),
+    }
+
+
 def show(title, runs):
     spans = {name: [run[name] for run in runs] for name in runs[0]}
     words = [f"{k} {np.mean(v):.3f} ({min(v):.3f} to {max(v):.3f})" for k, v in spans.items()]
@@ -174,7 +239,7 @@ def show(title, runs):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("studies", nargs="*", default=["year", "sudden", "slow"])
+    parser.add_argument("studies", nargs="*", default=["year", "thin", "sudden", "slow", "keys"])
     parser.add_argument("--runs", type=int, default=5)
     options = parser.parse_args()
     seeds = range(options.runs)
@@ -182,10 +247,15 @@ def main():
         for adaptive in (False, True) * ("year" in options.studies):
             title = f"{model}, a year, {'adaptive' if adaptive else 'random'} items"
             show(title, [year(model, adaptive, seed) for seed in seeds])
+        for adaptive in (False, True) * ("thin" in options.studies):
+            title = f"{model}, a thin year, {'adaptive' if adaptive else 'random'} items"
+            show(title, [thin(model, adaptive, seed) for seed in seeds])
         if "sudden" in options.studies:
             show(f"{model}, sudden drift", [sudden(model, seed) for seed in seeds])
         for days in (30, 1, None) * ("slow" in options.studies):
             show(f"{model}, slow drift, window {days}", [slow(model, days, seed) for seed in seeds])
+    for kind in MODELS * ("keys" in options.studies):
+        show(f"{kind}, wrong keys", [keys(kind, seed) for seed in seeds])
 
 
 if __name__ == "__main__":

@@ -1,14 +1,21 @@
 """Words a scale as the items of a version."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import polars as pl
 
-from ogive_engine.arrays import Ints, Mask
-from ogive_engine.banks.drift import DriftTests, recent_counts
-from ogive_engine.banks.scale import Knowledge, Scale
+from ogive_engine.arrays import Mask
+from ogive_engine.banks.drift import DriftTests
+from ogive_engine.banks.item_fit import fit_flags, mean_squares
+from ogive_engine.banks.new_items import with_new_items
+from ogive_engine.banks.scale import Knowledge, Scale, slope_and_level
+from ogive_engine.banks.update import Update
 from ogive_engine.banks.window import Window
+from ogive_engine.diagnose.flags import shown_flags
+from ogive_engine.diagnose.items.direction import CLEARLY
 from ogive_engine.errors import name_some
 from ogive_engine.items.families.base import family_of
 from ogive_engine.items.layout import Layout
@@ -24,6 +31,7 @@ from ogive_engine.solve.shrinkage import LEAST_UNSHRUNK
 _WARNINGS: dict[FlagCode, str] = {
     "drift": "These items have drifted from their baselines: {}.",
     "negative_discrimination": "Abler persons score lower on these items: {}. Check their keys.",
+    "low_discrimination": "These items hardly tell abler persons from weaker ones: {}.",
 }
 
 
@@ -43,38 +51,54 @@ def parameter_fields(model: ItemModel, scale: Scale, knowledge: Knowledge) -> li
 
 
 def described_items(
-    window: Window, scale: Scale, added: Ints, tests: DriftTests, rules: Mapping[str, ItemRule]
+    window: Window, before: Scale, update: Update, rules: Mapping[str, ItemRule]
 ) -> list[BankItem]:
-    """`scale` is the new version's, and `added` counts the responses that it took in."""
+    """`before` is the scale that the `update` began with."""
+    scale, added = update.scale, update.added
+    tests = update.tests or DriftTests.none(len(added))
+    is_provisional = ~scale.known & ~np.isnan(window.intake.provisional)
     changes: dict[Change, Mask] = {
         "retired": window.retired,
+        "provisional": is_provisional,
         "waiting": ~scale.known,
-        "new": ~window.scale.known,
+        "new": ~before.known,
         "pinned": window.pinned,
         "replaced": tests.flagged,
-        "updated": added > 0,
+        "updated": added > 0 if update.refitted is None else update.refitted | (added > 0),
     }
     statuses: dict[ItemStatus, Mask] = {
         "excluded": window.retired,
         "unbounded": ~scale.known & (window.n_fresh > 0),
         "no_responses": ~scale.known,
-        "anchored": window.pinned,
+        "anchored": window.pinned & before.known,
         "shrunk": (scale.current.n < LEAST_UNSHRUNK) & (window.model.priors == "auto"),
     }
-    columns = {
+    infit, outfit = (
+        pl.Series(own.round(4), nan_to_null=True) for own in mean_squares(scale.evidence)
+    )
+    columns: dict[str, Sequence[Any]] = {
         "id": scale.item_ids,
         "change": np.select(list(changes.values()), list(changes), "kept").tolist(),
         "status": np.select(list(statuses.values()), list(statuses), "estimated").tolist(),
         "n": scale.current.n.tolist(),
         "n_fresh": added.tolist(),
         "edited_at": [rules[name].edited_at if name in rules else None for name in scale.item_ids],
-        "drift": _drifts(window, tests),
+        "skills": [sorted(set(own)) or None for own in scale.skills],
+        "drift": _drifts(before, tests, window.retired),
+        "infit": infit.to_list(),
+        "outfit": outfit.to_list(),
     }
-    items = []
-    for at, parameters in enumerate(parameter_fields(window.model, scale, scale.current)):
+    shown = scale.current
+    if is_provisional.any():
+        expected = replace(with_new_items(window, scale), n=np.ones_like(shown.n))
+        shown = shown.replaced(is_provisional, expected)
+    items, raised = [], fit_flags(scale)
+    for at, parameters in enumerate(parameter_fields(window.model, scale, shown)):
         fields: dict[str, Any] = {name: column[at] for name, column in columns.items()}
         if not window.retired[at]:
-            fields |= parameters | {"flags": _flags(parameters, fields["drift"])}
+            fields |= parameters | {
+                "flags": _flags(parameters, fields["drift"], raised.get(at, {}))
+            }
         items.append(BankItem(**fields))
     return items
 
@@ -87,39 +111,43 @@ def warnings_about(items: Sequence[BankItem]) -> list[Notice]:
     return notices
 
 
-def _drifts(window: Window, tests: DriftTests) -> list[Drift | None]:
-    scale, n_recent = window.scale, recent_counts(window).round()
-    drifts: list[Drift | None] = []
-    for at, baseline in enumerate(parameter_fields(window.model, scale, scale.baseline)):
-        if not baseline or window.retired[at]:
+def _drifts(before: Scale, tests: DriftTests, retired: Mask) -> list[Drift | None]:
+    baseline, drifts = before.baseline, list[Drift | None]()
+    has_step = (
+        np.arange(max(before.scores.sum(axis=1).max(), 2) - 1)
+        < np.c_[np.maximum(before.scores.sum(axis=1) - 1, 1)]
+    )
+    slopes, levels = slope_and_level(baseline, has_step)[0].T.tolist()
+    counts = (before.trail.n if tests.n is None else tests.n).round().tolist()
+    for at, (slope, level, n) in enumerate(zip(slopes, levels, baseline.n.tolist(), strict=True)):
+        if not n or retired[at]:
             drifts.append(None)
             continue
-        figures = {}
+        figures, slope = {}, slope or 1e-9
         if tests.tested[at]:
-            slope = baseline["discrimination"]
             figures = {"shift": -tests.shift[at] / slope, "se": tests.se[at] / abs(slope)}
             figures |= {name: getattr(tests, name)[at] for name in ("effect", "p_value", "q_value")}
         drifts.append(
             Drift(
                 flagged=bool(tests.flagged[at]),
-                n=int(n_recent[at]),
-                baseline_n=int(scale.baseline.n[at]),
-                baseline_difficulty=baseline["difficulty"],
+                n=counts[at],
+                baseline_n=n,
+                baseline_difficulty=-level / slope,
                 **figures,
             )
         )
     return drifts
 
 
-def _flags(parameters: Mapping[str, Any], drift: Drift | None) -> list[Flag]:
-    flags = []
+def _flags(
+    parameters: Mapping[str, Any], drift: Drift | None, raised: dict[FlagCode, str]
+) -> list[Flag]:
     if drift and drift.flagged:
-        message = (
-            f"Its curve has moved by {drift.effect:.2f} logits since its baseline, and its "
-            f"difficulty by {drift.shift:+.2f}. Check whether it was edited or has become known."
+        raised["drift"] = (
+            f"Its curve has moved by {drift.effect:.2f} logits since its baseline. Check whether "
+            "its key or wording was changed, or whether it has become known."
         )
-        flags.append(Flag(code="drift", message=message))
-    if parameters.get("discrimination", 0) < 0:
-        message = "Abler persons score lower. Check its key."
-        flags.append(Flag(code="negative_discrimination", message=message))
-    return flags[::-1]
+    slope, se = parameters.get("discrimination", 0), parameters.get("se", {}).get("discrimination")
+    if slope < -CLEARLY * (se or 0):
+        raised.setdefault("negative_discrimination", "Abler persons score lower. Check its key.")
+    return shown_flags(raised) if raised else []

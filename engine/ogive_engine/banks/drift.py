@@ -13,13 +13,14 @@ from scipy.special import chdtrc
 from scipy.stats import false_discovery_control
 
 from ogive_engine.arrays import Floats, Mask
-from ogive_engine.banks.concurrent import WindowFit, fit_fresh, released
+from ogive_engine.banks.fresh_fit import WindowFit, fit_fresh
 from ogive_engine.banks.scale import Knowledge, Trail, inverse
 from ogive_engine.banks.window import Window
 from ogive_engine.progress import Progress
 
-# A flagged item is estimated afresh, which a handful of odd responses must not bring about.
-LEAST_TESTED = 100
+# A flagged item is estimated afresh, which a handful of odd responses must not bring about. So a
+# test takes half as many responses as the baseline has, within these bounds.
+LEAST_TESTED, _ALWAYS_TESTED = 15, 100
 FALSE_DISCOVERY_RATE = 0.05
 # In logits. Enough responses make any change significant.
 LEAST_EFFECT = 0.2
@@ -38,6 +39,7 @@ class DriftTests(NamedTuple):
     effect: Floats
     p_value: Floats
     q_value: Floats
+    n: Floats | None = None  # the recent responses, if any were fresh
 
     @classmethod
     def none(cls, n_items: int) -> "DriftTests":
@@ -119,10 +121,24 @@ def with_fresh(fit: WindowFit) -> Trail:
     return scale.trail.making_room(fit.window.n_fresh).plus(fit.likelihood(scale.baseline.values))
 
 
+def released(window: Window, beliefs: Knowledge, drifted: Mask) -> Knowledge:
+    """With so wide a prior on the drifted items that they follow their responses alone."""
+    items, (mean, sd) = window.items, window.scale.population
+    shift, tilt, apart = np.zeros((3, *items.values.shape))
+    shift[:, items.steps], apart[:, items.steps] = 2.0 * items.has_step, items.has_step
+    tilt[:, 0], tilt[:, items.steps] = 0.5 / sd, -0.5 * mean / sd * items.has_step
+    ways = np.stack([shift, tilt], axis=2)
+    vague = ways @ ways.transpose(0, 2, 1) + apart[:, None] * np.eye(apart.shape[1])
+    added = window.projector @ vague @ window.projector * drifted[:, None, None]
+    return replace(beliefs, covariance=beliefs.covariance + added)
+
+
 def find_drift(window: Window, progress: Progress) -> DriftTests:
     """Tests recent responses against the baselines, refitting until the flags settle."""
     baseline, common = window.scale.baseline, window.scale.known & (window.n_fresh > 0)
-    tested = common & (recent_counts(window).round() >= LEAST_TESTED)
+    enough = np.clip(baseline.n / 2, LEAST_TESTED, _ALWAYS_TESTED)
+    recent = np.where(window.n_fresh > 0, recent_counts(window), window.scale.trail.n)
+    tested = common & (recent.round() >= enough)
     tests = DriftTests.none(len(common))
     for _ in range(_MOST_FITS if tested.any() else 0):
         dropped = tests.flagged
@@ -131,17 +147,27 @@ def find_drift(window: Window, progress: Progress) -> DriftTests:
         tests = comparison.purified(tested, common, dropped)
         if (tests.flagged == dropped).all():
             break
-    return tests
+    return tests._replace(n=recent)
 
 
 def beliefs_after(window: Window, drifted: Mask) -> Knowledge:
     """What is known before the fresh responses. Of a drifted item, that is only its trail."""
     scale = window.scale
+    if not drifted.any():
+        return scale.current
     vague, trail = (
         released(window, scale.baseline, drifted),
         scale.trail.making_room(window.n_fresh),
     )
     covariance = inverse(inverse(vague.covariance) + trail.information)
     values = vague.values + np.einsum("jab,jb->ja", covariance, trail.gradient)
+    # A reversed key is beyond the reach of a quadratic, whose thresholds may then cross.
+    items = window.items.at(values)
+    crossed = (values - items.admissible().values > 1e-9).any(axis=1)
+    move = ((values - vague.values)[:, items.steps] * items.has_step).sum(axis=1, keepdims=True)
+    shifted = (
+        vague.values[:, items.steps] + items.has_step * move / (items.n_categories - 1)[:, None]
+    )
+    values[crossed, items.steps] = shifted[crossed]
     n = trail.weight.round().astype(np.int64)
     return scale.current.replaced(drifted, Knowledge(values, covariance, n, vague.through))

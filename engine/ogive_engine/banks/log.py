@@ -47,8 +47,9 @@ class Log:
     dated: Mask | None = None  # False where `time` is only the date of arrival. None: nowhere.
 
     def where(self, chosen: Mask) -> "Log":
-        if chosen.all():
-            return self
+        return self if chosen.all() else self._at(np.flatnonzero(chosen))
+
+    def _at(self, chosen: Ints) -> "Log":
         columns = "person", "item", "score", "time", "batch"
         kept = {name: getattr(self, name)[chosen] for name in columns}
         return replace(self, **kept, dated=None if self.dated is None else self.dated[chosen])
@@ -79,13 +80,27 @@ class Log:
         begins = np.array([ticks(edited_at.get(name)) for name in self.item_ids], np.int64)
         return self.where(self.time >= begins[self.item])
 
-    def first_attempts(self, edited_at: Mapping[str, datetime | None]) -> "Log":
-        """Each person's first answer ever to each item, in the item's present wording."""
-        log = self.since_edits(edited_at)
-        repeat = find_repeats(log.person, log.item, log.time, "first")
+    def in_order(self) -> "Log":
+        """Person by person, and each one's by time."""
+        person, time = self.person, self.time
+        is_next = person[1:] > person[:-1]
+        if (is_next | (person[1:] == person[:-1]) & (time[1:] >= time[:-1])).all():
+            return self
+        keys = pl.DataFrame({"person": person, "time": time})
+        order = keys.select(pl.arg_sort_by("person", "time", maintain_order=True))
+        return self._at(order.to_series().to_numpy())
+
+    @property
+    def is_dated(self) -> bool:
+        """Whether the times tell in which order most answers were given."""
+        return self.dated is None or 2 * np.count_nonzero(self.dated) > len(self.dated)
+
+    def first_attempts(self) -> "Log":
+        """Each person's first answer ever to each item."""
+        repeat = find_repeats(self.person, self.item, self.time, "first")
         if not repeat.any():
-            return log
+            return self
         # An earlier attempt that arrives late takes its rival's place, and is not further evidence.
-        pairs = pl.DataFrame({"person": log.person, "item": log.item, "batch": log.batch})
+        pairs = pl.DataFrame({"person": self.person, "item": self.item, "batch": self.batch})
         batch = pairs.select(pl.col("batch").min().over("person", "item")).to_series().to_numpy()
-        return replace(log, batch=batch).where(~repeat)
+        return replace(self, batch=batch).where(~repeat)

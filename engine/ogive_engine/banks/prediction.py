@@ -1,13 +1,15 @@
 """Predicts answers under a version of a bank, and says how well that went."""
 
 import numpy as np
-import polars as pl
 
 from ogive_engine.banks.log import Log, is_binary
 from ogive_engine.limits import MAX_SCORE
 from ogive_engine.predict.predictor import Predictor
+from ogive_engine.predict.records import Asked, Task
 from ogive_engine.schema.banks import LogLoss, Parameters
 from ogive_engine.schema.results import Calibration, Population
+
+_ANSWERS_PER_PART = 1_000_000  # each takes about 200 bytes while its part is worked on
 
 
 def predictor_of(version: Parameters) -> Predictor:
@@ -31,16 +33,21 @@ def log_loss(version: Parameters, log: Log, after: int) -> LogLoss:
     items = {item.id: item for item in version.items}
     log = log.where(log.of_persons_with(log.batch > after))
     log = log.since_edits({name: item.edited_at for name, item in items.items()})
-    category = np.tile(np.arange(MAX_SCORE + 1, dtype=np.int8), (len(log.item_ids), 1))
-    for row, name in zip(category, log.item_ids, strict=True):
+    is_possible = np.ones((len(log.item_ids), MAX_SCORE + 1), np.bool_)
+    for row, name in zip(is_possible, log.item_ids, strict=True):
         scores = [0, 1] if is_binary(version.model) else name in items and items[name].categories
         if scores:
-            row[:], row[scores] = -1, range(len(scores))
-    log = log.where(category[log.item, log.score] >= 0)
-    is_later = log.batch > after
-    if not is_later.any():
+            row[:], row[scores] = False, True
+    log = log.where(is_possible[log.item, log.score])
+    if not (n := int(np.count_nonzero(log.batch > after))):
         return LogLoss(n=0, log_loss=None)
-    chances = predictor_of(version).predict(log.records())["chances"].filter(is_later)
-    given = pl.Series(category[log.item, log.score][is_later]).cast(pl.UInt32)
-    chance = chances.list.get(given.clip(upper_bound=chances.list.len() - 1)).to_numpy()
-    return LogLoss(n=len(chance), log_loss=-np.log(np.maximum(chance, 1e-12)).mean())
+    skills = log.skills or [()] * len(log.item_ids)
+    tasks = [Task(name, tuple(sorted(own))) for name, own in zip(log.item_ids, skills, strict=True)]
+    predictor, total = predictor_of(version), 0.0
+    part = np.bincount(log.person).cumsum()[log.person] // _ANSWERS_PER_PART
+    for number in np.flatnonzero(np.bincount(part)).tolist():
+        some = log.where(part == number)
+        places = np.arange(len(some.item))
+        asked = Asked(some.person, [], some.item, tasks, some.score, some.time / 1e6, places)
+        total -= np.log(predictor.chances_of(asked)[some.batch > after]).sum()
+    return LogLoss(n=n, log_loss=total / n)

@@ -1,7 +1,7 @@
 """All that one version of a bank hands on to the next."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from io import BytesIO
 from typing import Any, Self
@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from ogive_engine.arrays import Floats, Ints, Mask
 from ogive_engine.limits import MAX_SCORE
 from ogive_engine.read.repeats import NO_TIME
+from ogive_engine.schema.learning import Learning
 
 # How many responses a trail holds, by weight: more would dilute a recent change.
 RECENT = 800
@@ -19,13 +20,14 @@ RECENT = 800
 
 @dataclass(frozen=True, eq=False)
 class _ByItem:
-    """A vector, a matrix and two counts for each item."""
+    """Arrays with a row for each item."""
 
     def __iter__(self) -> Iterator[NDArray[Any]]:
         return (getattr(self, field.name) for field in fields(self))
 
     @classmethod
     def none(cls, n_items: int, width: int) -> Self:
+        """A vector, a matrix and two counts for each."""
         counts = np.zeros((2, n_items), np.int64)
         return cls(np.zeros((n_items, width)), np.zeros((n_items, width, width)), *counts)  # type: ignore[call-arg]
 
@@ -81,6 +83,54 @@ class Trail(_ByItem):
 
 
 @dataclass(frozen=True, eq=False)
+class Evidence(_ByItem):
+    """Weighted sums over each item's answers. The category is y, and the ability that the
+    learner's other answers show is x. The residual r has the variance W."""
+
+    n: Floats
+    x: Floats
+    y: Floats
+    xx: Floats
+    xy: Floats
+    yy: Floats
+    rr: Floats
+    w: Floats
+    rr_by_w: Floats
+
+    @classmethod
+    def none(cls, n_items: int, width: int = 0) -> Self:
+        return cls(*np.zeros((len(fields(cls)), n_items)))
+
+    def followed_by(self, fresh: "Evidence", most: int) -> "Evidence":
+        """The earlier answers fade, so that with the fresh ones they come to `most`."""
+        kept = np.where(fresh.n > 0, np.clip((most - fresh.n) / np.maximum(self.n, 1), 0, 1), 1)
+        return Evidence(*(old * kept + new for old, new in zip(self, fresh, strict=True)))
+
+
+@dataclass(frozen=True, eq=False)
+class Marks(_ByItem):
+    corrected: Ints  # the correction that the parameters follow, in `ticks`; 0 for none
+    changed_after: Ints  # the batch after which it drifted. Earlier answers are to another item.
+    retired: Mask
+
+    @classmethod
+    def none(cls, n_items: int, width: int = 0) -> Self:
+        return cls(
+            np.zeros(n_items, np.int64), np.zeros(n_items, np.int64), np.zeros(n_items, np.bool_)
+        )
+
+
+_PARTS: dict[str, type[_ByItem]] = {
+    "current": Knowledge,
+    "baseline": Knowledge,
+    "trail": Trail,
+    "evidence": Evidence,
+    "latest": Evidence,
+    "marks": Marks,
+}
+
+
+@dataclass(frozen=True, eq=False)
 class Scale:
     item_ids: list[str]
     scores: Mask  # (items, MAX_SCORE + 1): the scores that stand for a category
@@ -88,15 +138,22 @@ class Scale:
     current: Knowledge
     baseline: Knowledge  # an earlier `current`, frozen so that slow drift shows against it
     trail: Trail  # of the responses since the baseline, about its values
+    evidence: Evidence  # of its fit,
+    latest: Evidence  # and the same from its last few answers
+    marks: Marks
+    skills: list[Sequence[str]]
     prior: tuple[float, float]  # the mean and SD of ability at the first version
-    population: tuple[float, float]  # and at this one
+    population: tuple[float, float]  # and among this one's fresh responses
+    newcomers: tuple[float, float]  # and where a prediction starts
+    learning: Learning | None = None  # None where ability is constant
+    n_refitted: int = 0  # the answers that were last fitted as a whole
 
     @classmethod
     def empty(cls, prior: tuple[float, float] = (0.0, 1.0)) -> "Scale":
-        scores, nothing = np.zeros((0, MAX_SCORE + 1), np.bool_), Knowledge.none(0, 2)
-        return cls(
-            [], scores, np.zeros(0, np.int64), nothing, nothing, Trail.none(0, 2), prior, prior
-        )
+        parts: dict[str, Any] = {name: kind.none(0, 2) for name, kind in _PARTS.items()}
+        parts |= dict.fromkeys(["prior", "population", "newcomers"], prior)
+        scores = np.zeros((0, MAX_SCORE + 1), np.bool_)
+        return cls([], scores, np.zeros(0, np.int64), skills=[], **parts)
 
     @property
     def known(self) -> Mask:
@@ -108,32 +165,68 @@ class Scale:
         added = len(ids) - len(self.item_ids)
         scores = np.pad(self.scores, ((0, added), (0, 0)))
         edited = np.append(self.edited, np.full(added, NO_TIME))
-        longer = replace(self, item_ids=ids, scores=scores, edited=edited)
+        skills = [*self.skills, *[()] * added]
+        longer = replace(self, item_ids=ids, scores=scores, edited=edited, skills=skills)
         return longer.with_width(self.current.values.shape[1])
 
     def with_width(self, width: int) -> "Scale":
         return self._each(lambda part: part.resized(len(self.item_ids), width))
 
     def forgetting(self, chosen: Mask) -> "Scale":
-        return self._each(lambda part: part.without(chosen))
+        return self._each(lambda part: part.without(chosen)) if chosen.any() else self
 
     def _each(self, change: Callable[[Any], Any]) -> "Scale":
-        current, baseline, trail = map(change, (self.current, self.baseline, self.trail))
-        return replace(self, current=current, baseline=baseline, trail=trail)
+        return replace(self, **{name: change(getattr(self, name)) for name in _PARTS})
 
     def to_bytes(self) -> bytes:
-        buffer = BytesIO()
-        plain = json.dumps([self.item_ids, self.prior, self.population]).encode()
-        arrays = self.scores, self.edited, *self.current, *self.baseline, *self.trail
-        np.savez_compressed(buffer, np.frombuffer(plain, np.uint8), *arrays)
+        buffer, learning = BytesIO(), self.learning and self.learning.model_dump()
+        further = {"skills": self.skills, "newcomers": self.newcomers, "learning": learning}
+        further["n_refitted"] = self.n_refitted
+        plain = json.dumps([self.item_ids, self.prior, self.population, further]).encode()
+        arrays = [array for name in _PARTS for array in getattr(self, name)]
+        np.savez_compressed(
+            buffer, np.frombuffer(plain, np.uint8), self.scores, self.edited, *arrays
+        )
         return buffer.getvalue()
 
     @classmethod
     def from_bytes(cls, data: bytes) -> "Scale":
-        plain, scores, edited, *parts = np.load(BytesIO(data)).values()
-        item_ids, prior, population = json.loads(plain.tobytes())
-        knowledge = Knowledge(*parts[:4]), Knowledge(*parts[4:8]), Trail(*parts[8:])
-        return cls(item_ids, scores, edited, *knowledge, tuple(prior), tuple(population))
+        """The first release's end after the trail, and after the population."""
+        plain, scores, edited, *arrays = np.load(BytesIO(data)).values()
+        item_ids, prior, population, *rest = json.loads(plain.tobytes())
+        further, size, parts = dict(*rest), len(item_ids), dict[str, Any]()
+        for name, kind in _PARTS.items():
+            own, arrays = arrays[: len(fields(kind))], arrays[len(fields(kind)) :]
+            parts[name] = kind(*own) if own else kind.none(size, 0)
+        learning = further.get("learning")
+        return cls(
+            item_ids,
+            scores,
+            edited,
+            **parts,
+            skills=further.get("skills", [()] * size),
+            prior=tuple(prior),
+            population=tuple(population),
+            newcomers=tuple(further.get("newcomers", population)),
+            learning=learning and Learning.model_validate(learning),
+            n_refitted=further.get("n_refitted", 0),
+        )
+
+
+def slope_and_level(knowledge: Knowledge, has_step: Mask) -> tuple[Floats, Floats]:
+    """Each item's slope and mean intercept, and their covariance."""
+    onto = np.zeros((len(has_step), 2, knowledge.values.shape[1]))
+    onto[:, 0, 0] = 1.0
+    onto[:, 1, 1 : 1 + has_step.shape[1]] = has_step / has_step.sum(axis=1, keepdims=True)
+    values = np.einsum("jab,jb->ja", onto, knowledge.values)
+    return values, onto @ knowledge.covariance @ onto.transpose(0, 2, 1)
+
+
+def doubts_of(knowledge: Knowledge, has_step: Mask) -> Floats:
+    """The errors of the items' logits, as the filter takes them."""
+    (of_slope, of_both), (_, of_level) = slope_and_level(knowledge, has_step)[1].transpose(1, 2, 0)
+    center = -of_both / np.maximum(of_slope, 1e-300)
+    return np.column_stack([np.maximum(of_level + center * of_both, 0), center, of_slope])
 
 
 def inverse(blocks: Floats) -> Floats:

@@ -8,11 +8,14 @@ import numpy as np
 import polars as pl
 
 from ogive_engine.banks.log import Log
+from ogive_engine.banks.prediction import predictor_of
 from ogive_engine.banks.window import responses_of
 from ogive_engine.data.responses import Responses
+from ogive_engine.learning.log import attempts_of
 from ogive_engine.limits import MAX_SCORE
+from ogive_engine.predict.predictor import Predictor
 from ogive_engine.read.dataset import Dataset
-from ogive_engine.schema.banks import AbilityPrior, BankItem
+from ogive_engine.schema.banks import AbilityPrior, BankItem, Parameters
 from ogive_engine.schema.models import ItemModel
 from ogive_engine.schema.results import Scoring
 from ogive_engine.score.persons import persons_table, raw_scores
@@ -32,25 +35,50 @@ class BankScorer:
         self._scorer = Scorer.of_items(model, usable, (prior.mean, prior.sd))
         self._categories = {item.id: tuple(item.categories or (0, 1)) for item in usable}
         self._edited_at = {item.id: item.edited_at for item in usable if item.edited_at}
+        self._predictor: Predictor | None = None
+
+    @classmethod
+    def of(cls, version: Parameters) -> "BankScorer":
+        """Where ability changes, EAP follows every attempt, and gives the ability at the last."""
+        scorer = cls(version.model, version.items, version.prior)
+        scorer._predictor = predictor_of(version) if version.learning else None
+        return scorer
 
     def score(self, data: Dataset, scoring: Scoring) -> Scored:
         responses = data.responses()
         ignored = [name for name in responses.item_ids if name not in self._categories]
         persons = self._persons(responses, scoring)
+        if self._predictor and scoring == "eap":
+            attempts = attempts_of(responses)
+            seconds, given = attempts.seconds(), attempts.value >= 0
+            time = np.zeros(len(given)) if seconds is None else 1e6 * seconds
+            columns = attempts.person, attempts.item, attempts.value, time, np.zeros(len(given))
+            log = Log(responses.person_ids, responses.item_ids, *columns)  # type: ignore[arg-type]
+            persons = _followed(self._predictor, self._usable(log.where(given)), persons)
         return Scored(persons.with_columns(raw_scores(responses)), ignored)
 
     def score_log(self, log: Log, scoring: Scoring) -> Scored:
-        """From first attempts. The log cannot be corrected, so it is never refused."""
-        log = log.first_attempts(self._edited_at)
+        """The log cannot be corrected, so it is never refused."""
+        every = log.since_edits(self._edited_at)
+        first = every.first_attempts()
+        usable = self._usable(first)
+        n_items = len(log.item_ids)
+        lost = np.bincount(first.item, minlength=n_items) > np.bincount(
+            usable.item, minlength=n_items
+        )
+        ignored = [log.item_ids[at] for at in np.flatnonzero(lost)]
+        persons = self._persons(responses_of(usable), scoring)
+        if ignored:
+            persons = persons.with_columns(raw_scores(responses_of(first)))
+        if self._predictor and scoring == "eap":
+            persons = _followed(self._predictor, self._usable(every), persons)
+        return Scored(persons, ignored)
+
+    def _usable(self, log: Log) -> Log:
         allowed = np.zeros((len(log.item_ids), MAX_SCORE + 1), np.bool_)
         for row, name in zip(allowed, log.item_ids, strict=True):
             row[list(self._categories.get(name, ()))] = True
-        usable = allowed[log.item, log.score]
-        ignored = [log.item_ids[at] for at in np.flatnonzero(log.per_item(~usable))]
-        persons = self._persons(responses_of(log.where(usable)), scoring)
-        if ignored:
-            persons = persons.with_columns(raw_scores(responses_of(log)))
-        return Scored(persons, ignored)
+        return log.where(allowed[log.item, log.score])
 
     def _persons(self, responses: Responses, scoring: Scoring) -> pl.DataFrame:
         known = [at for at, name in enumerate(responses.item_ids) if name in self._categories]
@@ -61,3 +89,17 @@ class BankScorer:
         if len(known) < responses.n_items:
             responses = responses.with_scores(responses.scores, np.array(known))
         return self._scorer.score(responses, scoring)
+
+
+def _followed(predictor: Predictor, log: Log, persons: pl.DataFrame) -> pl.DataFrame:
+    """The table of the log's persons, with the abilities at their last answers."""
+    if not len(log.item):
+        return persons
+    found = np.full((len(persons), 2), np.nan)
+    states = predictor.states(log.records().with_columns(person=log.person))
+    for person, state in states.items():
+        found[int(person)] = predictor.ability(state)
+    ability, se = (pl.Series(own, nan_to_null=True) for own in found.T)
+    return persons.with_columns(
+        ability=ability, se=se, n=np.bincount(log.person, minlength=len(persons))
+    )

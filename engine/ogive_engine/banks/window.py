@@ -1,6 +1,7 @@
 """Lines up a log with the published scale: which responses count, and in which categories."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
@@ -10,35 +11,63 @@ import numpy as np
 from ogive_engine.arrays import Floats, Ints, Mask
 from ogive_engine.banks.log import Log, highest_score, is_binary, ticks
 from ogive_engine.banks.scale import Scale
-from ogive_engine.data.coding import Coding, code_scores
+from ogive_engine.data.coding import code_scores
 from ogive_engine.data.responses import Responses
 from ogive_engine.errors import InputError, name_some
 from ogive_engine.items.parameters import Items
 from ogive_engine.items.specification import specify
+from ogive_engine.read.inline import EPOCH, MICROSECOND
 from ogive_engine.schema.banks import ItemRule
 from ogive_engine.schema.base import Notice
 from ogive_engine.schema.models import ItemModel
 
 
 @dataclass(frozen=True, eq=False)
-class Window:
+class Intake:
     """The whole histories of the persons who answered in the window. Items are the scale's."""
 
     model: ItemModel
+    scale: Scale  # under the owner's rules
+    log: Log  # every attempt that the rules let count
+    begins: int  # the window, in `ticks`
+    pinned: Mask
+    provisional: Floats  # difficulties; NaN for none
+    last_batch: int  # that the published version had seen
+    passed_over: dict[str, int]  # of the answers since
+
+    def inside(self, log: Log) -> Mask:
+        return (log.time >= self.begins) & ~self.scale.marks.retired[log.item]
+
+    def fresh(self, log: Log, scale: Scale) -> Mask:
+        """The responses that the parameters have not used; all those to a new item."""
+        return self.inside(log) & (log.batch > scale.current.through[log.item]) | (
+            ~scale.known[log.item]
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Window:
+    """The answers that the model counts, of the persons concerned, in their order."""
+
+    intake: Intake
     scale: Scale
     log: Log
-    inside: Mask  # the responses in the window
-    pinned: Mask
-    retired: Mask
-    items: Items  # the published parameters, or a new item's starting values
+    items: Items  # the scale's parameters, or a new item's starting values
     directions: Floats  # in which each item may move, as `Constraints.own`
     notices: list[Notice]
+    passed_over: dict[str, int]
 
-    def on(self, scale: Scale) -> "Window":
-        """With a later scale's parameters, and without the responses to items that have none."""
-        usable, items = scale.known[self.log.item], self.items.at(scale.current.values)
-        log, inside = self.log.where(usable), self.inside[usable]
-        return replace(self, scale=scale, log=log, inside=inside, items=items)
+    @property
+    def model(self) -> ItemModel:
+        return self.intake.model
+
+    @property
+    def pinned(self) -> Mask:
+        return self.intake.pinned & self.scale.known
+
+    @property
+    def retired(self) -> Mask:
+        return self.intake.scale.marks.retired
 
     @cached_property
     def categories(self) -> Ints:
@@ -54,53 +83,105 @@ class Window:
 
     @cached_property
     def fresh(self) -> Mask:
-        """The responses that the published parameters have not used; all those to a new item."""
-        log, scale = self.log, self.scale
-        return self.inside & (log.batch > scale.current.through[log.item]) | ~scale.known[log.item]
+        return self.intake.fresh(self.log, self.scale)
 
     @cached_property
     def n_fresh(self) -> Ints:
         return self.log.per_item(self.fresh)
 
 
-def open_window(
+def take_in(
     log: Log, model: ItemModel, scale: Scale, since: datetime | None, rules: Mapping[str, ItemRule]
-) -> Window:
-    scale = scale.including(log.item_ids)
+) -> Intake:
+    last_batch = int(scale.current.through.max(initial=0))
+    described = [name for name, rule in rules.items() if rule.difficulty is not None or rule.skills]
+    scale = scale.including([*log.item_ids, *described])
     position = {name: at for at, name in enumerate(scale.item_ids)}
-    renumbered = np.array([position[name] for name in log.item_ids], np.int32)[log.item]
-    log = replace(log, item_ids=scale.item_ids, item=renumbered)
-    log = log.first_attempts({name: rule.edited_at for name, rule in rules.items()})
+    places, skills = [position[name] for name in log.item_ids], list(scale.skills)
+    for at, own in zip(places, log.skills or (), strict=False):
+        skills[at] = own or skills[at]
+    item = log.item if places == list(range(len(places))) else np.array(places, np.int32)[log.item]
+    log = replace(log, item_ids=scale.item_ids, item=item.astype(np.int32, copy=False), skills=None)
 
-    plain = ItemRule()
-    ruled = [rules.get(name, plain) for name in scale.item_ids]
-    edited = np.array([ticks(rule.edited_at) for rule in ruled], np.int64)
-    scale = replace(scale.forgetting(edited != scale.edited), edited=edited)
-    retired = np.array([rule.state == "retired" for rule in ruled], np.bool_)
-    pinned = np.array([rule.state == "pinned" for rule in ruled], np.bool_)
-    # A retired item's earlier answers stay, since they may have chosen a person's later items.
-    log = log.where(~retired[log.item] | (log.batch <= scale.current.through[log.item]))
+    size = len(position)
+    edited, corrected = np.full(size, ticks(None)), np.zeros(size, np.int64)
+    (retired, pinned), provisional = np.zeros((2, size), np.bool_), np.full(size, np.nan)
+    for name in rules.keys() & position.keys():
+        at, rule = position[name], rules[name]
+        edited[at], retired[at] = ticks(rule.edited_at), rule.state == "retired"
+        pinned[at], provisional[at] = rule.state == "pinned", rule.difficulty
+        corrected[at] = ticks(rule.corrected_at) if rule.corrected_at else 0
+        skills[at] = skills[at] if rule.skills is None else rule.skills
+    # A pinned item's correction waits until it is released.
+    corrected[pinned] = scale.marks.corrected[pinned]
+    scale = scale.forgetting((edited != scale.edited) | (corrected != scale.marks.corrected))
+    marks = replace(scale.marks, corrected=corrected, retired=retired)
+    scale = replace(scale, edited=edited, marks=marks, skills=skills)
 
-    def is_inside(log: Log) -> Mask:
-        return (log.time >= ticks(since)) & ~retired[log.item]
+    passed, n_before = {}, _n_after(log, last_batch)
+    log = log.since_edits({name: rule.edited_at for name, rule in rules.items()})
+    passed["before_edit"] = n_before - (n_before := _n_after(log, last_batch))
+    if retired.any():
+        # A retired item's earlier answers stay, since they may have chosen a person's later items.
+        log = log.where(~retired[log.item] | (log.batch <= scale.current.through[log.item]))
+        passed["retired"] = n_before - _n_after(log, last_batch)
+    intake = Intake(model, scale, log, ticks(since), pinned, provisional, last_batch, passed)
+    if since or retired.any():
+        kept = log.of_persons_with(inside := intake.inside(log))
+        unused = ~inside & (log.batch > last_batch) & (~kept | scale.known[log.item])
+        passed["before_window"] = int(np.count_nonzero(unused))
+        intake = replace(intake, log=log.where(kept))
+    _require_responses(len(intake.log.item) > 0, intake)
+    return intake
 
-    log = log.where(log.of_persons_with(is_inside(log)))
-    scale = _with_categories(scale, log, model, pinned | retired)
+
+def open_window(intake: Intake, scale: Scale, *, everyone: bool = False) -> Window:
+    """Of the persons with fresh responses; of `everyone` also if there are none."""
+    log, model = intake.log, intake.model
+    if not everyone:
+        later = log.where((log.batch > scale.current.through[log.item]) | ~scale.known[log.item])
+        later = later.where(intake.fresh(later, scale))
+        # An item that shows another score may start afresh, from all its responses.
+        is_strange = scale.known[later.item] & ~scale.scores[later.item, later.score]
+        everyone = bool(is_strange.any()) or not len(later.item)
+        if not everyone:
+            wanted = np.zeros(len(log.person_ids), np.bool_)
+            wanted[later.person] = True
+            log = log.where(wanted[log.person])
+    passed, n_before = dict(intake.passed_over), _n_after(log, intake.last_batch)
+    if scale.learning is None:
+        log = log.first_attempts()
+        passed["repeat"] = n_before - _n_after(log, intake.last_batch)
+    scale = _with_categories(scale, log, model, intake.pinned | scale.marks.retired)
     usable = scale.scores[log.item, log.score]
     notices = _unknown_scores(log, usable)
-    log = log.where(usable)
-    if not is_inside(log).any():
-        start = f" from {since:%Y-%m-%d %H:%M:%S %Z} on" if since else ""
-        raise InputError(
-            "no_responses",
-            f"The bank has no first attempts at active items{start}. Append responses, or "
-            "begin the window earlier with `since`.",
-        )
+    passed["unknown_score"] = _n_after(log.where(~usable), intake.last_batch)
+    log = log.where(usable).in_order()
+    if not (everyone or intake.fresh(log, scale).any()):
+        return open_window(intake, scale, everyone=True)
+    _require_responses(intake.inside(log).any(), intake)
     items, directions = _starting_items(scale, log, model)
     scale = scale.with_width(items.values.shape[1])
     items.values[scale.known] = scale.current.values[scale.known]
-    by_item = pinned & scale.known, retired, items, directions
-    return Window(model, scale, log, is_inside(log), *by_item, notices)
+    passed = {kind: n for kind, n in passed.items() if n}
+    return Window(intake, scale, log, items, directions, notices, passed)
+
+
+def _n_after(log: Log, batch: int) -> int:
+    return int(np.count_nonzero(log.batch > batch))
+
+
+def _require_responses(are_there: bool | np.bool_, intake: Intake) -> None:
+    if are_there:
+        return
+    start = ""
+    if intake.begins != ticks(None):
+        start = f" from {EPOCH + intake.begins * MICROSECOND:%Y-%m-%d %H:%M:%S %Z} on"
+    raise InputError(
+        "no_responses",
+        f"The bank has no first attempts at active items{start}. Append responses, or "
+        "begin the window earlier with `since`.",
+    )
 
 
 def responses_of(log: Log) -> Responses:
@@ -125,18 +206,23 @@ def _with_categories(scale: Scale, log: Log, model: ItemModel, frozen: Mask) -> 
     scale = scale.forgetting(strange & has_most & ~frozen)
     scores[~scale.known] = False
     if len(log.item):
-        coding = _coding(log, model)
+        with bank_remedies():
+            coding = code_scores(responses_of(log), model)
         new = ~scale.known[coding.fitted]
         found = coding.scores[new, : scores.shape[1]]
         scores[coding.fitted[new], : found.shape[1]] = found
     if model.traits.shares_steps:
         scores[:] = scores.any(axis=0)
+    elif not (is_answered := scores.any(axis=1)).all() and is_answered.any():
+        kinds, sizes = np.unique(scores[is_answered], axis=0, return_counts=True)
+        scores[~is_answered] = kinds[sizes.argmax()]
     return replace(scale, scores=scores)
 
 
-def _coding(log: Log, model: ItemModel) -> Coding:
+@contextmanager
+def bank_remedies() -> Iterator[None]:
     try:
-        return code_scores(responses_of(log), model)
+        yield
     except InputError as refusal:
         if refusal.code != "invalid_score":
             raise

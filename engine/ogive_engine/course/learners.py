@@ -29,12 +29,12 @@ class Present(NamedTuple):
 
 def present(fit: ChangingFit, shares: Floats) -> Present:
     given = fit.tables, fit.bank, fit.likelihood.learners, shares
-    parts = in_parallel(lambda chunk: _present(*given, *chunk), fit.likelihood.chunks)
+    parts = in_parallel(lambda chunk: standings(*given, *chunk), fit.likelihood.chunks)
     return Present(*np.concatenate(list(parts)).T)
 
 
 @kernel
-def _present(
+def standings(
     tables: Tables, bank: Bank, learners: Learners, shares: Floats, first: int, last: int
 ) -> Floats:
     run, start, found = learners.run, learners.start, np.empty((last - first, 3))

@@ -67,7 +67,7 @@ def with_learning(
     learning = Learning(
         log_loss=-fitted.estimate.log_likelihood / log.n_answers,
         dynamics=fit.likelihood.dynamics.named(fit.dynamics),
-        skills=_skills(fit, shares, sd, residuals),
+        skills=described_skills(fit, shares, sd, residuals),
         curve=residuals and residuals.curve(0),
     )
     return fields | {"learning": learning}
@@ -100,7 +100,7 @@ def _persons(
     return {"persons": persons, "precision": precision}
 
 
-def _skills(
+def described_skills(
     fit: ChangingFit, shares: Floats, sd: float, residuals: Residuals | None
 ) -> list[Skill]:
     log, (variance, practice) = fit.log, fit.tables.owners[SKILL:].T

@@ -114,10 +114,11 @@ class Summit(NamedTuple):
     moving: Mask
 
 
-def climb(posterior: Posterior, start: Floats, effort: Effort) -> Summit:
+def climb(posterior: Posterior, start: Floats, effort: Effort, roughly: float = 0.0) -> Summit:
+    """It also stops once a round gains less than `roughly`."""
     point, history, iterations = posterior.at(start, informing=True), _History(), 0
     n_free = posterior.specification.constraints.n_free
-    enough = _LEAST_GAIN + _LEAST_GAIN_EACH * n_free
+    enough = max(_LEAST_GAIN + _LEAST_GAIN_EACH * n_free, roughly)
     is_learning, rounds = bool(posterior.shrinkage.shrunk.any()), 0
     while True:
         if is_learning:

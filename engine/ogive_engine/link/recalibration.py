@@ -8,47 +8,37 @@ from typing import Any
 import numpy as np
 from pydantic import TypeAdapter
 
-from ogive_engine import summary
-from ogive_engine.arrays import Ints, Mask
-from ogive_engine.banks import description
-from ogive_engine.banks.concurrent import WindowFit, fit_fresh, fit_persons
-from ogive_engine.banks.drift import Comparison, DriftTests, beliefs_after, find_drift, with_fresh
-from ogive_engine.banks.first_version import first_scale
-from ogive_engine.banks.gate import reasons_to_hold, reasons_to_wait
+from ogive_engine.arrays import Mask
+from ogive_engine.banks import description, whole_fit
+from ogive_engine.banks import gate as gating
+from ogive_engine.banks.following import Follower
 from ogive_engine.banks.history import history_rows
+from ogive_engine.banks.item_fit import with_evidence
 from ogive_engine.banks.log import Log
-from ogive_engine.banks.scale import Knowledge, Scale
+from ogive_engine.banks.new_items import toward_provisional
+from ogive_engine.banks.scale import Scale
 from ogive_engine.banks.scoring import BankScorer
-from ogive_engine.banks.window import Window, open_window
+from ogive_engine.banks.update import Update, updated, within_reach
+from ogive_engine.banks.window import Intake, Window, open_window, take_in
 from ogive_engine.compiled import quiet_blas
-from ogive_engine.errors import name_some
 from ogive_engine.progress import Progress, silent
-from ogive_engine.schema.banks import (
-    AbilityPrior,
-    BankModel,
-    Gate,
-    ItemRule,
-    Link,
-    Recalibration,
-)
+from ogive_engine.schema.banks import AbilityPrior, BankModel, Gate, ItemRule, Recalibration, Trial
 from ogive_engine.schema.base import Notice
 from ogive_engine.schema.models import ItemModel
 from ogive_engine.schema.results import Population, Scoring
 from ogive_engine.solve.shrinkage import LEAST_UNSHRUNK
 
-# A baseline with fewer responses is replaced whenever the item's responses have doubled.
-MATURE = 1_000
 _MODEL: TypeAdapter[ItemModel] = TypeAdapter(BankModel)
 
 
 @dataclass(frozen=True, eq=False)
-class _Update:
-    scale: Scale
-    added: Ints  # the responses that each item took in
-    converged: bool = True
-    iterations: int = 0
-    link: Link | None = None
+class _Version:
+    window: Window  # on its own scale
+    before: Scale
+    update: Update
+    trial: Trial | None = None
     held: list[Notice] = field(default_factory=list)
+    warnings: list[Notice] = field(default_factory=list)
 
 
 def recalibrate(
@@ -70,108 +60,105 @@ def recalibrate(
     model, rules, gate = _MODEL.validate_python(model), rules or {}, gate or Gate()
     with quiet_blas():
         progress("choosing responses", 0.0)
-        window = open_window(log, model, published or Scale.empty(), since, rules)
-        tests = find_drift(window, progress)
+        intake = take_in(log, model, published or Scale.empty(), since, rules)
         through = int(log.batch.max())
         if published is None:
-            first, estimate = first_scale(window, through, progress)
-            held = reasons_to_wait(gate, int(np.count_nonzero(np.bincount(window.log.person))))
-            update = _Update(
-                first, first.current.n, estimate.converged, estimate.iterations, held=held
-            )
-        elif window.fresh.any():
-            update = _next_version(window, tests, through, progress)
+            made = _first(intake, gate, scoring, through, progress)
         else:
-            update = _Update(window.scale, window.n_fresh)
-        persons = fit_persons(window.on(update.scale), progress)
-        scale = replace(update.scale, population=persons.population)
+            made = _next(intake, published, gate, scoring, through, progress)
         progress("scoring", 0.0)
-        items = description.described_items(window, scale, update.added, tests, rules)
+        window, update, scale = made.window, made.update, made.update.scale
+        items = description.described_items(window, made.before, update, rules)
         prior = AbilityPrior(mean=scale.prior[0], sd=scale.prior[1])
-        scores = BankScorer(model, items, prior).score_log(window.log, scoring).persons
+        if scale.learning and scoring == "eap":
+            scores = Follower.of(window, scale).persons()
+        else:
+            scores = BankScorer(model, items, prior).score_log(window.log, scoring).persons
+        scores = scores.filter(scores["n"] > 0)
 
-    converged = update.converged and persons.solution.estimate.converged
-    held = reasons_to_hold(gate, converged, update.link, items, prior.sd) + update.held
+    (mean, sd), n_persons = scale.population, np.count_nonzero(np.diff(window.log.person)) + 1
+    n_parameters = round(update.n_parameters)
     result = Recalibration(
-        **_fit_fields(persons, update),
+        log_likelihood=update.log_likelihood,
+        n_parameters=n_parameters,
+        aic=2 * n_parameters - 2 * update.log_likelihood,
+        bic=np.log(n_persons) * n_parameters - 2 * update.log_likelihood,
+        converged=update.converged,
+        iterations=update.iterations,
+        n_persons=len(scores),
+        n_responses=int(np.count_nonzero(intake.inside(window.log))),
+        passed_over=window.passed_over,
+        standard_errors="blockwise",
+        populations=[Population(group=None, n=n_persons, mean=mean, sd=sd)],
         version=version,
-        published=not held,
-        held=held,
+        published=not made.held,
+        held=made.held,
         link=update.link,
+        trial=made.trial,
         since=since,
-        model=model,
+        model=model.model_copy(update={"ability": "changing" if scale.learning else "constant"}),
         prior=prior,
+        newcomers=AbilityPrior(mean=scale.newcomers[0], sd=scale.newcomers[1]),
+        learning=scale.learning,
         scoring=scoring,
-        converged=converged,
         items=items,
-        persons=scores.filter(scores["n"] > 0),
-        warnings=window.notices + description.warnings_about(items),
+        persons=scores,
+        warnings=made.warnings + window.notices + description.warnings_about(items),
         history=history_rows(version, items),
     )
     return result, scale
 
 
-def _next_version(window: Window, tests: DriftTests, through: int, progress: Progress) -> _Update:
-    """Adds the fresh responses to what was known."""
-    before, drifted, used = window.scale, tests.flagged, window.n_fresh
-    beliefs = beliefs_after(window, drifted)
-    fit = fit_fresh(window, beliefs, progress)
-    estimate = fit.solution.estimate
-    changed = (used > 0) & ~window.pinned & (fit.by_item(estimate.unbounded) == 0)
-    found = Knowledge(fit.values, fit.covariance, beliefs.n + used, np.full(len(used), through))
-    # A pinned item's responses are spent too, on its trail.
-    kept = replace(before.current, through=np.where(window.pinned, through, before.current.through))
-    has_outgrown = (before.baseline.n < MATURE) & (found.n >= 2 * before.baseline.n)
-    rebased = changed & (drifted | has_outgrown)
-    scale = replace(
-        before,
-        current=kept.replaced(changed, found),
-        baseline=before.baseline.replaced(rebased, found),
-        trail=before.trail.replaced(changed | window.pinned, with_fresh(fit)).without(rebased),
-    )
-    carriers = before.known & (used > 0) & ~drifted
-    adrift = fit.cut_off(carriers) & (used >= LEAST_UNSHRUNK) & carriers.any()
-    link, held = _link(fit, tests, carriers), _not_linked(window.log, adrift)
-    return _Update(scale, used * changed, estimate.converged, estimate.iterations, link, held)
+def _first(
+    intake: Intake, gate: Gate, scoring: Scoring, through: int, progress: Progress
+) -> _Version:
+    update = whole_fit.first_version(intake, scoring, through, progress)
+    window = open_window(intake, update.scale, everyone=True)
+    scale = _tidied(window, window.scale.known)
+    scale = with_evidence(Follower.of(window, scale), np.ones(len(window.log.item), np.bool_))
+    n_persons = int(np.count_nonzero(np.diff(window.log.person))) + 1
+    held = gating.reasons_to_wait(gate, update.converged, n_persons)
+    return _Version(window, intake.scale, replace(update, scale=scale), held=held)
 
 
-def _link(fit: WindowFit, tests: DriftTests, carriers: Mask) -> Link:
-    current = fit.window.scale.current
-    information = Comparison.of(fit, current, fit.likelihood(current.values)).link_information(
-        carriers
-    )
-    (mean, sd), has_unit = fit.population, len(information) > 1
-    errors = None
-    if np.linalg.eigvalsh(information)[0] > 1e-9:
-        errors = np.sqrt(np.diag(np.linalg.inv(information)))
-    return Link(
-        n_items=int(carriers.sum()),
-        n_tested=int(tests.tested.sum()),
-        n_drifted=int(tests.flagged.sum()),
-        slope=sd if has_unit else 1.0,
-        intercept=mean,
-        se_slope=errors[1] * sd if errors is not None and has_unit else None,
-        se_intercept=None if errors is None else errors[0],
-    )
+def _next(
+    intake: Intake, published: Scale, gate: Gate, scoring: Scoring, through: int, progress: Progress
+) -> _Version:
+    window = open_window(intake, intake.scale)
+    before, trial, doubts = window.scale, None, []
+    if window.fresh.any():
+        update = updated(window, through, progress)
+        follower = Follower.of(window, within_reach(window, update.scale, update.added > 0))
+        update = replace(update, scale=with_evidence(follower, window.fresh))
+        trial = gating.trial_of(Follower.of(window, before), follower, update.n_parameters)
+        doubts = gating.doubts_about(gate, window, update)
+    else:
+        update = _unchanged(window)
+    if held := gating.reasons_to_hold(gate, trial, doubts):
+        was_retired = published.including(before.item_ids).marks.retired
+        if not (window.retired & ~was_retired).any():
+            return _Version(window, before, update, trial, held)
+        return _Version(
+            window, before, _unchanged(window), warnings=[gating.set_aside(held), *held]
+        )
+    if whole_fit.is_due(window):
+        update = whole_fit.refitted(window, update, scoring, progress)
+    if update.refitted is not None:
+        passed_over, window = window.passed_over, open_window(intake, update.scale, everyone=True)
+        window = replace(window, passed_over=passed_over)
+        update = replace(update, scale=_tidied(window, update.refitted))
+    return _Version(window, before, update, trial, warnings=doubts)
 
 
-def _not_linked(log: Log, adrift: Mask) -> list[Notice]:
-    names = [log.item_ids[at] for at in np.flatnonzero(adrift)]
-    message = (
-        f"Nobody who answered these items has lately answered a known one: {name_some(names)}. "
-        "They are on the scale only if their takers are as able as the others."
-    )
-    return [Notice(code="not_linked", message=message, items=names)] if names else []
+def _unchanged(window: Window) -> Update:
+    parts = Follower.of(window, window.scale).parts()
+    log_likelihood = sum(float(np.log(part.steps["chance"]).sum()) for part in parts)
+    return Update(window.scale, 0 * window.n_fresh, log_likelihood, 0)
 
 
-def _fit_fields(persons: WindowFit, update: _Update) -> dict[str, Any]:
-    window, solution = persons.window, persons.solution
-    responses, (mean, sd) = solution.integration.responses, persons.population
-    n_free = int(window.directions[update.added > 0].any(axis=1).sum())
-    n_parameters = n_free + solution.estimate.n_parameters
-    return summary.fit_fields(solution.estimate.log_likelihood, n_parameters, responses) | {
-        "iterations": update.iterations,
-        "n_responses": int(window.inside.sum()),
-        "standard_errors": "blockwise",
-        "populations": [Population(group=None, n=responses.n_persons, mean=mean, sd=sd)],
-    }
+def _tidied(window: Window, chosen: Mask) -> Scale:
+    """The window's scale, in which a whole fit has just estimated the `chosen` items."""
+    scale = window.scale
+    if window.model.priors == "auto":
+        scale = toward_provisional(window, scale, chosen & (scale.current.n < LEAST_UNSHRUNK))
+    return within_reach(window, scale, chosen)

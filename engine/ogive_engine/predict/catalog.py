@@ -61,7 +61,7 @@ class Catalog(NamedTuple):
         for place, at in enumerate(like.tolist()):
             for name in skills.get(known[at].id, ()):
                 members.setdefault(name, []).append(place)
-        new_values, new_doubts = _of_kinds(
+        new_values, new_doubts = of_kinds(
             items.take(like), doubts[like], list(members.values()), mean, sd
         )
         # No item is more doubtful than a new one, though one without a finite estimate may seem so.
@@ -115,7 +115,7 @@ def _doubts(item: ItemEstimate, mean: float, sd: float) -> tuple[float, float, f
     return max(of_intercept - of_slope * center**2, 0.0), center, of_slope
 
 
-def _of_kinds(
+def of_kinds(
     items: Items, doubts: Floats, members: list[list[int]], mean: float, sd: float
 ) -> tuple[Floats, Floats]:
     """The mean values of the items of each skill, and of all; and their spread as a doubt."""

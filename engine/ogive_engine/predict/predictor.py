@@ -112,6 +112,15 @@ class Predictor:
         }
         return pl.DataFrame(columns)
 
+    def chances_of(self, asked: Asked) -> Floats:
+        """Of each score given, in the order given. For logs too long for `predict`'s table."""
+        selection, run, order, start = self._arranged(asked)
+        steps, everyone = np.empty(len(order), rows.STEP), np.ones(len(start) - 1, np.bool_)
+        runs.follow_all(self._setting.tables, selection.bank, run, start, everyone, steps)
+        chances = np.empty(len(order))
+        chances[order] = steps["chance"]
+        return chances
+
     def paths(self, records: Records) -> pl.DataFrame:
         """A row per answer, each person's in order: `person`, `n` (1, 2, …), `record` (its place
         among those given, from 0), `item`, `score`, the score `expected` before it, and after it

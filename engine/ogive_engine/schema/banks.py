@@ -35,7 +35,8 @@ BankModel = Annotated[ItemModel, Field(discriminator="type"), AfterValidator(_fo
 
 
 class Gate(Options):
-    """What a version must meet to be published without a person's say."""
+    """A later version is held if the published one predicts the fresh answers better. One that
+    misses a limit on the link or on drift gets a warning."""
 
     min_persons: int = Field(100, ge=1, description="For the version that sets the scale.")
     min_link_items: int = Field(5, ge=1, description="Or all the items of a smaller bank.")
@@ -43,6 +44,7 @@ class Gate(Options):
         0.1, gt=0, description="Of the origin, in SDs of the bank's prior, and of the unit."
     )
     max_drifted: float = Field(0.2, ge=0, le=1, description="A share of the tested items.")
+    strict: bool = Field(False, description="Whether such a warning holds a version too.")
 
 
 class ItemRule(Record):

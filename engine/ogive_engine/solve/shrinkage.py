@@ -162,7 +162,7 @@ def _refined(
     (likelihood, of_raters), now = complete_data(found), found.parameters
     likelihood.information[:] *= np.sqrt(np.outer(observed[0], observed[0]))
     posteriors = learned.items.posteriors(now.items, likelihood, varies)
-    errors = _errors(posteriors, learned.items.focus, takers_moments(found), shrunk.items)
+    errors = item_errors(posteriors, learned.items.focus, takers_moments(found), shrunk.items)
     sd, variance = learned.severity_sd, None
     if now.raters and of_raters:
         of_raters.information[:] *= observed[1, 0]
@@ -173,7 +173,7 @@ def _refined(
     return _Learned(learned.items.refined(vague.items, posteriors), sd, errors, variance)
 
 
-def _errors(posteriors: Posteriors, focus: Floats, takers: Floats, shrunk: Mask) -> ItemErrors:
+def item_errors(posteriors: Posteriors, focus: Floats, takers: Floats, shrunk: Mask) -> ItemErrors:
     """Over each item's takers. A slope's error costs, in all, half its reliability."""
     size, center = takers[0], takers[1] / takers[0]
     spread, apart, covariance = takers[2] / size - center**2, center - focus, posteriors.covariance

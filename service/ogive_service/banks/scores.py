@@ -89,4 +89,4 @@ def _scorer(source: Source, version: int) -> "BankScorer":
     with source.database.read() as connection:
         document = versions.document(connection, source.bank, version)
     parameters = Parameters.model_validate_json(document)
-    return BankScorer(parameters.model, parameters.items, parameters.prior)
+    return BankScorer.of(parameters)

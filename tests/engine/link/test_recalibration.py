@@ -4,16 +4,13 @@ from dataclasses import replace
 from datetime import timedelta
 
 import numpy as np
-import polars as pl
 import pytest
-from scipy.special import expit, ndtr
 from scipy.stats import kstest
 
-from benchmarks.bank_simulations import START, Learners, Platform, column, flags
+from benchmarks.bank_simulations import START, Learners, Platform, answers, column, flags, log_of
 from benchmarks.workloads import Truth
 from ogive_engine import InputError, Responses, calibrate
 from ogive_engine.banks.given import start_from
-from ogive_engine.banks.log import Log, ticks
 from ogive_engine.banks.scale import Scale
 from ogive_engine.link.recalibration import recalibrate
 from ogive_engine.schema.banks import AbilityPrior, GivenItem, ItemRule
@@ -36,31 +33,6 @@ def started(model="rasch", n_items=20, n_persons=2_000):
     return platform, platform.recalibrate()
 
 
-def log_of(*matrices):
-    """A batch, a day and new persons for each matrix; −1 is not observed."""
-    parts, first = [], 0
-    for batch, matrix in enumerate(matrices, 1):
-        person, item = np.nonzero(matrix >= 0)
-        stamps = (np.full(len(item), stamp) for stamp in (ticks(day(batch)), batch))
-        parts.append([first + person, item, matrix[person, item].astype(np.int8), *stamps])
-        first += len(matrix)
-    names = [str(item) for item in range(max(matrix.shape[1] for matrix in matrices))]
-    columns = (np.concatenate(part) for part in zip(*parts, strict=True))
-    return Log(pl.Series(np.arange(first)).cast(pl.String), names, *columns)
-
-
-def simulate(model, ability, slope, place, random):
-    logit = slope * (ability[:, None] - place)
-    kind, draw = model["type"], random.random(logit.shape)
-    if kind == "grm":
-        return sum(draw < expit(logit - slope * step) for step in (-0.7, 0.7))
-    if kind in ("pcm", "rsm", "gpcm"):
-        odds = np.exp([0 * logit, logit + 0.7 * slope, 2 * logit])
-        return (draw > (odds / odds.sum(axis=0)).cumsum(axis=0)[:2]).sum(axis=0)
-    low, high = {"3pl": (0.2, 1), "4pl": (0.2, 0.95)}.get(kind, (0, 1))
-    return (draw < low + (high - low) * (ndtr if "link" in model else expit)(logit)).astype(int)
-
-
 @pytest.mark.parametrize(
     "model",
     [{"type": kind} for kind in ("rasch", "pcm", "rsm", "1pl", "2pl", "3pl", "4pl", "gpcm", "grm")]
@@ -71,9 +43,9 @@ def test_every_model_follows_the_population_and_not_the_drifted_item(model):
     random, place = np.random.default_rng(2), np.append(np.linspace(-1.5, 1.5, 20), 0.5)
     slope = {"rasch": 1, "pcm": 1, "rsm": 1, "1pl": 1.4}.get(model["type"])
     slope = slope or random.uniform(1.1, 1.7, 21)
-    early = simulate(model, random.normal(0, 1, 2_500), slope, place, random)[:, :20]
+    early = answers(model, random.normal(0, 1, 2_500), slope, place, random)[:, :20]
     place[10] -= 0.7
-    late = simulate(model, random.normal(0.5, 1.2, 2_500), slope, place, random)
+    late = answers(model, random.normal(0.5, 1.2, 2_500), slope, place, random)
     first, scale = recalibrate(log_of(early), model)
     stored = Scale.from_bytes(scale.to_bytes())
     second, _ = recalibrate(log_of(early, late), model, stored, since=day(2))
@@ -198,37 +170,6 @@ def test_a_changed_slope_is_drift_too():
     assert np.flatnonzero(flags(platform.recalibrate(1))).tolist() == [middle]
 
 
-def test_the_gate_holds_a_version_with_much_drift_and_the_scale_stays():
-    platform, first = started()
-    platform.difficulty[:7] -= 0.7
-    sit(platform, 2_000, 1)
-    second = platform.recalibrate(1)
-    assert [(r.code, r.items) for r in second.held] == [("much_drift", list("0123456"))]
-    assert second.populations[0].mean == pytest.approx(first.prior.mean, abs=0.08)
-
-
-@pytest.mark.parametrize("n_common", [0, 2])
-def test_the_gate_holds_a_version_with_a_weak_link(n_common):
-    platform, _ = started()
-    platform.in_use = np.append(platform.in_use[:n_common], platform.add_items(10))
-    sit(platform, 1_000, 1)
-    second = platform.recalibrate(1)
-    assert ([r.code for r in second.held], second.link.n_items) == (["weak_link"], n_common)
-
-
-def test_the_gate_holds_new_items_that_nobody_links():
-    platform, _ = started()
-    sit(platform, 500, 1)
-    platform.in_use = platform.add_items(5)
-    sit(platform, 500, 1, mean=1)
-    assert [(r.code, len(r.items)) for r in platform.recalibrate(1).held] == [("not_linked", 5)]
-
-
-def test_the_gate_holds_a_fit_that_did_not_converge():
-    result, _ = recalibrate(started()[0].log(), {"type": "2pl", "max_iterations": 2})
-    assert [reason.code for reason in result.held] == ["not_converged"]
-
-
 def test_a_first_attempt_is_the_first_ever():
     platform, _ = started()
     everyone = np.tile(platform.in_use, (2_000, 1))
@@ -264,7 +205,7 @@ def test_pinned_retired_and_edited_items():
 def test_a_score_that_appears_late_joins_a_young_item_and_not_an_established_one():
     random, model = np.random.default_rng(0), {"type": "pcm"}
     early, late = (
-        simulate(model, random.normal(size=n), 1, np.zeros(8), random) for n in (900, 300)
+        answers(model, random.normal(size=n), 1, np.zeros(8), random) for n in (900, 300)
     )
     early[:, :2] = early[:, :2].clip(max=1)
     early[20:, 0] = -1
@@ -299,7 +240,7 @@ def test_an_unused_middle_score_stays_finite_until_it_appears(kind, priors):
 def test_a_stray_code_in_the_log_is_refused_with_a_remedy_that_works_in_a_bank():
     model = {"type": "pcm"}
     random = np.random.default_rng(0)
-    scores = simulate(model, random.normal(size=300), 1, np.zeros(6), random)
+    scores = answers(model, random.normal(size=300), 1, np.zeros(6), random)
     scores[7, 0] = 99
     with pytest.raises(InputError, match=r"99 at .* \(0 to 2\)\. Set `max_score` in the bank"):
         recalibrate(log_of(scores), model)
@@ -309,7 +250,7 @@ def test_a_stray_code_in_the_log_is_refused_with_a_remedy_that_works_in_a_bank()
 
 def test_a_night_without_the_item_that_has_most_categories():
     random, model = np.random.default_rng(0), {"type": "gpcm"}
-    early, late = (simulate(model, random.normal(size=400), 1, np.zeros(8), random) for _ in "ab")
+    early, late = (answers(model, random.normal(size=400), 1, np.zeros(8), random) for _ in "ab")
     early[:, 1:], late = early[:, 1:].clip(max=1), late.clip(max=1)
     late[:, 0] = -1
     first, scale = recalibrate(log_of(early), model)

@@ -1,0 +1,96 @@
+"""Whether each item's answers go with ability. The evidence adds up from version to version."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ogive_engine.arrays import Floats, Mask
+from ogive_engine.banks.following import Follower, Part
+from ogive_engine.banks.scale import Evidence, Scale
+from ogive_engine.diagnose.findings import Suspicion
+from ogive_engine.diagnose.flags import Raised, raise_flags
+from ogive_engine.diagnose.items.classical import weak_slopes
+from ogive_engine.learning.standing import foresee
+
+# How many answers each kind of evidence holds. The short one sees a key that has just broken.
+_EVIDENCE, _LATEST = 2_000, 100
+# As a share of the typical slope. A test with a larger error could only weaken the others.
+_LARGEST_ERROR = 0.7
+_LEAST_ITEMS, _LEAST_ANSWERS = 3, 10
+
+
+def with_evidence(follower: Follower, chosen: Mask) -> Scale:
+    """The follower's scale, with the `chosen` answers of its window taken in."""
+    scale, bank, run = follower.scale, follower.bank, follower.likelihood.log.run
+    sums, n_items = np.zeros((9, len(bank.values))), len(bank.values)
+    scores = np.arange(follower.window.items.layout.n_steps + 1.0)
+    for part in follower.parts():
+        at = np.flatnonzero(chosen[part.answers])
+        if scale.learning is None:
+            _from_all_other_answers(part, bank.values[run.item[part.answers], 0], follower)
+        steps, item, y = part.steps[at], run.item[part.answers][at], run.score[part.answers][at]
+        chances = np.zeros((len(at), len(scores)))
+        foresee(bank, item, steps, follower.tables.unit[0], 1.0, chances)
+        x, y, expected = (
+            scale.newcomers[0] + scale.newcomers[1] * steps["mean"],
+            1.0 * y,
+            chances @ scores,
+        )
+        squared, variance = (y - expected) ** 2, np.maximum(chances @ scores**2 - expected**2, 1e-6)
+        terms = None, x, y, x * x, x * y, y * y, squared, variance, squared / variance
+        for total, term in zip(sums, terms, strict=True):
+            total += np.bincount(item, term, n_items)
+    fresh = Evidence(*sums).without(~scale.known)
+    return replace(
+        scale,
+        evidence=scale.evidence.followed_by(fresh, _EVIDENCE),
+        latest=scale.latest.followed_by(fresh, _LATEST),
+    )
+
+
+def mean_squares(evidence: Evidence) -> tuple[Floats, Floats]:
+    """Infit and outfit. NaN where the answers are too few."""
+    n = np.where(evidence.n >= _LEAST_ANSWERS, evidence.n, np.nan)
+    return evidence.rr / (evidence.w + 0 * n), evidence.rr_by_w / n
+
+
+def fit_flags(scale: Scale) -> Raised:
+    active = ~scale.marks.retired
+    return raise_flags(
+        suspicion for own in (scale.evidence, scale.latest) for suspicion in _slopes(own, active)
+    )
+
+
+def _slopes(evidence: Evidence, active: Mask) -> tuple[Suspicion, ...]:
+    """From the first Newton step of a logistic regression on ability, which starts at a slope of 0.
+
+    It owes nothing to the item's parameters, which may well have adapted to a wrong key.
+    """
+    n = np.maximum(evidence.n, 1)
+    information = (evidence.xx - evidence.x**2 / n) * (evidence.yy - evidence.y**2 / n) / n
+    at = np.flatnonzero(active & (evidence.n >= _LEAST_ANSWERS) & (information > 1e-9))
+    if len(at) < _LEAST_ITEMS:
+        return ()
+    slope = (evidence.xy - evidence.x * evidence.y / n)[at] / information[at]
+    typical = np.quantile(slope, 0.5, weights=n[at], method="inverted_cdf")
+    if typical <= 0:
+        return ()
+    se = information[at] ** -0.5 / typical
+    kept = se < _LARGEST_ERROR
+    return tuple(weak_slopes(at[kept], slope[kept] / typical, se[kept]))
+
+
+def _from_all_other_answers(part: Part, slopes: Floats, follower: Follower) -> None:
+    """A constant ability is known from later answers too: each answer's own factor is divided out
+    of the learner's last normal. In place."""
+    steps, loading = part.steps, slopes * follower.tables.unit[0]
+    mean, variance = steps["mean"], steps["variance"]
+    after = variance * np.maximum(1 - variance * loading**2 * steps["weight"], 0.01)
+    precision = 1 / after - 1 / variance
+    pull = (mean + variance * loading * steps["pull"]) / after - mean / variance
+    in_all, pulled = (
+        np.add.reduceat(own, part.start[:-1]).repeat(np.diff(part.start))
+        for own in (precision, pull)
+    )
+    steps["variance"] = 1 / np.maximum(1 + in_all - precision, 0.5)
+    steps["mean"] = (pulled - pull) * steps["variance"]

@@ -1,0 +1,153 @@
+"""Thin items, learners who learn and the owner's rules. Expected values are simulated truth, a job
+on the same log, or the plain formula."""
+
+from dataclasses import replace
+from datetime import timedelta
+
+import numpy as np
+import polars as pl
+import pytest
+from scipy.special import expit
+
+from benchmarks.bank_simulations import START, Platform, column, keys
+from ogive_engine import Predictor, Responses, calibrate
+from ogive_engine.banks.log import Log, ticks
+from ogive_engine.banks.prediction import log_loss, predictor_of
+from ogive_engine.banks.scale import Scale
+from ogive_engine.banks.scoring import BankScorer
+from ogive_engine.link.recalibration import recalibrate
+from ogive_engine.schema.banks import ItemRule, Parameters
+
+MODEL = {"type": "2pl"}
+
+
+def practice(gain, n_items=300, n_persons=300, length=60):
+    """Ten answers a day in two skills, of which one is harder. They come in four batches."""
+    random = np.random.default_rng(0)
+    difficulty = random.normal(0, 0.7, n_items) + np.arange(n_items) % 2 - 1.5
+    person, place = np.divmod(np.arange(n_persons * length, dtype=np.int32), length)
+    item = random.integers(n_items, size=len(person), dtype=np.int32)
+    ability = random.normal(size=n_persons)[person] + gain * place / length
+    score = (random.random(len(item)) < expit(ability - difficulty[item])).astype(np.int8)
+    time = ticks(START) + 1_000_000 * (86_400 * (place // 10).astype(np.int64) + 30 * place)
+    ids = pl.Series(np.arange(n_persons)).cast(pl.String), [str(at) for at in range(n_items)]
+    skills = [["easy" if at % 2 == 0 else "hard"] for at in range(n_items)]
+    batch = np.searchsorted([30, 45, 50], place, side="right") + 1
+    return Log(*ids, person, item, score, time, batch, skills)
+
+
+def loss_by_hand(predictor, log, after):
+    right = predictor.predict(log.records())["expected"].to_numpy()
+    return -np.log(np.where(log.score, right, 1 - right))[log.batch > after].mean()
+
+
+@pytest.mark.parametrize(("gain", "ability"), [(0, "constant"), (2, "changing")])
+def test_a_bank_of_thin_items_predicts_as_well_as_a_job(gain, ability):
+    log, scale = practice(gain), None
+    for batch in 1, 2, 3:  # a first version, a refit and a night
+        result, scale = recalibrate(log.where(log.batch <= batch), MODEL, scale)
+        scale = Scale.from_bytes(scale.to_bytes())
+        assert result.published
+    assert (result.model.ability, scale.n_refitted) == (ability, 45 * 300)
+    history = log.where(log.batch <= 3).records().to_dict()
+    job = calibrate(Responses.from_records(**history), MODEL, diagnostics="none")
+    version = Parameters.model_validate_json(result.model_dump_json())
+    found = log_loss(version, log, after=3)
+    assert found.n == 10 * 300
+    assert found.log_loss == pytest.approx(loss_by_hand(predictor_of(version), log, 3))
+    assert found.log_loss < loss_by_hand(Predictor(job), log, 3) + 0.005
+    scored = BankScorer.of(version).score_log(log.where(log.batch <= 3), "eap").persons
+    assert scored["ability"].to_numpy() == pytest.approx(result.persons["ability"], abs=0.05)
+
+
+def test_a_date_of_arrival_is_not_an_order():
+    log = practice(gain=2, n_items=50)
+    result, _ = recalibrate(replace(log, dated=np.zeros(len(log.item), bool)), MODEL)
+    assert (result.model.ability, result.learning) == ("constant", None)
+
+
+def test_the_first_version_centres_its_learners_as_a_job_does():
+    log = practice(gain=0, n_items=2_000)
+    result, _ = recalibrate(log, MODEL | {"ability": "constant"})
+    records = Responses.from_records(log.person, log.item, log.score)
+    job = calibrate(records, MODEL, diagnostics=[])
+    off_centre = result.persons["ability"].mean() - result.prior.mean
+    assert off_centre == pytest.approx(job.persons["ability"].mean(), abs=0.005)
+
+
+@pytest.mark.parametrize("kind", ["rasch", "2pl", "grm"])
+def test_wrong_keys_of_young_items_are_flagged(kind):
+    outcome = keys(kind, seed=0, n_nights=2)
+    assert min(outcome["broken"], outcome["miskeyed"]) >= 0.9
+    assert outcome["false"] < 0.02
+
+
+def sitting(n_persons=400, n_items=20):
+    platform = Platform("2pl", n_items, seed=1)
+    platform.test_at_random(platform.random.normal(size=n_persons), n_items, 0)
+    return platform
+
+
+def test_an_item_that_measures_nothing_gets_no_absurd_difficulty():
+    log = sitting(4_000).log()
+    easy = (np.random.default_rng(0).random(len(log.item)) < 0.9).astype(np.int8)
+    result, _ = recalibrate(replace(log, score=np.where(log.item < 2, easy, log.score)), MODEL)
+    for item in result.items[:2]:
+        assert abs(item.difficulty) <= 8.001
+        assert expit(item.intercept) == pytest.approx(0.9, abs=0.02)
+        assert item.flags
+
+
+def test_a_correction_refits_the_item_and_clears_its_flag():
+    log = sitting().log()
+    right, _ = recalibrate(log, MODEL)
+    wrong, scale = recalibrate(replace(log, score=log.score ^ (log.item == 3)), MODEL)
+    assert [flag.code for flag in wrong.items[3].flags] == ["negative_discrimination"]
+    rules = {"3": ItemRule(corrected_at=START + timedelta(1))}
+    mended, scale = recalibrate(log, MODEL, scale, rules=rules)
+    assert (mended.published, mended.items[3].flags, mended.items[3].n) == (True, [], 400)
+    assert mended.items[3].difficulty == pytest.approx(right.items[3].difficulty, abs=0.1)
+    again, _ = recalibrate(log, MODEL, scale, rules=rules)
+    assert again.items[3].change == "kept"
+
+
+def test_a_provisional_difficulty_stands_until_responses_move_it():
+    platform = sitting()
+    rules = {"20": ItemRule(difficulty=2.5, skills=["sums"])}
+    first, scale = recalibrate(platform.log(), MODEL, rules=rules)
+    item = first.items[20]
+    assert (item.change, item.skills, item.n) == ("provisional", ["sums"], 0)
+    assert item.difficulty == pytest.approx(2.5)
+    platform.in_use = np.append(platform.in_use, platform.add_items(1))
+    platform.difficulty[20] = 0.0
+    found = []
+    for n_persons in 2, 150:
+        platform.test_at_random(platform.random.normal(size=n_persons), 21, 1)
+        result, scale = recalibrate(platform.log(), MODEL, scale, rules=rules)
+        found.append(result.items[20].difficulty)
+    assert found[0] > 1
+    assert found[1] == pytest.approx(0, abs=0.5)
+
+
+def test_what_does_not_count_is_counted():
+    platform = sitting()
+    platform.recalibrate()
+    every = np.tile(platform.in_use, (5, 1))
+    platform.answer(np.arange(5), np.zeros(5), every, 9)  # again
+    platform.test_at_random(np.zeros(3), 20, 2)  # late
+    platform.test_at_random(np.zeros(7), 20, 9)
+    rules = {"0": ItemRule(state="retired")}
+    since = START + timedelta(5)
+    result, _ = recalibrate(platform.log(), MODEL, platform.scale, since=since, rules=rules)
+    assert result.passed_over == {"retired": 15, "before_window": 3 * 19, "repeat": 5 * 19}
+
+
+def test_a_night_leaves_the_other_items_as_they_were():
+    platform, results = sitting(), []
+    platform.recalibrate()
+    platform.in_use = platform.in_use[:5]
+    for night in 1, 2:
+        platform.test_at_random(platform.random.normal(size=30), 5, night)
+        results.append(platform.recalibrate())
+    assert results[0].items[5:] == results[1].items[5:]
+    assert (column(results[0], "difficulty") != column(results[1], "difficulty"))[:5].all()
