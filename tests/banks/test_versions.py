@@ -18,6 +18,7 @@ def ago(days):
 
 
 def test_a_held_version_waits_for_a_person_and_rolling_back_is_one_call(local):
+    local.configure(gate={"strict": True})
     local.append(sitting("a"))
     local.recalibrate()
     first = ok(local.get(f"{BANK}/versions/1"))
