@@ -131,9 +131,9 @@ def _fit(intake: Intake, log: Log, ability: str, scoring: Scoring, progress: Pro
     )
     model = intake.model.model_copy(update={"ability": ability})
     own = scoring if ability == "auto" else "eap"
-    request = CalibrationRequest(model=model, scoring=own, absentees="keep")
+    request = CalibrationRequest(model=model, scoring=own)
     with bank_remedies():
-        return fit_as_ability_needs(responses, model, request, True, progress)
+        return fit_as_ability_needs(responses, model, request, None, True, progress)
 
 
 def _with_own_errors(fitted: Fitted) -> Estimate:
