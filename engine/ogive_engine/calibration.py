@@ -11,7 +11,7 @@ from ogive_engine.census import with_census
 from ogive_engine.compiled import quiet_blas, without_collections
 from ogive_engine.course.result import with_learning
 from ogive_engine.data.absentees import absentees_before_reversal
-from ogive_engine.data.anchors import with_common_anchors
+from ogive_engine.data.anchors import with_anchors_sets, with_common_anchors
 from ogive_engine.data.responses import Responses
 from ogive_engine.data.reversal import mirrors, reversed_scores
 from ogive_engine.decide.result import with_grades
@@ -115,6 +115,7 @@ def _calibrate_items(
     progress: Progress,
 ) -> tuple[Calibration, Fitted]:
     model, unused_anchors = with_common_anchors(model, responses)
+    model, brought = with_anchors_sets(model, responses)
     require_supported(model, responses)
     require_scoring(structure_of(model), request.scoring, responses)
     looks = request.absentees == "auto"
@@ -151,7 +152,7 @@ def _calibrate_items(
         "monte_carlo_error": estimate.monte_carlo_error,
         "warnings": fitted.notices + summary.notices(fitted) + structure_notices(fitted),
     }
-    fields["warnings"] += unused_anchors
+    fields["warnings"] += unused_anchors + brought
     if isinstance(fitted.solution, ChangingFit):
         fields = with_learning(fields, fitted, request, progress)
     elif not estimates_only:

@@ -76,7 +76,7 @@ def taken_from(
         )
     anchors = anchors_from_items(item.model_dump() for item in calibration.items)
     given = {
-        item.id: GivenItem(**dict(anchors[item.id]), n=max(item.n, 1))
+        item.id: GivenItem(**dict(anchors[item.id]) | {"n": max(item.n, 1)})
         for item in calibration.items
         if item.id in anchors
     }
@@ -96,6 +96,8 @@ def _categories(name: str, item: GivenItem, model: ItemModel) -> list[int]:
         fault = f"needs {size} different `categories`, or none"
     elif item.reversed_from is not None or item.item_type not in (None, model.type):
         fault = "is reversed or of another type, and a bank has no such items"
+    elif item.dimension or item.testlet:
+        fault = "is in a dimension or a testlet, and a bank has one plain ability"
     elif item.discrimination == 0:
         fault = "has a discrimination of 0, and so no difficulty"
     else:

@@ -55,7 +55,8 @@ def _spread_over(chosen: Mask, responses: Responses, n: int) -> Ints:
     table = pl.DataFrame({str(n): own for n, own in enumerate(traits)})
     rows = rows[table.select(pl.arg_sort_by(table.columns)).to_series().to_numpy()]
     reached = responses.mass[rows].cumsum()
-    return rows[np.searchsorted(reached, (np.arange(n) + 0.5) / n * reached[-1])]
+    spread: Ints = rows[np.searchsorted(reached, (np.arange(n) + 0.5) / n * reached[-1])]
+    return spread
 
 
 def absentees_before_reversal(responses: Responses, model: ItemModel) -> Absentees | None:

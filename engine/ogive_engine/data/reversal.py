@@ -22,7 +22,8 @@ def mirrors(responses: Responses, model: ItemModel, absent: Mask | None) -> dict
     chosen = intake.listed(responses.item_ids, model.reverse, "reverse")
     if not chosen.any():
         return {}
-    seen = responses.tally(np.ones(responses.n_persons) if absent is None else 1.0 - absent) > 0
+    present = np.ones(responses.n_persons) if absent is None else np.where(absent, 0.0, 1.0)
+    seen = responses.tally(present) > 0
     ends = [(int(own[0]), int(own[-1])) if len(own) else None for own in map(np.flatnonzero, seen)]
     is_ordered = model.are_ordered(responses.item_ids)
     shown = Counter(own for own, ordered in zip(ends, is_ordered, strict=True) if own and ordered)

@@ -5,7 +5,7 @@ known of them is, to first order, their origin and unit. So those two are estima
 other anchors, which comes close to a refit with that one anchor's place set free.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -81,8 +81,12 @@ def _on_one_scale(fields: dict[str, Any], case: Case, anchored: Mask, scale: int
         items[at]["displacement"], items[at]["se"]["displacement"] = shift[at], se[at]
     if case.names is None or "item_fit" in case.names:
         logits = case.to_logit * float(np.median(np.abs(case.items.slopes)))
-        for at, drift in drifted(evidence, MATERIAL_DRIFT / logits).items():
-            items[at]["flags"] = _with_drift(items[at].get("flags", []), drift)
+        # The value held is an estimate too, whose variance goes by how many responses it rests on.
+        anchors = case.fitted.model.anchors
+        doubt = np.array([item["n"] / (anchors[item["id"]].n or np.inf) for item in items])
+        both = replace(evidence, inflation=evidence.inflation * (1 + doubt))
+        for at, drift in drifted(both, MATERIAL_DRIFT / logits).items():
+            items[at]["flags"] = _with_drift(items[at].get("flags", []), drift, logits)
     covariance = evidence.link_covariance()
     dimension = structure_of(case.fitted.model).scale_names[scale]
     linked = [
@@ -164,11 +168,12 @@ def drifted(evidence: Evidence, least: float) -> dict[int, float]:
         link[(z * (has_drifted & link)).argmax()] = False
 
 
-def _with_drift(flags: list[Flag], drift: float) -> list[Flag]:
+def _with_drift(flags: list[Flag], drift: float, logits: float) -> list[Flag]:
     """Drift explains the item's misfit, so it takes the place of those flags."""
     message = (
         f"Against the other anchors it is {abs(drift):.2f} {'harder' if drift > 0 else 'easier'} "
-        "than the value held, which shifts everybody's score. Take it out of the anchors."
+        f"than the value held ({abs(drift) * logits:.2f} logits), which shifts everybody's score. "
+        "Take it out of the anchors."
     )
     kept = {flag.code: flag.message for flag in flags if flag.code not in _SYMPTOMS}
     return shown_flags(kept | {"drift": message})

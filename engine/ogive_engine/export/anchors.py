@@ -76,7 +76,7 @@ def _items_in_table(table: Table) -> list[Mapping[str, Any]]:
     items: list[dict[str, Any]] = [{"id": name} for name in ids]
     for name in {"status", "dimension", "testlet"}.intersection(names):
         for item, word in zip(items, cells[names.index(name)], strict=True):
-            item[name] = word
+            item[name] = word or None
     for name in _WORDS.keys() & names:
         for item, word in zip(items, cells[names.index(name)], strict=True):
             # An office's own table may have such a column, with words like "essay".

@@ -29,7 +29,8 @@ Location = Annotated[float, Field(ge=-1_000, le=1_000)]
 Spread = Annotated[float, Field(ge=1e-3, le=1_000)]
 Score = Annotated[int, Field(ge=0, le=MAX_SCORE)]
 Design = Literal["fixed", "adaptive"]
-ItemSets = dict[Annotated[str, Field(min_length=1, max_length=100)], list[str]]
+SetName = Annotated[str, Field(min_length=1, max_length=100)]
+ItemSets = dict[SetName, list[str]]
 _Model = TypeVar("_Model", bound=BaseModel)
 
 
@@ -51,6 +52,9 @@ class Anchor(Options):
     reversed_from: Score | None = Field(
         None, description="As if named in `reverse`: its score is this less the one submitted."
     )
+    dimension: SetName | None = Field(None, description="As if listed there in `dimensions`.")
+    testlet: SetName | None = Field(None, description="As if listed there in `testlets`.")
+    n: int | None = Field(None, ge=0, le=10**12, description="How many responses it rests on.")
     model: TypeName | None = Field(None, description="The `type` that it was calibrated with.")
     link: Link | None = Field(None, description="Refused if it is not the model's.")
     scale: ReportingScale | None = Field(None, description="It holds unless a `scale` is given.")
@@ -82,11 +86,15 @@ def anchors_from_items(items: Iterable[Mapping[str, Any]]) -> dict[str, Anchor]:
 
 
 def items_with_origin(result: Mapping[str, Any]) -> list[dict[str, Any]]:
-    """A result's items as JSON has them, each with the model, link and scale that give it sense."""
+    """As JSON has a result's items, with the model, link, scale and set that give them sense."""
     model, items = result.get("model"), list(result.get("items", []))
     if not isinstance(model, Mapping) or model.get("type") not in ITEM_TYPES:
         return items
     origin = {"model": model["type"], "link": model.get("link", "logit")}
+    for column in "dimension", "testlet":
+        sets = model.get(f"{column}s") or {}
+        name_of = {one: name for name, own in sets.items() for one in own}
+        items = [item | {column: name_of.get(item.get("id"))} for item in items]
     return [item | origin | {"scale": result.get("scale")} for item in items]
 
 

@@ -138,4 +138,4 @@ def _severity_step(model: Model, raters: Raters, found: OfRaters, item_step: Flo
     multiplier = variance @ gradient / variance.sum() if raters.are_centered else 0.0
     step = variance * (gradient - multiplier)
     longest = _SAFE_NEWTON_STEP * model.specification.spread
-    return step.clip(-longest, longest)  # type: ignore[no-any-return]
+    return step.clip(-longest, longest)

@@ -108,3 +108,18 @@ def test_a_link_that_hangs_on_one_item_is_named(kind, by_group):
     assert weak_links(sharing(2), {"type": kind}) == []
     assert weak_links(sharing(1), holding(1, 15)) == []  # the anchors are a second way round
     assert weak_links(whole, holding(3)) == ["item3"]
+
+
+def test_the_error_of_the_value_held_is_not_drift():
+    """A shift of 0.4 is plain against exact values, but not against those from 50 persons."""
+    rng, difficulty = np.random.default_rng(3), np.linspace(-1, 1, 10)
+    matrix = rng.logistic(size=(3000, 10)) < rng.normal(size=(3000, 1)) - difficulty
+    difficulty[4] += 0.4
+
+    def drifted(n):
+        anchors = {f"item{at + 1}": {"difficulty": b, "n": n} for at, b in enumerate(difficulty)}
+        result = calibrate(matrix.astype(int), {"type": "rasch", "anchors": anchors})
+        return [item.id for item in result.items if "drift" in [flag.code for flag in item.flags]]
+
+    assert drifted(None) == drifted(3000) == ["item5"]
+    assert drifted(50) == []
