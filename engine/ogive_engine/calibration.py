@@ -14,6 +14,8 @@ from ogive_engine.data.absentees import absentees_before_reversal
 from ogive_engine.data.anchors import with_anchors_sets, with_common_anchors
 from ogive_engine.data.responses import Responses
 from ogive_engine.data.reversal import mirrors, reversed_scores
+from ogive_engine.decide import fairness
+from ogive_engine.decide.compare import compare_models
 from ogive_engine.decide.result import with_grades
 from ogive_engine.diagnose.case import Case
 from ogive_engine.diagnose.displacement import with_displacements
@@ -56,6 +58,8 @@ def calibrate(
     scoring: JobScoring | None = None,
     scale: ReportingScale | Mapping[str, float] | None = None,
     cuts: Mapping[str, float] | None = None,
+    compare: Sequence[ItemModel | Mapping[str, Any]] = (),
+    dif: Sequence[str] = (),
     diagnostics: Literal["auto", "none"] | Sequence[DiagnosticName] = "auto",
     plausible_values: int = 0,
     absentees: Absentees = "auto",
@@ -73,7 +77,7 @@ def calibrate(
         "plausible_values": plausible_values,
         "seed": seed,
     }
-    options |= {"scale": scale, "cuts": cuts or {}}
+    options |= {"scale": scale, "cuts": cuts or {}, "compare": compare, "dif": dif}
     request = CalibrationRequest.model_validate(
         {"model": model, "diagnostics": diagnostics, "absentees": absentees} | options
     )
@@ -96,6 +100,7 @@ def calibrate(
                 responses, model, request.pattern_scoring, full, seed, progress
             )
             return with_census(summary.with_group_unused(classes, data), responses, dataset)
+        fairness.require_covariates(request.dif, responses)
         calibration, fitted = _calibrate_items(responses, dataset, model, request, progress)
         marked = responses
         if dataset and "not_reached" in dataset.cells and calibration.persons is not None:
@@ -104,6 +109,7 @@ def calibrate(
             persons = calibration.persons.with_columns(Scorer(calibration).score(marked))
             calibration = calibration.model_copy(update={"persons": persons})
         calibration = with_grades(calibration, fitted, marked, request)
+        calibration = _with_further_fits(calibration, fitted, request, progress)
         return with_census(calibration, responses, dataset)
 
 
@@ -166,6 +172,23 @@ def _calibrate_items(
             fields = with_diagnostics(fields, case, progress)
         fields = with_displacements(fields, case)
     return Calibration(**fields), fitted
+
+
+def _with_further_fits(
+    result: Calibration, fitted: Fitted, request: CalibrationRequest, progress: Progress
+) -> Calibration:
+    def examine(scores: Responses, model: ItemModel) -> Calibration:
+        tests = CalibrationRequest.model_construct(
+            model=model, diagnostics=[*fairness.TESTS], absentees="keep", seed=request.seed
+        )
+        return _calibrate_items(scores, None, model, tests, progress)[0]
+
+    fields: dict[str, Any] = {}
+    if request.compare:
+        fields["comparison"] = compare_models(fitted.submitted, request, progress)
+    if found := [fairness.fairness(name, fitted, examine) for name in dict.fromkeys(request.dif)]:
+        fields |= {"fairness": found, "items": fairness.with_flags(result.items, found)}
+    return result.model_copy(update=fields)
 
 
 def _scores(

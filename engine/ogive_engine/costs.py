@@ -19,6 +19,8 @@ def estimated_seconds(
         return 100 * plain
     plain *= max(ITEM_TYPES[kind].cost for kind in {model.type, *model.item_types.values()})
     plain += 2e-5 * n_persons * (len(model.dimensions) + len(model.testlets))
+    # A rival is fitted once for each fold, and a covariate once more for its groups.
+    plain *= 1 + 6 * sum(rival.traits.cost + 1 for rival in request.compare) + 4 * len(request.dif)
     # A diagnostic asked for by name runs whatever it costs.
     is_named = isinstance(request.diagnostics, list) and len(request.diagnostics) > 0
     return plain * (100 if is_named else 5 if model.method == "mcem" else 1)

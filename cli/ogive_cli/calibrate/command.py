@@ -75,6 +75,10 @@ def calibrate(
     scoring: Annotated[Text, _run("NAME", "eap, wle, map, ml, or sum: by the total.")] = None,
     scale: Annotated[Text, _run("PAIRS", "Scale scores: intercept=500,slope=100.")] = None,
     cuts: Annotated[Text, _run("PAIRS", "Levels, on that scale: pass=450,merit=600.")] = None,
+    compare: Annotated[Texts, _run("TYPE", "A rival model, or its JSON; repeatable.")] = None,
+    dif: Annotated[
+        Texts, _run("COLUMN", "Compare the items between its groups; repeatable.")
+    ] = None,
     diagnostics: Annotated[Text, _run("NAMES", "auto, none, or names such as wald,m2.")] = None,
     plausible_values: Annotated[Whole, _run("N", "Posterior draws per person.")] = None,
     absentees: Annotated[Text, _run("NAME", "auto, or keep all-zero rows in the fit.")] = None,

@@ -33,8 +33,10 @@ def with_item_sheet(given: Given) -> tuple[Given, list[str]]:
 
 def reading(given: Given) -> ReadOptions:
     options = _fields_of(given, ReadOptions)
-    if "regression" in given:  # a column that predicts ability is a covariate
-        named = [*options.get("covariates", ()), *given["regression"]]
+    # A column that predicts ability, or that forms groups to compare, is a covariate.
+    if named := [
+        name for key in ("covariates", "regression", "dif") for name in given.get(key, ())
+    ]:
         options["covariates"] = list(dict.fromkeys(named))
     if key_file := _key_file(given):
         options["key"] = read_apart(read_item_sheet, key_file, given.get("encoding", "utf-8")).key
@@ -63,6 +65,10 @@ def request(given: Given) -> CalibrationRequest:
         options["diagnostics"] = _listed(options["diagnostics"])
     for name in options.keys() & {"scale", "cuts"}:
         options[name] = _pairs(name, options[name])
+    options["compare"] = [
+        _parsed("compare", rival) if rival.lstrip().startswith("{") else {"type": rival.lower()}
+        for rival in options.get("compare", ())
+    ]
     return CalibrationRequest.model_validate(options | {"model": model})
 
 

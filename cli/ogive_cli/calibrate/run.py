@@ -111,7 +111,7 @@ def _first_fault(faults: list[Any], given: orders.Given) -> str:
     if fault["type"] == "extra_forbidden" and not inside:
         return f"`{option}` does not apply to the model {given['model']!r}. Leave it out."
     if fault["type"] == "union_tag_invalid":
-        return f"`model`: choose one of {fault['ctx']['expected_tags']}."
+        return f"`{option}`: choose one of {fault['ctx']['expected_tags']}."
     place = f" ({inside[-1]})" if option in ("priors", "key", "scale", "cuts") and inside else ""
     return f"`{option}`{place}: {message}."
 

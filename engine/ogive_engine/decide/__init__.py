@@ -1,1 +1,1 @@
-"""From abilities to decisions: the conversion table, levels, and how far they can be trusted."""
+"""What an office decides from a fit: levels, the choice of model, and whether items are fair."""

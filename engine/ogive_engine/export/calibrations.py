@@ -38,7 +38,9 @@ def _in_json(path: Path) -> Any:
 
 def _in_export(items: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
     first = next(iter(items), {})
-    model = {"type": first["model"]} | ({"link": "probit"} if first["link"] == "probit" else {})
+    model: dict[str, Any] = {"type": first["model"]}
+    if first["link"] == "probit":
+        model["link"] = "probit"
     model["item_types"] = {item["id"]: item["item_type"] for item in items if item.get("item_type")}
     model["reverse"] = [item["id"] for item in items if "reversed_from" in item]
     for column in "dimension", "testlet":

@@ -33,7 +33,7 @@ def export_items(result: Mapping[str, Any], format: TableFormat) -> Iterator[byt
 
 def _population_columns(populations: Iterable[Mapping[str, Any]]) -> dict[str, float]:
     """Who took the items, which a link needs to know."""
-    from ogive_engine.score.prior import whole_population  # loads numba
+    from ogive_engine.ability.base import whole_population  # loads numba
 
     parts = [Population.model_validate(own) for own in populations]
     if not parts or parts[0].dimension:

@@ -6,12 +6,12 @@ from functools import cached_property
 
 import numpy as np
 
+from ogive_engine.ability.base import whole_population
 from ogive_engine.arrays import Floats
 from ogive_engine.items.families.base import SLOPE
 from ogive_engine.items.parameters import Items
 from ogive_engine.items.reporting import items_from_estimates
 from ogive_engine.schema.results import Calibration, ItemEstimate
-from ogive_engine.score.prior import whole_population
 
 _Z = np.linspace(-5, 5, 48)
 _NORMAL = np.exp(-(_Z**2) / 2) / np.exp(-(_Z**2) / 2).sum()
@@ -63,7 +63,7 @@ class Form:
         is_extra = np.arange(items.layout.width) >= items.steps.stop
         prior = np.diag(np.where(is_extra, _ASYMPTOTE_PRECISION, _LEAST_PRECISION))
         inverse = np.linalg.inv(free.transpose(0, 2, 1) @ information @ free + prior)
-        return free @ inverse @ free.transpose(0, 2, 1)  # type: ignore[no-any-return]
+        return free @ inverse @ free.transpose(0, 2, 1)
 
     @cached_property
     def _error_variance(self) -> float:

@@ -4,6 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
+from ogive_engine.limits import MAX_COVARIATES
 from ogive_engine.schema.diagnostics import DiagnosticName
 from ogive_engine.schema.grades import Grading, ReportingScale
 from ogive_engine.schema.latent_classes import LatentClassFit, LatentClassModel
@@ -40,6 +41,14 @@ class CalibrationRequest(Grading):
         "apart from the other totals, does not count in the fit. `keep`: it does.",
     )
     seed: int = Field(0, ge=0, lt=2**32)
+    compare: list[Annotated[ItemModel, Field(discriminator="type")]] = Field(
+        default_factory=list, max_length=8, description="Rival models to set beside `model`."
+    )
+    dif: list[str] = Field(
+        default_factory=list,
+        max_length=MAX_COVARIATES,
+        description="Covariates between whose groups the items are compared. No score changes.",
+    )
 
     @property
     def pattern_scoring(self) -> Scoring | None:

@@ -7,7 +7,9 @@ from pydantic import Field, InstanceOf
 from pydantic.json_schema import SkipJsonSchema
 
 from ogive_engine.schema.base import Fit, Record
+from ogive_engine.schema.comparison import Comparison
 from ogive_engine.schema.diagnostics import ItemDiagnostics, ModelDiagnostics
+from ogive_engine.schema.fairness import Fairness
 from ogive_engine.schema.grades import GradeFields
 from ogive_engine.schema.learning import LearningFields, LogitError
 from ogive_engine.schema.models import ItemModel
@@ -143,6 +145,8 @@ class Calibration(GradeFields, ModelDiagnostics, LearningFields, StructureFields
     score_table_is_approximate: bool = Field(
         False, description="Whether a person's score also depends on which items gave the marks."
     )
+    comparison: Comparison | None = None
+    fairness: list[Fairness] = Field(default_factory=list, description="For each name in `dif`.")
     # Observed against expected mean scores: `item`, `ability`, `n`, `observed`, `expected`.
     curves: SkipJsonSchema[InstanceOf[pl.DataFrame] | None] = Field(
         default=None, exclude=True, repr=False

@@ -20,9 +20,23 @@ def require_suitable(request: CalibrationRequest) -> None:
         raise _unused("`scoring`", f"{model.type!r} has no abilities")
     if isinstance(model, ItemModel):
         require_suitable_model(model)
+        _require_comparable(model, request.compare)
+    elif request.compare or request.dif:
+        raise _unused("`compare` and `dif`", f"{model.type!r} has no single set of items")
     elif request.is_graded:
         options = '`scale`, `cuts` and `"scoring": "sum"`'
         raise _unused(options, f"{model.type!r} puts persons on no common scale of ability")
+
+
+def _require_comparable(model: ItemModel, rivals: list[ItemModel]) -> None:
+    if rivals and any(one.ability == "changing" for one in (model, *rivals)):
+        raise _unused("`compare`", "a changing ability counts other answers than a constant one")
+    for rival in rivals:
+        require_suitable_model(rival)
+        if rival.method in ("cml", "jml"):
+            raise _unused("`method` in `compare`", "only marginal likelihoods can be compared")
+        if rival.reverse and set(rival.reverse) != set(model.reverse):
+            raise _unused("`reverse` in `compare`", "all models see the scores as `model` has them")
 
 
 def require_suitable_model(model: ItemModel) -> None:

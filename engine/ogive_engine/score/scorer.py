@@ -19,7 +19,7 @@ from ogive_engine.learning.log import attempts_of
 from ogive_engine.predict.predictor import Predictor
 from ogive_engine.read.dataset import Dataset
 from ogive_engine.schema.models import ItemModel
-from ogive_engine.schema.results import Calibration, ItemEstimate, JobScoring, Scoring
+from ogive_engine.schema.results import Calibration, ItemEstimate, JobScoring
 from ogive_engine.score.grades import Grader
 from ogive_engine.score.persons import persons_table, require_scoring, scored_persons
 from ogive_engine.score.prior import ScoringPrior
@@ -45,7 +45,7 @@ class Scorer:
         model: ItemModel,
         items: Sequence[ItemEstimate],
         prior: tuple[float, float] = (0.0, 1.0),
-        scoring: Scoring = "eap",
+        scoring: JobScoring = "eap",
     ) -> "Scorer":
         """From parameters alone. `prior` is the mean and SD of ability."""
         scorer = cls.__new__(cls)

@@ -75,7 +75,9 @@ class Paper:
                 f"{len(forms):,} sets of up to {longest:,} items are too many. If blanks are wrong "
                 'answers, set `"blanks": "wrong"`; otherwise leave `scoring` out.',
             )
-        nodes, weights = ability_nodes(self.items, *(own[0] for own in prior.scales), longest)
+        nodes, weights = ability_nodes(
+            self.items, prior.scales.mean[0], prior.scales.sd[0], longest
+        )
         p, (person, item) = self.items.curves(nodes).p, responses.cells()
         totals = np.bincount(person, self.marks[item, responses.scores], responses.n_persons)
         found = np.full((2, responses.n_persons), np.nan)
@@ -101,7 +103,7 @@ class Paper:
         overall = (np.arange(len(prior.covariance)) < n_scales) / n_scales
         shared = prior.covariance @ overall
         mean, variance = prior.scales.mean.mean(), shared @ overall
-        nodes, weights = ability_nodes(self.items, mean, np.sqrt(variance), len(self.items))
+        nodes, weights = ability_nodes(self.items, mean, float(variance) ** 0.5, len(self.items))
         centers = np.pad(prior.scales.mean, (0, len(overall) - n_scales))[:, None]
         centers = centers + np.outer(shared / variance, nodes - mean)
         dimension = prior.structure.numbers(item_ids)

@@ -11,6 +11,7 @@ from ogive_engine.read.inline import Ids, Records, from_records
 from ogive_engine.schema.banks import Parameters
 from ogive_engine.schema.base import Options
 from ogive_engine.schema.results import Scoring
+from ogive_engine.score.grades import Grader
 from ogive_service.banks.source import Source
 from ogive_service.banks.versions import MAX_VERSION
 from ogive_service.heavy import heavy
@@ -79,6 +80,7 @@ def score_with_bank(
             ]
     persons = pl.concat([part.persons for part in parts], how="diagonal_relaxed")
     ignored = list(dict.fromkeys(item for part in parts for item in part.ignored_items))
+    persons = Grader(bank.options.scale, bank.options.cuts).graded(persons)
     return persons_response(persons, version=version, ignored_items=ignored)
 
 

@@ -10,6 +10,7 @@ from pydantic import ConfigDict, Field, model_validator
 
 from ogive_engine.schema.banks import BankModel, Gate
 from ogive_engine.schema.base import Options
+from ogive_engine.schema.grades import Grading
 from ogive_engine.schema.results import Scoring
 
 _known_zones = cache(available_timezones)
@@ -39,7 +40,7 @@ class Schedule(Options):
         return next((due for time in times if (due := time.timestamp()) > now), None)
 
 
-class BankOptions(Options):
+class BankOptions(Grading):
     model_config = ConfigDict(
         json_schema_extra={
             "examples": [

@@ -6,7 +6,7 @@ EXAMPLES = Path(__file__).parents[3] / "examples"
 
 def test_the_examples_are_what_their_script_writes(tmp_path):
     runpy.run_path(str(EXAMPLES / "make_examples.py"))["write"](tmp_path)
-    for name in "quiz.csv", "quiz_choices.csv", "quiz_key.json":
+    for name in (path.name for path in EXAMPLES.glob("*.*") if path.suffix != ".py"):
         assert (tmp_path / name).read_text() == (EXAMPLES / name).read_text()
 
 

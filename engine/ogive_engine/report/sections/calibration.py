@@ -19,7 +19,7 @@ from ogive_engine.report.blocks import (
 from ogive_engine.report.figures import scale
 from ogive_engine.report.figures.curves import has_dots, item_curves
 from ogive_engine.report.names import short_names
-from ogive_engine.report.sections import evidence, grades, history, structure
+from ogive_engine.report.sections import decisions, evidence, grades, history, structure
 from ogive_engine.report.tables import (
     ANSWERS,
     ITEM,
@@ -52,6 +52,8 @@ def sections(result: Calibration, curves: dict[str, Picture]) -> list[Section | 
         history.of_items(result),
         grades.of_levels(result),
         grades.of_marks(result),
+        decisions.of_models(result),
+        *decisions.of_fairness(result),
         *structure.sections(result),
         section("Items", main_table(result), thresholds_table(result)),
         _curves(result, curves),

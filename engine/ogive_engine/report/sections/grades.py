@@ -29,12 +29,16 @@ def of_levels(result: Calibration) -> Section | None:
             "How many a second test would put on the same side.",
         ),
     ]
+    return section("Grades", in_words(found), Table.of(found.levels, columns), _by_group(found))
+
+
+def in_words(found: Classification) -> str:
     words = f"About {found.accuracy:.0%} of the persons have the level of their true ability."
     if found.consistency is not None:
         words += (
             f" On a second test like this one, {found.consistency:.0%} would get the same level."
         )
-    return section("Grades", words, Table.of(found.levels, columns), _by_group(found))
+    return words
 
 
 def _by_group(found: Classification) -> Table:
