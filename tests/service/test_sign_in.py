@@ -35,7 +35,7 @@ def test_a_browser_is_sent_to_sign_in_and_back(api, browser):
     refused(browser.get(route), 401)
 
 
-@pytest.mark.parametrize("ending", ["signing out", "time", "revoking"])
+@pytest.mark.parametrize("ending", ["signing out", "signing in again", "time", "revoking"])
 def test_the_cookie_is_no_key_and_a_copy_ends_with_the_sign_in(api, browser, embedded, ending):
     [(name, token)] = sign_in(browser, api.key).cookies.items()
     copy = {"Cookie": f"{name}={token}"}
@@ -45,6 +45,8 @@ def test_the_cookie_is_no_key_and_a_copy_ends_with_the_sign_in(api, browser, emb
 
     if ending == "signing out":
         browser.post("/sign-out", headers=OURS)
+    if ending == "signing in again":
+        sign_in(browser, api.key)
     with embedded.database.write() as connection:
         assert token not in str(connection.execute(sign_ins.select()).all())
         if ending == "time":

@@ -34,6 +34,8 @@ def sign_in(
         if keys.tenant_of(connection, key.strip()) is None:
             return page(request, "sign_in.html", 401, next=next, is_refused=True)
     with running.database.write() as connection:
+        if earlier := request.cookies.get(COOKIE):
+            sign_ins.end(connection, earlier)
         token = sign_ins.begin(connection, key.strip())
     response = RedirectResponse(next if re.fullmatch(r"(/[\w.-]+)+", next) else "/", 303)
     response.set_cookie(
