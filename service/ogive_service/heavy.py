@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 
 from anyio import CapacityLimiter, to_thread
 from fastapi import Request, Response
+from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Scope
 
 from ogive_service.problems import answer_to
@@ -65,6 +66,9 @@ async def answer_aside(request: Request) -> Response:
     async with _SENDING.of(tenant := request.state.tenant):
         call = partial(running.aside.call, tenant, _answer, scope, await request.body())
         async with _COMPUTING.of(tenant):
+            # A client that gave up will send again, and must not then wait behind itself.
+            if await request.is_disconnected():
+                raise ClientDisconnect
             answer, has_queued = await to_thread.run_sync(
                 call, limiter=_THREADS, abandon_on_cancel=True
             )

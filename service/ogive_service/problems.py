@@ -87,7 +87,7 @@ def _as_problem(error: BaseException) -> HttpProblem:
             detail = _REMEDIES.get(status, error.detail)
             return HttpProblem(status, HTTPStatus(status).name.lower(), detail, error.headers)
         case ClientDisconnect():
-            return HttpProblem(400, "incomplete_request", "The request ended before its body did.")
+            return HttpProblem(400, "incomplete_request", "The client left before it was served.")
     if isinstance(error, UNAVAILABLE):
         log("database_unavailable", level=logging.WARNING)
         return HttpProblem(

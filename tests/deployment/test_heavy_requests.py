@@ -3,6 +3,7 @@
 import asyncio
 from concurrent.futures import ThreadPoolExecutor
 
+import httpx
 import pytest
 import sqlalchemy as sa
 
@@ -44,6 +45,23 @@ def test_one_tenants_flood_is_cut_off_and_leaves_a_process_for_others(service):
             (service.folder / "go-on").touch()
     codes = [request.result().json()["code"] for request in sent]
     assert (codes.count("too_many_requests"), codes.count("stalled")) == (5, 100)
+
+
+def test_a_request_whose_client_left_while_it_waited_is_not_served(service):
+    api, stalling = service.new_tenant(), LARGE | {"seed": seeds.STALLS_ITS_REQUEST}
+    for mark in [*service.folder.glob("stalled-*"), *service.folder.glob("go-on")]:
+        mark.unlink()
+    with ThreadPoolExecutor() as pool:
+        for _ in range(2):
+            pool.submit(api.post, "/v1/jobs", json=stalling)
+        try:
+            eventually(lambda: len(list(service.folder.glob("stalled-*"))) == 2)
+            with pytest.raises(httpx.ReadTimeout):
+                api.post("/v1/jobs", json=LARGE, timeout=1)
+        finally:
+            (service.folder / "go-on").touch()
+    served = api.run(**LARGE)
+    assert [job["id"] for job in ok(api.get("/v1/jobs"))["jobs"]] == [served["id"]]
 
 
 def test_a_request_that_outgrows_the_memory_limit_is_refused_and_stores_nothing(service):
