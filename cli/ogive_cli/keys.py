@@ -27,7 +27,7 @@ def list_keys() -> None:
     """Prints each key's id, tenant, date and state."""
     from ogive_store import keys
 
-    with opened() as (database, _), database.read() as connection:
+    with opened(must_exist=True) as (database, _), database.read() as connection:
         for key in keys.list_all(connection):
             created = datetime.fromtimestamp(key.created_at, UTC).date()
             state = "revoked" if key.revoked_at else "active"
@@ -41,5 +41,5 @@ def revoke(
     """Stops a key from working, at once. The tenant's data stays."""
     from ogive_store import keys
 
-    with opened() as (database, _), database.write() as connection:
+    with opened(must_exist=True) as (database, _), database.write() as connection:
         keys.revoke(connection, key_id)

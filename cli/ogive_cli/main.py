@@ -78,7 +78,7 @@ def migrate() -> None:
 @app.command()
 def backup(file: Annotated[Path, typer.Argument(help="A new file.")]) -> None:
     """Copies the embedded database, also while the service runs."""
-    with opened(schema="as it is") as (database, _):
+    with opened(schema="as it is", must_exist=True) as (database, _):
         from ogive_store.backup import back_up
 
         try:

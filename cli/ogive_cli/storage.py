@@ -13,7 +13,10 @@ if TYPE_CHECKING:
 
 @contextmanager
 def opened(
-    *, schema: Literal["current", "upgrade", "as it is"] = "current", needs_broker: bool = False
+    *,
+    schema: Literal["current", "upgrade", "as it is"] = "current",
+    needs_broker: bool = False,
+    must_exist: bool = False,
 ) -> Iterator[tuple["Database", "Settings"]]:
     from pydantic import ValidationError
     from sqlalchemy.exc import ArgumentError
@@ -40,10 +43,10 @@ def opened(
     except OSError as error:
         stop(f"OGIVE_DATA_DIR cannot be used: {error}.")
     try:
+        if must_exist and database.file and not database.file.path.exists():
+            stop(f"There is no database at {database.file.path}. Set OGIVE_DATA_DIR.")
         if schema != "as it is":
             (migrate.upgrade if schema == "upgrade" else migrate.prepare)(database)
-        elif database.file and not database.file.path.exists():
-            stop(f"There is no database at {database.file.path}. Set OGIVE_DATA_DIR.")
         yield database, settings
     except Refusal as refusal:
         stop(refusal.message)

@@ -57,6 +57,7 @@ def test_a_backup_overwrites_nothing_and_invents_nothing(embedded, tmp_path):
     assert earlier.read_text() == "yesterday"
     with Deployment(tmp_path) as unused:
         assert "no database" in unused.ogive("backup", tmp_path / "new.db").stderr
+        assert "no database" in unused.ogive("keys", "list").stderr
 
 
 def test_an_outside_reader_stalls_no_write_and_holds_the_log_only_while_it_reads(embedded, api):
