@@ -15,6 +15,7 @@ from ogive_engine import calibrate
 
 CASES = [
     *(f"{task}:{shape}" for task in ("2pl", "rasch-cml") for shape in list(SHAPES)[:5]),
+    *("2pl:gaps", "2pl:wide", "rasch-mml:wide", "3pl:wide"),
     *(f"{task}:{shape}" for task in ("rasch-mml", "3pl") for shape in ("quiz", "exam", "practice")),
     *(f"{task}:{shape}" for task in ("rasch-jml", "grm", "gpcm") for shape in ("quiz", "exam")),
     "gpcm:booklets",

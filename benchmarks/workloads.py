@@ -16,6 +16,8 @@ SHAPES = {
     "national": (200_000, 100, "complete"),
     "booklets": (30_000, 260, "booklets"),
     "practice": (20_000, 1_000, "log"),
+    "gaps": (20_000, 60, "gaps"),
+    "wide": (400, 14_000, "complete"),
     "platform": (1_000_000, 20_000, "log"),
 }
 ORDERED = ("pcm", "rsm", "gpcm", "grm")
@@ -105,13 +107,22 @@ def simulate(shape, model, seed=1, **item_options):
     n_persons, n_items, design = SHAPES.get(shape, shape)
     rng = np.random.default_rng(seed)
     truth, ability = Truth.random(model, n_items, rng, **item_options), rng.normal(size=n_persons)
-    layout = {"complete": _everything, "booklets": _rotated_booklets, "log": _practice_log}[design]
+    layout = {
+        "complete": _everything,
+        "gaps": _a_tenth_missing,
+        "booklets": _rotated_booklets,
+        "log": _practice_log,
+    }[design]
     person, item = (index.astype(np.int32) for index in layout(n_persons, n_items, rng))
     return Sample(truth, ability, person, item, truth.answer(item, ability[person], rng))
 
 
 def _everything(n_persons, n_items, rng):
     return np.indices((n_persons, n_items), np.int32).reshape(2, -1)
+
+
+def _a_tenth_missing(n_persons, n_items, rng):
+    return (rng.random((n_persons, n_items)) > 0.1).nonzero()
 
 
 def _rotated_booklets(n_persons, n_items, rng):
