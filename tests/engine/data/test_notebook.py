@@ -97,7 +97,9 @@ def test_a_result_gives_each_items_rates_of_blanks(tmp_path):
 
 
 def test_all_that_the_manual_uses_comes_from_the_package():
-    manual = "".join(page.read_text() for page in (Path(__file__).parents[3] / "docs").glob("*.md"))
+    pages = (Path(__file__).parents[3] / "docs").glob("*.md")
+    # The architecture page shows code that goes inside the package.
+    manual = "".join(page.read_text() for page in pages if page.name != "architecture.md")
     imported = re.findall(r"from ogive_engine(\S*) import (.*)", manual)
     assert {module for module, _ in imported} == {""}
     used = {name for _, names in imported for name in names.split(", ")}
