@@ -47,7 +47,7 @@ def errors(wish, length, n_persons, seed=0):
                 seen[step] = int(chooser.choose(str(person), state, seen[:step], wish)[0].id)
             item = live.estimates[str(seen[step])]
             is_right = random.random() < expit(item.discrimination * (ability - item.difficulty))
-            state = predictor.advance(state, [{"item": item.id, "score": int(is_right)}])
+            state = predictor.advance(state, [{"item": str(seen[step]), "score": int(is_right)}])
             misses[person, step] = predictor.ability(state).ability - ability
     return np.sqrt(np.mean(misses**2, axis=0))
 

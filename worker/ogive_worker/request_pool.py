@@ -19,6 +19,7 @@ from ogive_worker.child import CallFailed, Child, ChildDied, interrupted
 T = TypeVar("T")
 
 MOST_PROCESSES = 3
+_MOST_KEPT = 1_024 * MIB
 # In a container that is this full, requests that have grown this much end, before the kernel acts.
 _FULL_CONTAINER, _MUCH = 0.9, 64 * MIB
 
@@ -45,7 +46,9 @@ class RequestPool:
         child.watch = partial(self._check, child, time.monotonic())
         try:
             answer = child.call(function, *arguments)
-            reusable = child.is_reusable
+            # Part of its memory is caches of large banks, which a new process would fill again.
+            allowed = min(self._settings.memory_mb * MIB // 4, _MOST_KEPT)
+            reusable = child.is_reusable or (child.is_alive and child.memory < allowed)
             return answer
         except ChildDied:
             raise interrupted() from None

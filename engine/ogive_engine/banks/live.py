@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from statistics import median
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -13,16 +14,35 @@ from ogive_engine.limits import MAX_SCORE
 from ogive_engine.predict.state import LearnerState
 from ogive_engine.schema.banks import BankItem, Parameters
 
+_INFORMATION = 0.15  # of a typical answer about its item's logit
+
+
+class Estimate(NamedTuple):
+    """The little of an item that is kept. A whole `BankItem` takes ten times the memory."""
+
+    n: int
+    discrimination: float
+    difficulty: float
+    guessing: float
+    doubt: float  # the variance of its logit
+    categories: list[int] | None
+
+    @classmethod
+    def of(cls, item: BankItem) -> "Estimate":
+        doubt = item.logit_error.sd**2 if item.logit_error else 1 / (1 + _INFORMATION * item.n)
+        values = item.discrimination or 0.0, item.difficulty or 0.0, item.guessing or 0.0
+        return cls(item.n, *values, doubt, item.categories)
+
 
 class LiveVersion:
     def __init__(self, version: Parameters, provisional: Mapping[str, float]) -> None:
         """`provisional` difficulties stand in for the items that have no estimate."""
         self.retired = {item.id for item in version.items if item.change == "retired"}
-        self.estimates = {i.id: i for i in version.items if i.discrimination is not None}
-        if lacking := sorted(provisional.keys() - self.estimates.keys() - self.retired):
-            typical = _typical(list(self.estimates.values()))
-            self.estimates |= {name: _moved(typical, name, provisional[name]) for name in lacking}
-        items = list(self.estimates.values())
+        items = [item for item in version.items if item.discrimination is not None]
+        if lacking := sorted(provisional.keys() - {item.id for item in items} - self.retired):
+            typical = _typical(items)
+            items += [_moved(typical, name, provisional[name]) for name in lacking]
+        self.estimates = {item.id: Estimate.of(item) for item in items}
         self.predictor = predictor_of(version.model_copy(update={"items": items}))
         self._edited_at = {item.id: item.edited_at for item in version.items if item.edited_at}
 

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ogive_engine.arrays import Floats, Ints, Mask
+from ogive_engine.banks.live import Estimate
 from ogive_engine.banks.wish import NEW_UNDER, NextItem, Wish
 from ogive_engine.predict.predictor import Predictor
 from ogive_engine.predict.state import LearnerState, key_of
-from ogive_engine.schema.banks import BankItem
 
 # Beyond those asked for, so many are forecast in full. A rough forecast picks them.
 _SHORTLIST = 60
@@ -33,7 +33,7 @@ class Chooser:
         self,
         predictor: Predictor,
         item_ids: Sequence[str],
-        estimates: Mapping[str, BankItem],
+        estimates: Mapping[str, Estimate],
         skills: Mapping[str, Sequence[str]],
         is_active: Mask,
     ) -> None:
@@ -142,13 +142,12 @@ class Chooser:
         return -((damped * known) ** 2) * (1 - chance) / (chance + 1e-9)  # type: ignore[no-any-return]
 
 
-def _roughly(item: BankItem | None) -> tuple[float, float, float, float]:
+def _roughly(item: Estimate | None) -> tuple[float, float, float, float]:
     if item is None:
         return 0, 0, 0, 0
-    doubt = item.logit_error.sd**2 if item.logit_error else 1 / (1 + 0.15 * item.n)
-    return item.discrimination or 0, item.difficulty or 0, item.guessing or 0, min(doubt, 1e3)
+    return item.discrimination, item.difficulty, item.guessing, min(item.doubt, 1e3)
 
 
-def _range_of(item: BankItem | None) -> tuple[int, int]:
+def _range_of(item: Estimate | None) -> tuple[int, int]:
     scores = (item and item.categories) or [0, 1]
     return scores[0], scores[-1]

@@ -7,7 +7,6 @@ person's row has shown that it still holds, so no correction or erasure needs to
 import threading
 from collections import OrderedDict
 from collections.abc import Mapping, Sequence
-from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -19,8 +18,7 @@ from ogive_engine.banks.live import LiveVersion
 from ogive_engine.banks.log import Log
 from ogive_engine.banks.selection import Chooser
 from ogive_engine.predict.state import LearnerState
-from ogive_engine.schema.banks import Parameters
-from ogive_service.banks.source import Source
+from ogive_service.banks.source import Source, latest_per_bank
 from ogive_store.banks import catalog, items, responses, versions
 from ogive_store.banks.responses import ATTEMPT, Extent
 from ogive_store.settings import MIB
@@ -162,16 +160,15 @@ class Follower:
 
 
 # Both hold only items. The counts in their keys change whenever those do.
-@lru_cache(maxsize=16)
+@latest_per_bank
 def _live(source: Source, version: int, n_edits: int) -> LiveVersion:
     with source.database.read() as connection:
-        document = versions.document(connection, source.bank, version)
         rules = items.rules(connection, source.bank)
     provisional = {i: rule.difficulty for i, rule in rules.items() if rule.difficulty is not None}
-    return LiveVersion(Parameters.model_validate_json(document), provisional)
+    return LiveVersion(source.parameters(version), provisional)
 
 
-@lru_cache(maxsize=16)
+@latest_per_bank
 def _chooser(source: Source, version: int, n_edits: int, n_items: int) -> Chooser:
     live, ids = _live(source, version, n_edits), source.item_ids()
     with source.database.read() as connection:

@@ -8,7 +8,6 @@ from fastapi import Response
 from pydantic import ConfigDict, Field, model_validator
 
 from ogive_engine.read.inline import Ids, Records, from_records
-from ogive_engine.schema.banks import Parameters
 from ogive_engine.schema.base import Options
 from ogive_engine.schema.results import Scoring
 from ogive_engine.score.grades import Grader
@@ -88,7 +87,4 @@ def score_with_bank(
 def _scorer(source: Source, version: int) -> "BankScorer":
     from ogive_engine.banks.scoring import BankScorer
 
-    with source.database.read() as connection:
-        document = versions.document(connection, source.bank, version)
-    parameters = Parameters.model_validate_json(document)
-    return BankScorer.of(parameters)
+    return BankScorer.of(source.parameters(version))
