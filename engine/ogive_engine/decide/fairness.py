@@ -72,7 +72,7 @@ def fairness(covariate: str, fitted: Fitted, examine: Examine) -> Fairness:
         return Fairness(
             covariate=covariate, groups=groups, skipped=dict.fromkeys(TESTS, error.message)
         )
-    flags = {i.id: flag.message for i in result.items for flag in i.flags if flag.code == "dif"}
+    flags = {item.id: why for item in result.items if (why := _flag(item, groups[0].group))}
     mean, sd = whole_population(result.populations)
     abilities, fits = mean + sd * _Z, _own_fits(scores, result, [*flags]) if flags else {}
     tested = {
@@ -109,6 +109,19 @@ def fairness(covariate: str, fitted: Fitted, examine: Examine) -> Fairness:
         items=items,
         abilities=abilities.tolist(),
         skipped=skipped,
+    )
+
+
+def _flag(item: Item, reference: str) -> str | None:
+    """By the model's test; where that did not run, by Mantel and Haenszel's class C."""
+    if item.dif:
+        return next((flag.message for flag in item.flags if flag.code == "dif"), None)
+    large = [row for row in item.mantel_haenszel or () if row.ets_class == "C"]
+    if not (worst := max(large, key=lambda row: abs(row.delta), default=None)):
+        return None
+    return (
+        f"At equal totals, it is {'harder' if worst.delta < 0 else 'easier'} for group "
+        f"{worst.group!r} than for {reference!r} (ETS class C). Check it for bias."
     )
 
 

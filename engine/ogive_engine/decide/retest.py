@@ -32,7 +32,8 @@ def sampled(mass: Floats, ability: Floats, n_draws: int) -> Ints:
     """Persons in proportion to their mass. By ability, so that the rows' order changes nothing."""
     order = np.argsort(ability.round(7), kind="stable")
     steps = (np.arange(n_draws) + 0.5) / n_draws * mass.sum()
-    return order.take(np.searchsorted(mass[order].cumsum(), steps))
+    drawn: Ints = order[np.searchsorted(mass[order].cumsum(), steps)]
+    return drawn
 
 
 def retest(fitted: Fitted, prior: ScoringPrior, ability: Floats, seed: int) -> Retest:

@@ -74,6 +74,7 @@ def test_structures_and_raters_are_compared_and_the_rest_refused():
     [
         {"type": "rasch"},
         {"type": "2pl", "regression": ["age"]},
+        {"type": "rasch", "testlets": {"passage": NAMES[:3]}},
         {"type": "1pl", "reverse": ["item1"]},
         {"type": "rasch", "dimensions": {"a": NAMES[:5], "b": NAMES[5:]}},
     ],
