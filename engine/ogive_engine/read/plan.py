@@ -162,8 +162,10 @@ def _why_no_item(columns: Columns, column: int) -> str | None:
         return "no name"
     if is_never_an_item(table.names[column]) or (column < 4 and _numbers_rows(table, column)):
         return "not an item"
-    middle = table.sample[len(table.sample) // 2][column] if table.sample else ""
-    if not middle or looks_like_score(middle):  # spares nearly all items the look at their column
+    middle = table.sample[len(table.sample) // 2] if table.sample else [""] * len(table.names)
+    is_gap = column < 4 and not any(middle[1:])  # between two classes
+    # Spares nearly all items the look at their column.
+    if not is_gap and (not middle[column] or looks_like_score(middle[column])):
         return None
     values = _filled(table, column)
     words = {value for value in values if not looks_like_score(value)}

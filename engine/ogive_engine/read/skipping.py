@@ -14,6 +14,7 @@ from ogive_engine.read.table import Table
 
 # How far from the table's head or foot a row of totals may stand.
 EDGE = 10
+MOST_SEAMS = 30  # More gaps are spacing, and part no classes.
 
 
 class Rows:
@@ -49,14 +50,22 @@ class Rows:
         foot = last - np.flatnonzero(self.kept[last::-1][: 100 * EDGE])
         return head[:EDGE].tolist(), foot[:EDGE].tolist()
 
-    def skip_labelled(self, labels_of: Callable[[int], Sequence[Coded]]) -> None:
-        """Rows such as "Total" at the table's head and foot."""
-        for rows in self.from_the_edges():
+    def seams(self) -> list[int]:
+        """The rows on either side of a gap within the table, as where one class follows another."""
+        rows = np.flatnonzero(self.kept)
+        gaps = np.flatnonzero(np.diff(rows) > 1)
+        return [] if len(gaps) > MOST_SEAMS else np.union1d(rows[gaps], rows[gaps + 1]).tolist()
+
+    def skip_labelled(
+        self, labels_of: Callable[[int], Sequence[Coded]], seams: Sequence[int] = ()
+    ) -> None:
+        """Rows such as "Total" at the table's head and foot, and at those of its parts."""
+        for rows in *self.from_the_edges(), *([row] for row in seams):
             for row in rows:
-                # A label stands once, where a person of that name may have many rows.
+                # A label stands once in a part, where a person of that name may have many rows.
                 if not any(
                     SUMMARY_LABEL.fullmatch(column.text(row))
-                    and np.count_nonzero(column.codes == column.codes[row]) == 1
+                    and np.count_nonzero(column.codes == column.codes[row]) <= 1 + len(seams)
                     for column in labels_of(row)
                 ):
                     break

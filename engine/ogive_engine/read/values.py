@@ -15,7 +15,7 @@ BLANKS = ["", "na", "n/a", "#n/a", "<na>", "nan", "null", "\\n", ".", "-", "'-",
 UNFINISHED, UNGRADED, NOT_SHOWN = "attempt not finished", "not graded", "not shown"
 UNSCORED = {UNFINISHED: "unfinished", UNGRADED: "ungraded", NOT_SHOWN: "not_shown"}
 # With the words that spreadsheets in other languages write for TRUE and FALSE.
-_RIGHT = "true correct right wahr vrai verdadero vero verdadeiro waar"
+_RIGHT = "true correct right richtig wahr vrai verdadero vero verdadeiro waar"
 _WRONG = "false incorrect wrong falsch faux falso onwaar"
 YES_NO = {"yes": "1", "no": "0", "y": "1", "n": "0"}
 WORDS = dict.fromkeys(_RIGHT.split(), "1") | dict.fromkeys(_WRONG.split(), "0") | YES_NO

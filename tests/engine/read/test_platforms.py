@@ -1,5 +1,9 @@
 """Exports in the shapes that Moodle and Canvas write, with made-up students."""
 
+import csv
+import io
+import random
+
 import pytest
 
 MOODLE = """\
@@ -208,3 +212,46 @@ def test_moodle_goes_by_an_id_in_any_language_and_never_by_a_duration(read):
     )
     assert read(content).persons["id"].to_list() == ["7", "8"]
     assert read(content, ignore="Tunnus").persons["id"].to_list() == ["Ann Lee", "Bo Roy"]
+
+
+def form_in_spanish(n_optional=0):
+    """Twelve pupils with different totals. The first comes again, and gets everything right."""
+    added = "", " [Puntuación]", " [Comentarios]"
+    asked = [f"¿P{n}?{words}" for n in range(12 + n_optional) for words in added]
+    rows = [["Marca temporal", "Usuario", "Puntuación total", *asked]]
+    for p in range(13):
+        cells = [cell for n in range(12) for cell in ("4", f"{int(n < p)}.00 / 1", "")]
+        cells += ["sí" * (p % 2), "-- / 0", ""] * n_optional
+        rows += [[f"2026/01/22 15:{p:02}:00", f"s{p % 12}@example.org", f"{p}.00 / 12", *cells]]
+    return "".join(",".join(row) + "\n" for row in rows)
+
+
+def in_order(content, order):
+    rows = list(csv.reader(io.StringIO(content)))
+    places = order(range(len(rows[0])))
+    csv.writer(moved := io.StringIO()).writerows([row[n] for n in places] for row in rows)
+    return moved.getvalue()
+
+
+@pytest.mark.parametrize("content", [MOODLE, form_in_spanish()], ids=["Moodle", "Google"])
+@pytest.mark.parametrize("seed", range(4))
+def test_the_order_of_an_exports_columns_does_not_matter(content, seed, read, scores):
+    def order(places):
+        return random.Random(seed).sample(places, len(places)) if seed else places[::-1]
+
+    assert scores(read(in_order(content, order))) == scores(read(content))
+
+
+def test_canvas_is_refused_where_points_have_left_their_questions(refusal):
+    assert "were moved" in refusal(in_order(CANVAS, lambda places: places[::-1])).message
+
+
+def test_a_forms_total_is_no_name(read):
+    assert read(form_in_spanish()).persons["id"].to_list() == [
+        f"s{p}@example.org" for p in range(12)
+    ]
+
+
+def test_a_response_with_few_details_is_no_average(read):
+    dataset = read(form_in_spanish(n_optional=4))
+    assert (dataset.summary.n_persons, dataset.summary.skipped_rows) == (12, [])

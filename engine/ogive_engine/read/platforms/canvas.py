@@ -12,7 +12,16 @@ import polars as pl
 from ogive_engine.errors import name_some
 from ogive_engine.read.names import plain
 from ogive_engine.read.options import ReadOptions
-from ogive_engine.read.platforms.export import Export, Question, is_empty, load, marks_in, number
+from ogive_engine.read.platforms.export import (
+    CLOCK,
+    Export,
+    Question,
+    is_empty,
+    load,
+    marks_in,
+    number,
+)
+from ogive_engine.read.refusal import ReadError
 from ogive_engine.read.table import Table
 from ogive_engine.read.values import NOT_SHOWN, UNGRADED
 from ogive_engine.schema.base import Notice
@@ -30,6 +39,14 @@ def read_canvas(table: Table, options: ReadOptions) -> Export | None:
     }
     if not questions or min(questions) < 2:
         return None
+    answers = {question.answer for question in questions.values()}
+    rest = [name for n, name in enumerate(table.names) if n not in questions and n not in answers]
+    if any(map(_QUESTION.fullmatch, rest)) and any(map(_POINTS.fullmatch, rest)):
+        raise ReadError(
+            "unknown_layout",
+            "This looks like a Canvas export whose columns were moved, so that it does not show "
+            "which points are for which question. Export it again.",
+        )
     cells = load(table)
     details = list(range(min(questions) - 1))
     export = Export("canvas", cells, questions, details)
@@ -40,7 +57,7 @@ def read_canvas(table: Table, options: ReadOptions) -> Export | None:
     _find_ungraded(export)
 
     def has_dates(n: int) -> bool:
-        return cells[n].str.contains(r"\d:\d\d").any()
+        return cells[n].str.contains(CLOCK).any()
 
     # The newest attempt comes first, so the rows' order would take the last for the first.
     last = details[-1]

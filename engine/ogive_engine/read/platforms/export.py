@@ -1,5 +1,6 @@
 """What all the exports share: a row per attempt, and marks that become a wide table's scores."""
 
+import re
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -17,6 +18,7 @@ from ogive_engine.read.values import BLANKS, UNSCORED, interpret
 from ogive_engine.schema.base import Notice
 
 NUMBER = r"\d+(?:[.,]\d+)?"
+CLOCK = r"\d:\d\d"
 
 
 class Question(NamedTuple):
@@ -52,6 +54,11 @@ def load(table: Table) -> list[pl.Series]:
     return [tidy_all(column) for column in pl.concat([nothing, *blocks], rechunk=True)]
 
 
+def n_clocks(table: Table, columns: list[int]) -> int:
+    """A platform notes the time of day, as a teacher's own sheet does not."""
+    return sum(bool(re.search(CLOCK, " ".join(table.values(n)))) for n in columns)
+
+
 def is_empty(cells: pl.Series) -> pl.Series:
     """Also where R or pandas has saved the export again, with NA."""
     return cells.is_in(["", "NA", "NaN", "nan"])
@@ -70,7 +77,8 @@ def attempts_among(cells: list[pl.Series], details: list[int]) -> pl.Series:
     """An average has a label, in any language, and none of an attempt's details."""
     n_details = np.sum([~is_empty(cells[n]).to_numpy() for n in details], axis=0, dtype=np.int64)
     n_details = np.broadcast_to(n_details, len(cells[0]))
-    return pl.Series(n_details > min(n_details.max(initial=0) // 2, 3))
+    is_timed = np.any([cells[n].str.contains(CLOCK).to_numpy() for n in details], axis=0)
+    return pl.Series(is_timed | (n_details > min(n_details.max(initial=0) // 2, 3)))
 
 
 def as_wide(export: Export, table: Table, options: ReadOptions) -> tuple[Table, Plan]:

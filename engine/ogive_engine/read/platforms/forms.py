@@ -22,7 +22,7 @@ from ogive_engine.read.platforms.export import (
 from ogive_engine.read.table import Table
 from ogive_engine.read.values import UNGRADED, looks_like_score
 
-_ADDED = re.compile(r" \[[^\[\]]+\]|[^\d]{1,30} [-–] ")
+_ADDED = re.compile(r" \[[^\[\]]+\]$"), re.compile(r"^\D{1,30}? [-–] ")
 _OUT_OF = rf"^(?:(-?{NUMBER})|'?--) / ({NUMBER})$"  # Google's "1.00 / 2", and "-- / 2" for no mark
 
 
@@ -56,22 +56,29 @@ def read_form(table: Table, options: ReadOptions) -> Export | None:
         questions[n] = Question(name + f" ({uses[name]})" * (uses[name] > 1), maximum, answer)
     # A question that is worth no points may ask for the name.
     asked = [question.answer or 0 for question in questions.values() if not question.maximum]
-    details = [*range(max(min(points.values()), 1)), *asked]
+    theirs = {n for columns in added.values() for pair in columns.items() for n in pair}
+    details = [*(n for n in range(len(cells)) if n not in theirs), *asked]
     return Export("google-forms" if is_google else "microsoft-forms", cells, questions, details)
 
 
 def _added_columns(names: list[str]) -> dict[str, dict[int, int]]:
     """By the words that they add to a question's text, such columns and their questions'."""
+    places: dict[str, list[int]] = defaultdict(list)
+    for n, name in enumerate(names):
+        places[name].append(n)
     added: dict[str, dict[int, int]] = defaultdict(dict)
-    question = 0
-    for n, name in enumerate(names[1:], 1):
-        text = names[question]
-        words = name.removeprefix(text) if name.startswith(text) else name.removesuffix(text)
-        if text and words != name and _ADDED.fullmatch(words):
-            added[words][n] = question
-        else:
-            question = n
-    return added
+    for name, own in places.items():
+        for words in filter(None, (pattern.search(name) for pattern in _ADDED)):
+            if question := name[: words.start()] + name[words.end() :]:
+                # Questions with one text take their columns in turn.
+                added[words[0]].update(zip(own, places.get(question, []), strict=False))
+    # One question's text may be part of another's, but an export adds to them all.
+    most = max(map(len, added.values()), default=0)
+    return {
+        words: dict(sorted(columns.items()))
+        for words, columns in added.items()
+        if 2 * len(columns) > most
+    }
 
 
 def _is_skipped(mark: pl.Series, answer: pl.Series) -> pl.Series:

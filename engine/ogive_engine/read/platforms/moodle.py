@@ -7,6 +7,7 @@ import polars as pl
 from ogive_engine.read.names import plain
 from ogive_engine.read.options import ReadOptions
 from ogive_engine.read.platforms.export import (
+    CLOCK,
     NUMBER,
     Export,
     Question,
@@ -14,6 +15,7 @@ from ogive_engine.read.platforms.export import (
     is_empty,
     load,
     marks_in,
+    n_clocks,
     number,
 )
 from ogive_engine.read.table import Table
@@ -29,15 +31,19 @@ _DASHES = ["-", "'-"]
 
 def read_moodle(table: Table, options: ReadOptions) -> Export | None:
     found = {n: match for n, name in enumerate(table.names) if (match := _OUT_OF.fullmatch(name))}
-    grade = min(found, default=0)
-    # Teachers head their own columns "Q1 /2" too, but with no attempt's details before a grade.
-    if len(found) < 2 or grade < _FEWEST_DETAILS or re.search(r"\d", found[grade][1]):
+    unnumbered = [n for n, match in found.items() if not re.search(r"\d", match[1])]
+    if len(found) < 2 or not unnumbered:
         return None
+    grade = max(unnumbered, key=lambda n: number(found[n][2]))
     questions = {n: Question(m[1], number(m[2])) for n, m in found.items() if n != grade}
-    if len({question.id[0] for question in questions.values()}) > 1:
+    details = [n for n in range(len(table.names)) if n not in questions]
+    # Teachers head their own columns "Q1 /2" too, but with no attempt's details before a grade,
+    # and with no times of its start and end.
+    is_as_exported = _FEWEST_DETAILS <= grade < min(questions)
+    is_export = is_as_exported or n_clocks(table, details) >= 2
+    if not is_export or len({question.id[0] for question in questions.values()}) > 1:
         return None
     cells = load(table)
-    details = [n for n in range(len(cells)) if n not in questions]
     unfinished = cells[grade].is_in(_DASHES) | is_empty(cells[grade])
     for n in details:
         unfinished |= cells[n].str.to_lowercase().is_in(_UNFINISHED)
@@ -48,7 +54,7 @@ def read_moodle(table: Table, options: ReadOptions) -> Export | None:
     export = Export("moodle", cells, questions, details)
     if not options.person:
         ignored = set(map(plain, options.ignore))
-        free = [n for n in range(grade) if plain(table.names[n]) not in ignored]
+        free = [n for n in details if n != grade and plain(table.names[n]) not in ignored]
         _find_person(export, table, free, attempts_among(cells, details))
     return export
 
@@ -60,16 +66,22 @@ def _find_person(export: Export, table: Table, free: list[int], is_attempt: pl.S
     }
     complete = [n for n in free if not is_empty(cells[n]).any()]
     addresses = [n for n in complete if cells[n].str.contains(r"\S@\S").all()]
+    if addresses:
+        export.person = addresses[:1]
+        return
+    timed = [n for n in free if cells[n].str.contains(CLOCK).any()]
+    if min(export.questions) < max([*free[:2], *timed], default=0) or {*free[:2]} & {*timed}:
+        return  # The columns were moved, so their places say nothing.
     names = pl.DataFrame([cells[n] for n in free[:2]])
     # What follows the first time describes the attempt, and would tell a person's attempts apart.
-    end = next((n for n in free if cells[n].str.contains(r"\d:\d\d").any()), len(table.names))
+    end = min([*timed, *export.questions])
     ids = [
         n for n in complete[2:]
         if n < end and not cells[n].str.contains(" ").any()
         and names.with_columns(cells[n]).n_unique() == cells[n].n_unique()
     ]  # fmt: skip
-    export.person = [*addresses, *ids][:1] or free[:2][::-1]
-    if not addresses and not ids:
+    export.person = ids[:1] or free[:2][::-1]
+    if not ids:
         message = (
             "The export lacks an address or id for some persons, so persons go by their names, "
             "and namesakes count as one. `person` names another column."

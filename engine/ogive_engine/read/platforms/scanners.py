@@ -11,6 +11,7 @@ from ogive_engine.read.platforms.export import (
     is_empty,
     load,
     marks_in,
+    n_clocks,
     number,
 )
 from ogive_engine.read.table import Table
@@ -18,7 +19,7 @@ from ogive_engine.read.values import NOT_SHOWN, UNFINISHED, UNGRADED
 from ogive_engine.schema.base import Notice
 
 _WITH_POINTS = re.compile(rf"\d.*\(({NUMBER}) \w+\.?\)", re.DOTALL)  # "2.1: Limits (5.0 pts)"
-_BUBBLES = re.compile(r"(stu|prikey|points)(\d+)")
+_BUBBLES = re.compile(r"(stu|prikey|points|mark)(\d+)")
 
 
 def read_gradescope(table: Table, options: ReadOptions) -> Export | None:
@@ -27,17 +28,17 @@ def read_gradescope(table: Table, options: ReadOptions) -> Export | None:
         for n, name in enumerate(table.names)
         if (match := _WITH_POINTS.fullmatch(name))
     }
-    first = min(questions, default=0)
+    details = [n for n in range(len(table.names)) if n not in questions]
     # Teachers head their own columns so too, but without a submission's many details.
-    if first < 6:
+    if not questions or len(details) < 6 or not (min(questions) >= 6 or n_clocks(table, details)):
         return None
     cells = load(table)
-    statuses = [cells[n] == "Missing" for n in range(first) if table.names[n] == "Status"]
+    statuses = [cells[n] == "Missing" for n in details if table.names[n] == "Status"]
     for n in questions:
         cells[n] = cells[n].set(is_empty(cells[n]), UNGRADED)
         for is_missing in statuses:
             cells[n] = cells[n].set(is_missing, UNFINISHED)
-    return Export("gradescope", cells, questions, list(range(first)))
+    return Export("gradescope", cells, questions, details)
 
 
 def read_zipgrade(table: Table, options: ReadOptions) -> Export | None:
@@ -49,8 +50,8 @@ def read_zipgrade(table: Table, options: ReadOptions) -> Export | None:
     if not found or not all({"stu", "prikey"} <= own.keys() for own in found.values()):
         return None
     cells = load(table)
-    first = min(own["stu"] for own in found.values())
-    export = Export("zipgrade", cells, {}, list(range(max(first, 1))))
+    details = [n for n, name in enumerate(table.plain_names) if not _BUBBLES.fullmatch(name)]
+    export = Export("zipgrade", cells, {}, details or [0])
     has_versions = False
     for question, own in found.items():
         answer, key, n = cells[own["stu"]], cells[own["prikey"]], own.get("points", own["prikey"])

@@ -88,7 +88,9 @@ class Candidate:
             return None
         if mostly(r"^\S*\d\S*$") and not is_name:
             return "code" if leads or is_id else "name"
-        return "name" if np.mean([len(text.split()) for text in some]) <= 5 else None
+        is_short = np.mean([len(text.split()) for text in some]) <= 5
+        is_mark = mostly(r"^[\d.,]+ ?[/%][\d., ]*$") and not (is_id or is_name)
+        return "name" if is_short and not is_mark else None
 
     def _kind_of_numbers(self, is_id: bool, is_index: bool) -> Kind | None:
         numbers = self.values.cast(pl.Float64, strict=False).drop_nulls().to_numpy()

@@ -7,11 +7,32 @@ from ogive_engine.read.answers import as_choices
 from ogive_engine.read.codebook import Codes
 from ogive_engine.read.key import ANY_ANSWER, right_answers
 from ogive_engine.read.names import KEY_LABEL
+from ogive_engine.read.refusal import ReadError
 from ogive_engine.read.wide.labels import Label, Labels, doubtful_row
 from ogive_engine.read.wide.sheet import Sample, Sheet
 
 
 def take_key(sheet: Sheet, labels: Labels) -> None:
+    """Where one class follows another, each may have the key again."""
+    kept = sheet.rows.kept.copy()
+    _find_key(sheet, labels)
+    for row in filter(labels.text, np.flatnonzero(kept & ~sheet.rows.kept).tolist()):
+        columns = map(sheet.column, labels.positions)
+        is_alike = np.logical_and.reduce([column.codes == column.codes[row] for column in columns])
+        for again in np.flatnonzero(is_alike & sheet.rows.kept).tolist():
+            own, other = sheet.answers_in(np.array([row, again])).codes
+            if sheet.plan.key and (own != other).any() and again not in sheet.rows.included:
+                first, second = row + sheet.table.first_row, again + sheet.table.first_row
+                raise ReadError(
+                    "ambiguous_row",
+                    f"Rows {first} and {second} hold different keys. Give each version of the test "
+                    f"a file of its own. If one key holds for all, set `ignore_rows={second}`; if "
+                    f"that row is a person, `include_rows={second}`.",
+                )
+            sheet.rows.skip(again, "the key")
+
+
+def _find_key(sheet: Sheet, labels: Labels) -> None:
     named = sheet.options.key_row
     if named is not None:
         _use_as_key(sheet, sheet.rows.named(named, "key_row"), sheet.sample(), is_named=True)
@@ -29,9 +50,12 @@ def take_key(sheet: Sheet, labels: Labels) -> None:
     are_letters = choices.sum() >= max(3, len(choices) / 2)
     if sheet.plan.key or len(sample.rows) < 5:
         return
-    codes = sample.answers.codes[:, choices if are_letters else sheet.score_columns(sample)]
+    columns = choices if are_letters else sheet.score_columns(sample)
+    codes, number = sample.answers.codes[:, columns], sample.number[:, columns]
     for row in [row for row in (head[0], foot[0]) if row in edges and row in sample.rows]:
         own, others = codes[sample.rows == row][0], codes[sample.rows != row]
+        if not are_letters and (number[sample.rows == row] >= np.fmax.reduce(number)).all():
+            continue  # maxima
         # More persons choose the right answer than they would by chance.
         if not _is_favoured(own, others) or (label := labels.of(row)) <= Label.PLAIN:
             continue

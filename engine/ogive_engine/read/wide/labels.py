@@ -87,8 +87,11 @@ class Labels:
         body = max(runs, key=len)
         return bool(self.positions) and len(body) > 0.7 * kept.sum() and row not in body
 
-    def is_sentence(self, row: int) -> bool:
-        return self.of(row) == Label.ODD and len(self.text(row).split()) > 4
+    def is_remark(self, row: int) -> bool:
+        """Whether a row without scores is a heading or a note, rather than somebody absent."""
+        label, text = self.of(row), self.text(row)
+        is_prose = len(text.split()) > 4 or bool(re.search(r"\s\d|\d\s|:", text))
+        return label == Label.UNLIKE or (label == Label.ODD and is_prose)
 
     def is_in_order(self, sample: Sample) -> bool:
         """A row that keeps the alphabet of a class list belongs to it."""

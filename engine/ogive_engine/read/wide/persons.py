@@ -24,6 +24,7 @@ from ogive_engine.read.wide.sheet import Sheet
 from ogive_engine.schema.base import Notice
 
 MOST_CANDIDATES = 24
+WIDEST_LOG = 12  # columns of numbers
 _PROPER_NAME = r"^[^\p{Ll}\d]\D+$"
 
 
@@ -103,7 +104,7 @@ def _choose(sheet: Sheet, recognised: Candidate | None, scored: Mask) -> Candida
         *(c for c in [*whole, *of_kind("address", "number")] if c.distinct > 0.9),
     ]
     if not ranked:
-        _check_no_pair(candidates, scored)
+        _check_no_pair(sheet, candidates, scored)
     return next(iter(ranked), recognised)
 
 
@@ -186,18 +187,28 @@ def _check_one_person(sheet: Sheet, person: Coded, ids: Candidate, scored: Mask)
             )
 
 
-def _check_no_pair(candidates: list[Candidate], scored: Mask) -> None:
-    """Two columns that cross to tell the rows apart: person and rater, or class and number."""
-    for pair in combinations([c for c in candidates[:6] if c.filled == 1], 2):
+def _check_no_pair(sheet: Sheet, candidates: list[Candidate], scored: Mask) -> None:
+    """Two columns that tell the rows apart: person and rater or item, or class and number."""
+    plan, columns = sheet.plan, candidates[:6]
+    is_free = not (sheet.options.layout or plan.roles.keys() & {"person", "count"})
+    if is_free and len(plan.items) <= WIDEST_LOG:
+        # A log's numbered persons and items may pass for the first scores.
+        firsts = [c for c in plan.items[:-1][:2] if c not in plan.left_out]
+        columns += [Candidate(sheet, [position], scored) for position in firsts]
+    n_rows = int(scored.sum())
+    for pair in combinations([c for c in columns if c.filled == 1], 2):
         few, many = sorted(pair, key=lambda c: c.values.n_unique())
         n_few, n_many = few.values.n_unique(), many.values.n_unique()
-        is_crossed = n_few > 1 and n_many >= 5 and scored.sum() >= 0.7 * n_few * n_many
+        # Short of a full crossing, chance would have given some ten rows another's pair.
+        is_dense = n_rows >= 0.7 * n_few * n_many or n_rows**2 >= 20 * n_few * n_many
+        is_crossed = n_few > 1 and 5 <= n_many < n_rows / 1.3 and is_dense
         if is_crossed and pl.DataFrame([few.values.alias("a"), many.values]).is_unique().all():
             raise ReadError(
                 "unclear_person",
                 f"Only {brief(many.name)} and {brief(few.name)} together tell the rows apart. If "
                 "they make up an id, name both as `person`. If the second is who gave the scores, "
-                "name the first as `person` and the second as `rater`.",
+                "name the first as `person` and the second as `rater`. If each row is one "
+                "response, name the `person`, `item` and `score` columns.",
                 [many.name, few.name],
             )
 

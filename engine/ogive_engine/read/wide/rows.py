@@ -1,16 +1,21 @@
 """A person's row looks like the others. Rows of a key, maxima, averages, sums or notes do not."""
 
+from itertools import product
+
 import numpy as np
 import polars as pl
 
 from ogive_engine.arrays import Floats, Mask
 from ogive_engine.limits import MAX_CATEGORIES
 from ogive_engine.read.names import POINTS_WORD, plain
+from ogive_engine.read.refusal import ReadError
+from ogive_engine.read.table import brief
 from ogive_engine.read.wide.key_row import take_key
 from ogive_engine.read.wide.labels import Label, Labels, doubtful_row
 from ogive_engine.read.wide.sheet import Sample, Sheet, is_score
 
 COLUMNS_COMPARED = 200
+MOST_REMARKS = 100  # More rows without scores are absences, and too many to judge one by one.
 FEWEST_OTHERS = 4  # With fewer, a person may equal the others' sums or maxima by chance.
 
 
@@ -19,14 +24,10 @@ def skip_other_rows(sheet: Sheet) -> None:
     rows, labels = sheet.rows, Labels(sheet)
     some = [*labels.positions[:1], *sheet.plan.items[:2]]
     if sheet.cells.answers.texts.is_in(sheet.names[:2]).any():
+        _check_same_order(sheet)
         rows.skip_headers({position: sheet.column(position) for position in some})
     take_key(sheet, labels)
-    rows.skip_labelled(labels.speaking_for)
-    for row in rows.from_the_edges()[1]:
-        if sheet.has_cells[row]:
-            break
-        if labels.of(row) == Label.UNLIKE or labels.is_apart(row) or labels.is_sentence(row):
-            rows.skip(row, "no scores, and no id like the others")
+    rows.skip_labelled(labels.speaking_for, rows.seams())
     sample = sheet.sample()
     scores = sheet.score_columns(sample)
     if not (has_scores := bool(scores.any())):
@@ -34,11 +35,49 @@ def skip_other_rows(sheet: Sheet) -> None:
     scores &= scores.cumsum() <= COLUMNS_COMPARED
     if has_scores:
         _skip_unlike_scores(sheet, labels, sample, scores)
+    _skip_remarks(sheet, labels)
     # Rows that hold only a filled-down formula do not mark the table's end.
     n_filled = (~np.isnan(sample.number[:, scores])).sum(axis=1)
     sample = sample.only(n_filled > min(2, n_filled.max(initial=0) // 3))
     while _skip_statistic(sheet, labels, sample.only(rows.kept[sample.rows]), scores, has_scores):
-        rows.skip_labelled(labels.speaking_for)
+        rows.skip_labelled(labels.speaking_for, rows.seams())
+
+
+def _check_same_order(sheet: Sheet) -> None:
+    """Beneath a second header, scores would go to the items of the first."""
+    answers, row, column = sheet.cells
+    names = pl.Series(sheet.names, dtype=pl.String)
+    is_name = answers.texts.is_in(names.implode()).to_numpy() & np.isnan(sheet.meanings.number)
+    named = np.flatnonzero(is_name[answers.codes] & sheet.rows.kept[row])
+    cells = pl.DataFrame({"row": row[named], "text": answers.texts.gather(answers.codes[named])})
+    cells = cells.with_columns(is_moved=cells["text"] != names.gather(column[named]))
+    rows = cells.group_by("row").agg(pl.col("text").n_unique(), pl.col("is_moved").any())
+    headers = rows.filter(pl.col("text") > max(len(names) / 2, 1))
+    # Where most rows hold the columns' names, those are answers, as in a ranking.
+    if headers["is_moved"].any() and 4 * len(headers) < sheet.has_cells.sum():
+        number = headers.filter("is_moved")["row"].sort()[0] + sheet.table.first_row
+        raise ReadError(
+            "unclear_header",
+            f"Row {number} names the columns again, but in another order. Give all parts of the "
+            "table one order of columns.",
+        )
+
+
+def _skip_remarks(sheet: Sheet, labels: Labels) -> None:
+    """Notes beneath the table, and headings anywhere, such as those of several classes."""
+    rows, reason = sheet.rows, "no scores, and no id like the others"
+    for row in rows.from_the_edges()[1]:
+        if sheet.has_cells[row]:
+            break
+        if labels.is_apart(row) or labels.is_remark(row):
+            rows.skip(row, reason)
+    # Where no column says who a row is, an empty one is somebody's place.
+    bare = np.flatnonzero(rows.kept & ~sheet.has_cells).tolist()
+    if labels.positions and len(bare) <= MOST_REMARKS:
+        for row in filter(labels.text, bare):
+            is_first = not (row and rows.kept[row - 1])
+            if labels.is_remark(row) or (is_first and labels.of(row) == Label.ODD):
+                rows.skip(row, reason)
 
 
 def _skip_unlike_scores(sheet: Sheet, labels: Labels, sample: Sample, scores: Mask) -> None:
@@ -65,18 +104,24 @@ def _skip_unlike_scores(sheet: Sheet, labels: Labels, sample: Sample, scores: Ma
         is_points = is_score(known[n], MAX_CATEGORIES).all() and not is_text[n].any()
         if is_points and (known[n] % 1).any():  # perhaps the one person who got half points
             needed = {Label.UNLIKE: 1}
-        if n_values >= needed.get(labels.of(row := int(sample.rows[n])), np.inf):
+        row = int(sample.rows[n])
+        is_note = is_text[n].sum() == filled[n].sum() < len(filled[n]) / 2 and labels.is_apart(row)
+        if is_note or n_values >= needed.get(labels.of(row), np.inf):
             sheet.rows.skip(row, "not scores like the others")
 
 
 def _skip_statistic(
     sheet: Sheet, labels: Labels, sample: Sample, scores: Mask, has_scores: bool
 ) -> bool:
-    """Tries the first row and the last, and tells whether one went. Measurements have no maxima."""
+    """Tries the outer rows of each part, and tells whether one went.
+
+    Measurements have no maxima.
+    """
     number = sample.number[:, scores]
     if len(number) <= FEWEST_OTHERS or number.shape[1] < 2:
         return False
-    for end in -1, 0:
+    seams = np.flatnonzero(np.isin(sample.rows, sheet.rows.seams())).tolist()
+    for end in -1, 0, *(n for n in seams if labels.of(int(sample.rows[n])) >= Label.ODD):
         row = int(sample.rows[end])
         given = ~np.isnan(number[end]) & ~np.isnan(number[1:-1]).all(axis=0)
         if row in sheet.rows.included or given.sum() < max(2, len(given) / 2):
@@ -91,6 +136,42 @@ def _skip_statistic(
             sheet.rows.skip(row, reason)
             return True
     return False
+
+
+def skip_others_on_its_side(sheet: Sheet) -> None:
+    """With the items in rows, their maxima or averages are outer columns, and totals a last row."""
+    sample, plan = sheet.sample(), sheet.plan
+    places = [n for n, column in enumerate(plan.items) if column not in plan.left_out]
+    number = sample.number[:, places]
+    if min(number.shape) <= FEWEST_OTHERS:
+        return
+    for end in -1, 0:
+        while len(places) > FEWEST_OTHERS and plan.items[places[end]] not in plan.certain:
+            given = ~np.isnan(number[:, end]) & ~np.isnan(number[:, 1:-1]).all(axis=1)
+            own, rest = number[given, end], np.delete(number, end, axis=1)
+            inner = number[given, 1:-1].T
+            if 2 * given.sum() <= len(given):
+                break
+            # The next columns, and those at the other end, may be no persons either.
+            runs = (rest[given, a : rest.shape[1] - b].T for a, b in product(range(3), repeat=2))
+            full = (run for run in runs if not np.isnan(run).all(axis=0).any())
+            if not (reason := next(filter(None, (_computed(own, run) for run in full)), None)):
+                is_alone = not (inner >= own).all(axis=1).any()
+                if (own >= np.nanmax(inner, axis=0)).all() and (end == 0 or is_alone):
+                    raise _doubtful_column(sheet.names[places[end]])
+                break
+            plan.left_out[plan.items[places.pop(end)]], number = reason, rest
+    if _computed(np.nan_to_num(number[-1]), np.nan_to_num(number[:-1])) == "sums":
+        sheet.rows.skip(int(sample.rows[-1]), "sums")
+
+
+def _doubtful_column(name: str) -> ReadError:
+    return ReadError(
+        "unclear_columns",
+        f"The column {brief(name)} has the top score on every item, so it may be no person. Name "
+        "it under `ignore`, or under `include` if it is a person.",
+        [name],
+    )
 
 
 def _computed(own: Floats, others: Floats) -> str | None:

@@ -70,7 +70,8 @@ class Sheet:
         if len(rows) > (most := min(SAMPLE_ROWS, max(SAMPLE_CELLS // max(width, 1), 4 * EDGE))):
             # At random, since every nth row could be of one booklet or one rater.
             spread = np.random.default_rng(0).choice(rows, most, replace=False)
-            rows = np.unique([*rows[:EDGE], *spread, *rows[-EDGE:]])
+            seams = filter(self.has_cells.__getitem__, self.rows.seams())
+            rows = np.unique([*rows[:EDGE], *spread, *rows[-EDGE:], *seams])
         answers, meanings = self.answers_in(rows), self.meanings
         number = meanings.number[answers.codes]
         is_gap = (meanings.blank | meanings.missing | meanings.unclear)[answers.codes]

@@ -1,0 +1,95 @@
+"""Class sheets that hold more than one plain table. Each must give the scores it was made from."""
+
+import numpy as np
+import pytest
+
+SCORES = np.random.default_rng(2).binomial([2, 3, 4, 2, 5, 3], 0.55, size=(16, 6))
+MAXIMA = [2, 3, 4, 2, 5, 3]
+ITEMS = [f"A{n + 1}" for n in range(6)]
+NAMES = [f"{a} {b}" for a in ("Ida", "Ben", "Ute", "Kai") for b in ("Roth", "Abel", "Xu", "Ott")]
+EXPECTED = {(NAMES[p], ITEMS[i]): score for (p, i), score in np.ndenumerate(SCORES)}
+HEADER = ["Nimi", *ITEMS]
+PUPILS = [[name, *row] for name, row in zip(NAMES, SCORES.tolist(), strict=True)]
+
+
+def text(*rows):
+    return "".join(";".join(map(str, row)) + "\n" for row in rows)
+
+
+@pytest.mark.parametrize(
+    ("above", "between", "beneath"),
+    [
+        ([["Luokka 7a"]], [[], ["Luokka 7b"], HEADER], []),
+        ([["Tytöt"]], [[], ["Pojat"]], []),
+        ([], [["Median", *[1] * 6], []], [["Median", *[2] * 6]]),
+        ([["max. Punkte", *MAXIMA]], [[], HEADER, ["max. Punkte", *MAXIMA]], []),
+        ([], [], [[], ["Huom: A4 oli vaikea"], ["Tarkastanut JS", "12/3/2026"]]),
+    ],
+    ids=["classes", "headings", "medians", "maxima", "signature"],
+)
+def test_rows_around_each_class_are_no_persons(above, between, beneath, read, scores):
+    dataset = read(text(HEADER, *above, *PUPILS[:8], *between, *PUPILS[8:], *beneath))
+    assert (scores(dataset), dataset.persons["id"].to_list()) == (EXPECTED, NAMES)
+
+
+def test_an_absent_pupil_is_no_heading(read):
+    dataset = read(text(HEADER, ["Eva Lang"], *PUPILS[:8], ["Jo van der Aa"], *PUPILS[8:]))
+    assert dataset.summary.n_persons == 18
+
+
+def test_a_second_header_in_another_order_is_refused(refusal):
+    second = [[name, *row[::-1]] for name, *row in [HEADER, *PUPILS[8:]]]
+    assert "Row 10 names the columns again" in refusal(text(HEADER, *PUPILS[:8], *second)).message
+
+
+def test_each_class_may_have_the_key_but_not_another(read, refusal, scores):
+    rows = [[name, *("AB"[score > 1] for score in row)] for name, *row in PUPILS]
+    first = text(HEADER, ["Key", *"BBBBBB"], *rows[:8])
+    dataset = read(first + text(["Key", *"BBBBBB"], *rows[8:]))
+    assert scores(dataset) == {cell: score > 1 for cell, score in EXPECTED.items()}
+    assert dataset.summary.n_persons == 16
+    other = first + text(["Key", *"ABABAB"], *rows[8:])
+    assert "Rows 2 and 11 hold different keys" in refusal(other).message
+    assert scores(read(other, ignore_rows=[11])) == scores(dataset)
+
+
+def test_maxima_are_not_taken_for_a_key(read, scores):
+    points = np.where(SCORES > 1, MAXIMA, SCORES)
+    rows = [[n + 1, NAMES[n], *row] for n, row in enumerate(points)]
+    dataset = read(text(["Nr.", *HEADER], ["", "Enintään", *MAXIMA], *rows))
+    assert list(scores(dataset).values()) == points.ravel().tolist()
+
+
+@pytest.mark.parametrize("items", [ITEMS, ["Murto", "Kulma", "Korko", "Ala", "Kuvaaja", "Suhde"]])
+def test_names_above_the_columns_are_asked_about(items, read, refusal):
+    content = text(["Tehtävä", *NAMES], *zip(items, *SCORES, strict=True))
+    assert "`layout=items-in-rows`" in refusal(content).message
+    assert read(content, layout="items-in-rows").persons["id"].to_list() == NAMES
+
+
+def test_figures_about_items_in_rows_are_no_persons(read, refusal, scores):
+    figures = SCORES.mean(axis=0).round(2), SCORES.sum(axis=0)
+    content = text(
+        ["Question", "Max", *NAMES, "Keskiarvo", "Pisteet"],
+        *zip(ITEMS, MAXIMA, *SCORES, *figures, strict=True),
+        ["Yhteensä", sum(MAXIMA), *SCORES.sum(axis=1)],
+    )
+    assert refusal(content).columns == ["Max"]
+    dataset = read(content, ignore=["Max"])
+    assert (scores(dataset), dataset.persons["id"].to_list()) == (EXPECTED, NAMES)
+
+
+@pytest.mark.parametrize("step", [1, 3])
+def test_a_log_of_numbers_is_no_wide_table(step, read, refusal):
+    cells = [(p + 1, i + 1, (p + i) % 2) for p in range(30) for i in range(10)][::step]
+    content = text(["Oppilas", "Tehtävä", "Pisteet"], *cells)
+    assert "`person`, `item` and `score`" in refusal(content).message
+    dataset = read(content, person="Oppilas", item="Tehtävä", score="Pisteet")
+    assert (dataset.summary.n_persons, dataset.summary.n_responses) == (30, len(cells))
+
+
+def test_ticks_are_read_as_advised(read, refusal):
+    content = text(HEADER, *([name, *("✗✓"[s > 1] for s in row)] for name, *row in PUPILS))
+    assert "`ratings`" in refusal(content).message
+    values = read(content, ratings=["✗", "✓"]).cells["value"]
+    assert values.to_list() == (SCORES > 1).ravel().tolist()
