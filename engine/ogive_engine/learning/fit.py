@@ -75,6 +75,15 @@ class ChangingFit:
         items, further = self._point
         return items, self.groups.at(further[len(self.dynamics) :])
 
+    @cached_property
+    def gain_by_chance(self) -> float:
+        """What the dynamics add to the log likelihood where nothing changes: ½ for each that the
+        data decide, and less as its prior holds it, as that of a rare skill does."""
+        posterior, size = self.summit.climbed, len(self.dynamics)
+        information = posterior.further_information(self.summit.point.vector)[:size]
+        held = posterior.further_prior[1][:size] ** -2 / information
+        return float((1 - held**2).sum() / 2)
+
     def doubts_on(self, mean: float, sd: float) -> Floats:
         """As in a `Bank`, on the scale where the first group starts with this mean and SD."""
         doubts, unit = self.bank.doubts.copy(), self.tables.unit[0]

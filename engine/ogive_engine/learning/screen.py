@@ -12,7 +12,7 @@ from ogive_engine.learning.log import Log, Order
 # Of the moves between new items, those that may go against the usual order; and so on.
 _FEW = 0.05
 _N_SAMPLES = 48
-_SIGNIFICANT = 3.5  # as a t statistic. About a dozen are looked at.
+_SIGNIFICANT = 3.5  # as a t statistic. Up to fifteen are looked at.
 _PLAIN = 6.0
 _ENOUGH, _ENOUGH_AT_A_GLANCE = 1_000_000, 50_000  # answers
 _ONLY_RISE = (
@@ -20,6 +20,9 @@ _ONLY_RISE = (
     "wander",
     "pause_wander",
     "form_variance",
+    # Answers near one another go together. Unlike a variance, thin items cannot absorb that.
+    "form_kept",
+    "skill_kept",
     "memory_variance",
     "skill_variance",
 )
@@ -28,6 +31,7 @@ _EITHER_WAY = (
     "steady_growth",
     "pause_growth",
     "practice",
+    "skill_by_count",
     "memory_by_lag",
     "memory_by_pause",
 )

@@ -200,7 +200,7 @@ def _gain(changing: Fitted, log: Log, items: Items, groups: Groups) -> float:
     fit, nothing = _solution(changing), np.zeros(len(items), np.bool_)
     still = Likelihood(log, items.layout, frozenset(), groups.group[log.person], nothing)
     found = still.evaluate(items.values, groups.values, np.zeros((len(items), 3)))
-    fitted = changing.estimate.log_likelihood - len(fit.dynamics) / 2
+    fitted = changing.estimate.log_likelihood - fit.gain_by_chance
     return fitted / fit.log.n_answers - found.log_likelihood / log.n_answers
 
 

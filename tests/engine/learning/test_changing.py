@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy.signal import lfilter
 
 from ogive_engine import InputError, Responses, calibrate
 from tests.support.learners import DAY, by_item, course, on_the_clock
@@ -65,6 +66,18 @@ def test_a_rigid_order_is_named_and_shows_in_the_errors():
     assert "rigid_order" in codes(rigid) - codes(free)
     assert by_item(rigid, "se.difficulty")[-1] > 4 * by_item(free, "se.difficulty")[-1]
     assert abs(rigid.growth[-1].gain - 1.5) < 2 * rigid.growth[-1].se
+
+
+@pytest.mark.parametrize(("spell_sd", "ability"), [(0.0, "constant"), (0.8, "changing")])
+def test_spells_are_found_in_one_class_with_many_thin_items_and_skills(spell_sd, ability):
+    rng = np.random.default_rng(0)
+    item = rng.random((60, 1500)).argsort()[:, :150]
+    spells = lfilter([np.sqrt(1 - 0.8**2)], [1, -0.8], rng.normal(size=item.shape))
+    logit = rng.normal(size=(60, 1)) + spell_sd * spells - rng.normal(size=1500)[item]
+    person, time = np.indices(item.shape).reshape(2, -1)
+    score = (logit > rng.logistic(size=item.shape)).ravel()
+    log = Responses.from_records(person, item.ravel(), score, time=time, skill=item.ravel() % 300)
+    assert calibrate(log, RASCH, diagnostics="none").model.ability == ability
 
 
 def exam_with_retakes():
