@@ -50,6 +50,13 @@ def render_report(
         else:
             sections = mixtures.of_components(result)
     curved = [item for item, one in zip(gravest, pictures, strict=True) if one in curves.values()]
+    # The reader's note on which attempt counts does not hold where all of them do.
+    counts_all = isinstance(result, Calibration) and result.learning is not None
+    on_reading = [
+        note
+        for note in (summary.warnings if summary else [])
+        if not (counts_all and note.code == "repeats")
+    ]
     return _TEMPLATES.get_template("report.html").render(
         name=name,
         back=back,
@@ -59,7 +66,7 @@ def render_report(
         shows_dots=isinstance(result, Calibration) and has_dots(result, curved),
         faults=FAULTS,
         findings=list(zip(gravest, pictures, strict=True)),
-        warnings=verdict.notes + (summary.warnings if summary else []),
+        warnings=verdict.notes + on_reading,
         sections=[found for found in [*sections, fitting.method(result, summary)] if found],
         version=version("ogive"),
         script_hash=_SCRIPT_HASH.decode(),

@@ -1,15 +1,35 @@
-"""What the verdict says of dimensions, testlets and raters."""
+"""What the verdict says of growth, dimensions, testlets and raters."""
 
 from ogive_engine.errors import name_some, quoted
+from ogive_engine.report.blocks import written
 from ogive_engine.report.words import counted
 from ogive_engine.schema.results import Calibration
 
 # A testlet's SD as a share of that of ability. Below it, it holds under a fifth of the variance.
 STRONG_TESTLET = 0.5
+_CLEAR = 1.96  # standard errors
 
 
 def sentences(result: Calibration) -> list[str]:
-    return [_subscores(result), _testlets(result), _raters(result)]
+    return [_growth(result), _subscores(result), _testlets(result), _raters(result)]
+
+
+def _growth(result: Calibration) -> str:
+    """The gain as far as half of the learners came."""
+    if not result.learning:
+        return ""
+    said = "Ability is allowed to change: every attempt counts, and a score is the latest ability."
+    growth = result.growth or []
+    common = [point for point in growth[1:] if 2 * point.n >= growth[0].n]
+    if not common:
+        return said
+    point = common[-1]
+    said += f" Over their first {point.answers:,} answers, learners' mean ability moved by "
+    said += written(point.gain, "+.2f")
+    if point.se is None:
+        return f"{said}."
+    is_unsure = abs(point.gain) < _CLEAR * point.se
+    return f"{said} (SE {point.se:.2f}){', which may be chance' * is_unsure}."
 
 
 def _subscores(result: Calibration) -> str:

@@ -19,7 +19,7 @@ from ogive_engine.report.blocks import (
 from ogive_engine.report.figures import scale
 from ogive_engine.report.figures.curves import has_dots, item_curves
 from ogive_engine.report.names import short_names
-from ogive_engine.report.sections import decisions, evidence, grades, history, structure
+from ogive_engine.report.sections import decisions, evidence, grades, history, learning, structure
 from ogive_engine.report.tables import (
     ANSWERS,
     ITEM,
@@ -55,6 +55,7 @@ def sections(result: Calibration, curves: dict[str, Picture]) -> list[Section | 
         decisions.of_models(result),
         *decisions.of_fairness(result),
         *structure.sections(result),
+        learning.of_learners(result),
         section("Items", main_table(result), thresholds_table(result)),
         _curves(result, curves),
         _choices(result),
