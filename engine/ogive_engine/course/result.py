@@ -17,7 +17,7 @@ from ogive_engine.progress import Progress
 from ogive_engine.schema.learning import Learning, Skill
 from ogive_engine.schema.request import CalibrationRequest
 from ogive_engine.schema.results import Precision
-from ogive_engine.score.persons import persons_table
+from ogive_engine.score.persons import persons_table, raw_scores_of_attempts
 from ogive_engine.score.precision import reliability_of
 
 _ALWAYS_RUN = ("classical", "item_fit")
@@ -37,6 +37,9 @@ def with_learning(
     errors = np.column_stack([np.sqrt(np.maximum(least, 0)), center, np.sqrt(by_slope)]).round(5)
     for at, (own, where, slope) in zip(positions.tolist(), errors.tolist(), strict=True):
         items[at]["logit_error"] = {"sd": own, "at": where, "slope_sd": slope}
+    heads = np.repeat(fitted.responses.heads[log.person], np.diff(log.start))
+    for at, n in zip(positions.tolist(), np.bincount(log.run.item, heads).tolist(), strict=True):
+        items[at]["n"] = round(n)
     if (attempts := fitted.submitted.attempts) and attempts.skills is not None:
         for item, skills in zip(items, attempts.skills.to_list(), strict=True):
             item["skills"] = skills
@@ -82,6 +85,7 @@ def _persons(
     found[3, log.person] = np.diff(log.start)
     ability, se, gain = mean + found[0], found[1], found[2]
     persons = persons_table(fitted.submitted, fitted.responses, ability, se).with_columns(
+        raw_scores_of_attempts(fitted.submitted),
         n=pl.Series(np.nan_to_num(found[3]).astype(np.int64)),
         gain=pl.Series(gain, nan_to_null=True),
     )

@@ -52,6 +52,7 @@ def standing(tables: Tables, head: Floats, traces: Floats, shares: Floats) -> St
     # The filter keeps no covariance of level and skills, so the level seems known better than it
     # is. It can be known no better than as the mean of the skills met.
     precision, unmet = 1.0, 1.0
+    per_answer = max(1 / variance - 1, 0.0) / max(head[N], 1.0)  # information about the level
     for skill in range(len(shares)):
         spread = tables.owners[SKILL + skill, 0]
         own = spread
@@ -60,7 +61,9 @@ def standing(tables: Tables, head: Floats, traces: Floats, shares: Floats) -> St
                 tables, head, traces, 1 + skill, SKILL + skill, head[TIME]
             )
             ability, practice = ability + shares[skill] * mean, practice + shares[skill] * effects
-            known = max(1 - own / spread, 0.0)
+            # A standing that wanders or fades stays in doubt, yet its answers told of the level.
+            told = spread * per_answer * traces[1 + skill, COUNT]
+            known = max(1 - own / spread, told / (1 + told))
             precision, unmet = precision + known / spread, unmet - known * shares[skill]
         variance += shares[skill] ** 2 * own
     if len(shares):

@@ -68,7 +68,7 @@ class Catalog(NamedTuple):
         doubts[:, [LEAST, BY_SLOPE]] = np.minimum(doubts, 2 * new_doubts[-1])[:, [LEAST, BY_SLOPE]]
         own = scores[usual, : items.n_categories[usual]]
         nearest = np.abs(np.arange(category.shape[1])[:, None] - own).argmin(axis=1).astype(np.int8)
-        if len(own) == 2:
+        if scores.max() <= 1:  # all items are binary
             nearest = category[usual]
         copies = np.full(len(new_values), usual)
         return cls(

@@ -1,7 +1,6 @@
 """Predicts a learner's answers, and follows their ability, under a finished calibration."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from datetime import UTC, datetime
 from functools import cached_property
 from typing import NamedTuple
 
@@ -17,7 +16,7 @@ from ogive_engine.learning.log import Wiring
 from ogive_engine.learning.standing import standing
 from ogive_engine.predict import runs
 from ogive_engine.predict.catalog import Catalog
-from ogive_engine.predict.records import Asked, Records, Task
+from ogive_engine.predict.records import Asked, Records, Task, Time, seconds_of
 from ogive_engine.predict.setting import Setting
 from ogive_engine.predict.state import LearnerState, key_of
 from ogive_engine.schema.results import Calibration
@@ -188,12 +187,13 @@ class Predictor:
     def forecast(
         self,
         state: LearnerState,
-        selection: Selection | None = None,
-        time: datetime | float | None = None,
+        selection: Selection | Sequence[str] | None = None,
+        time: Time = None,
     ) -> Forecast:
         """Of each item, were it the next. Left out: all items, right after the last answer."""
-        selection = selection or self._everything
-        size, now = len(selection.row), _seconds(time)
+        if not isinstance(selection, Selection):
+            selection = self._everything if selection is None else self.select(selection)
+        size, now = len(selection.row), seconds_of(time)
         seconds = np.full(size * (now >= FIRST_CLOCK_TIME), now)
         run = Run(np.arange(size, dtype=np.int32), np.full(size, -1, np.int8), seconds)
         steps = self._followed(state, selection, run, (0, size))[2]
@@ -207,11 +207,11 @@ class Predictor:
         )
         return Ability(setting.mean + self._unit * found.ability, self._unit * found.variance**0.5)
 
-    def mastery(self, state: LearnerState, time: datetime | float | None = None) -> pl.DataFrame:
+    def mastery(self, state: LearnerState, time: Time = None) -> pl.DataFrame:
         """A row per calibrated skill: `skill`, the `n` answers in it, the `ability` that would meet
         a new item of it, its `se`, and the score `expected` on a typical such item."""
         setting, traces = self._setting, state.traces_at(self._skill_keys)
-        now = max(_seconds(time), float(state.head[rows.TIME]))
+        now = max(seconds_of(time), float(state.head[rows.TIME]))
         steps = runs.masteries(setting.tables, state.head.copy(), traces, self._typical.bank, now)
         every = np.arange(len(steps), dtype=np.int32)
         columns = {
@@ -303,9 +303,3 @@ class Predictor:
         return runs.expectations(
             selection.bank, item, steps, self._unit, selection.row, self._catalog.scores
         )
-
-
-def _seconds(time: datetime | float | None) -> float:
-    if isinstance(time, datetime):
-        return (time if time.tzinfo else time.replace(tzinfo=UTC)).timestamp()
-    return float(time or 0.0)

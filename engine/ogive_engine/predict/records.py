@@ -1,6 +1,7 @@
 """The records that a prediction is asked for, as columns."""
 
 from collections.abc import Mapping, Sequence
+from datetime import datetime
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from ogive_engine.errors import InputError
 
 # A list of dicts, a dict of columns, or a data frame.
 Records = Sequence[Mapping[str, Any]] | Mapping[str, Any] | Any
+Time = datetime | float | str | None
 _FIELDS = "person", "item", "score", "time", "skill", "rater"
 
 
@@ -83,6 +85,11 @@ class Asked(NamedTuple):
     @property
     def has_clock(self) -> bool:
         return bool(self.seconds.max() >= FIRST_CLOCK_TIME)
+
+
+def seconds_of(time: Time) -> float:
+    """As a record's `time` is read; 0 for none."""
+    return 0.0 if time is None else float(as_seconds(intake.as_series([time]))[0] or 0.0)
 
 
 def _columns(records: Records) -> dict[str, list[Any]]:

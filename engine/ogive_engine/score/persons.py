@@ -15,6 +15,7 @@ from ogive_engine.errors import InputError
 from ogive_engine.integrate.choice import integration_for
 from ogive_engine.integrate.expectation import Abilities, Parameters
 from ogive_engine.items.parameters import Items
+from ogive_engine.learning.log import attempts_of
 from ogive_engine.schema.results import JobScoring, PersonStatus, Scoring
 from ogive_engine.score.modes import modal_abilities
 from ogive_engine.score.prior import ScoringPrior
@@ -99,6 +100,17 @@ def raw_scores(submitted: Responses) -> pl.Series:
             np.add.reduceat(own, submitted.ratings.first_sheet) for own in (raw, n_given)
         )
     return pl.Series("raw_score", raw).set(pl.Series(n_given == 0), None)
+
+
+def raw_scores_of_attempts(submitted: Responses) -> pl.Series:
+    """As `raw_scores`, where every attempt counts."""
+    attempts = attempts_of(submitted)
+    is_given = attempts.value >= 0
+    person, size = attempts.person[is_given], submitted.n_persons
+    raw = np.bincount(person, attempts.value[is_given], size).astype(np.int64)
+    return pl.Series("raw_score", raw).set(
+        pl.Series(np.bincount(person, minlength=size) == 0), None
+    )
 
 
 def plausible_values(

@@ -21,7 +21,12 @@ from ogive_engine.read.dataset import Dataset
 from ogive_engine.schema.models import ItemModel
 from ogive_engine.schema.results import Calibration, ItemEstimate, JobScoring
 from ogive_engine.score.grades import Grader
-from ogive_engine.score.persons import persons_table, require_scoring, scored_persons
+from ogive_engine.score.persons import (
+    persons_table,
+    raw_scores_of_attempts,
+    require_scoring,
+    scored_persons,
+)
 from ogive_engine.score.prior import ScoringPrior
 from ogive_engine.score.summed import Paper, marks_of
 
@@ -143,4 +148,4 @@ def _followed(predictor: Predictor, given: Responses, turned: Responses) -> pl.D
     for person, state in states.items():
         if state.n_answers:
             found[int(person)], n[int(person)] = predictor.ability(state), state.n_answers
-    return persons_table(turned, turned, *found.T).with_columns(n=n)
+    return persons_table(turned, turned, *found.T).with_columns(raw_scores_of_attempts(turned), n=n)

@@ -1,5 +1,7 @@
 """Predictions, against quadrature written out here, and against simulated truth."""
 
+from datetime import datetime
+
 import numpy as np
 import polars as pl
 import pytest
@@ -83,6 +85,46 @@ def test_mastery_and_ability_follow_the_truth_within_their_errors(result, predic
     assert np.std((found - truth) / se) == pytest.approx(1, abs=0.2)
     errors = (result.persons["ability"] - truth.mean(axis=1)) / result.persons["se"]
     assert errors.std() == pytest.approx(1, abs=0.2)
+
+
+def test_a_standing_that_wanders_does_not_hide_what_the_answers_told(result):
+    stored = result.model_dump()
+    stored["learning"]["dynamics"] |= {"skill_variance": [-4.0], "skill_wander": [-3.0] * 3}
+    predictor = Predictor(Calibration.model_validate(stored))
+    se = predictor.paths(LOG.head(30))["se"]
+    # Thirty answers at a slope near 1 hold an information of about 5, and the prior has 1.
+    assert 0.3 < se[-1] < 0.7 * se[0]
+
+
+def test_counts_and_raw_scores_are_of_every_attempt(result):
+    scored = Scorer(result).score(Responses.from_records(**LOG.to_dict()))
+    sums = LOG.group_by("person", maintain_order=True).agg(pl.len(), pl.sum("score"))
+    for persons in result.persons, scored:
+        assert persons.select("n", "raw_score").rows() == sums.drop("person").rows()
+    counts = {str(item): n for item, n in LOG["item"].value_counts().rows()}
+    assert {item.id: item.n for item in result.items} == counts
+
+
+def test_a_forecast_reads_its_time_as_a_record_does(predictor):
+    answer = {"item": "1", "score": 1, "time": 1.7e9}
+    state = predictor.advance(predictor.start(), [answer])
+    later = predictor.predict([answer, {"item": "2", "time": 1_700_086_400}])["expected"][1]
+    assert later != predictor.forecast(state, ["2"]).expected[0]
+    mastery = predictor.mastery(state, 1_700_086_400)
+    for time in 1_700_086_400_000, "2023-11-16T00:13:20+02:00", datetime(2023, 11, 15, 22, 13, 20):
+        assert predictor.forecast(state, ["2"], time).expected[0] == pytest.approx(later)
+        assert predictor.mastery(state, time).equals(mastery)
+    with pytest.raises(InputError, match="ISO text"):
+        predictor.forecast(state, time="tomorrow")
+
+
+def test_a_new_item_takes_partial_credit_though_most_items_have_shown_none():
+    made = course(200, n_items=10, length=10, gain=0, top=2).columns
+    score = np.where(made["item"] < 7, 2 * (made["score"] > 0), made["score"])
+    responses = Responses.from_records(made["person"], made["item"], score)
+    predictor = Predictor(calibrate(responses, {"type": "gpcm"}, diagnostics="none"))
+    after = [predictor.paths([{"item": "new", "score": own}])["ability"][0] for own in range(3)]
+    assert after[0] <= after[1] < after[2]
 
 
 def test_an_unknown_item_gets_what_is_known_of_its_skill():
