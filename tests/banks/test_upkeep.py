@@ -118,3 +118,26 @@ def test_a_version_has_the_log_loss_of_its_own_predictions(local):
     assert f"ogive_bank_log_loss{label} {first['log_loss']}" in metrics
     assert f"ogive_bank_published_version_age_seconds{label}" in metrics
     assert "algebra" not in metrics
+
+
+def test_a_wrong_key_is_flagged_then_corrected_and_the_item_fitted_afresh(local):
+    sound = sitting("a", 500)
+    local.append(
+        [one | {"score": 1 - one["score"]} if one["item"] == "q8" else one for one in sound]
+    )
+    local.recalibrate()
+    flagged = ok(local.get(f"{BANK}/items", params={"flag": "any"}))["items"]
+    assert [item["id"] for item in flagged] == ["q8"]
+    ok(local.post(f"{BANK}/items/q8/corrections", json={"scores": {"0": 1, "1": 0}}))
+    result = local.recalibrate()
+    assert result["published"]
+
+    # The evidence is a job on the answers as they should have been.
+    job = ok(local.post("/v1/jobs", json={"model": {"type": "rasch"}, "records": sound}), 202)
+    local.work()
+    wanted = ok(local.get(f"/v1/jobs/{job['id']}"))["result"]
+    own, other = (
+        {item["id"]: item["difficulty"] for item in found["items"]} for found in (result, wanted)
+    )
+    assert own["q8"] - own["q5"] == pytest.approx(other["q8"] - other["q5"], abs=0.25)
+    assert not any(flag["is_current"] for flag in ok(local.get(f"{BANK}/items/q8"))["open_flags"])

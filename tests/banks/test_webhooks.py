@@ -49,6 +49,7 @@ def test_the_signature_is_that_of_the_standard_webhooks_test_vector():
 
 
 def test_jobs_and_versions_are_announced_once_and_signed(local, webhook, path):
+    local.configure(gate={"strict": True})
     for prefix, size in ("a", 100), ("b", 20):
         local.append(sitting(prefix, size))
         local.recalibrate()

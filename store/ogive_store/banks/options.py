@@ -61,7 +61,7 @@ class BankOptions(Grading):
     gate: Gate = Gate()
     scoring: Scoring = "eap"
     whole_versions: int | None = Field(
-        5,
+        3,
         ge=1,
         le=10**6,
         description="How many of the newest versions keep their diagnostics and scores, beside "
