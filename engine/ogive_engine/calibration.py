@@ -17,6 +17,7 @@ from ogive_engine.data.reversal import mirrors, reversed_scores
 from ogive_engine.decide import fairness
 from ogive_engine.decide.compare import compare_models
 from ogive_engine.decide.result import with_grades
+from ogive_engine.decide.standard import with_cohort_as_standard
 from ogive_engine.diagnose.case import Case
 from ogive_engine.diagnose.displacement import with_displacements
 from ogive_engine.diagnose.run import with_diagnostics
@@ -122,6 +123,7 @@ def _calibrate_items(
 ) -> tuple[Calibration, Fitted]:
     model, unused_anchors = with_common_anchors(model, responses)
     model, brought = with_anchors_sets(model, responses)
+    model, standard = with_cohort_as_standard(model, responses, request)
     require_supported(model, responses)
     require_scoring(structure_of(model), request.scoring, responses)
     looks = request.absentees == "auto"
@@ -158,7 +160,7 @@ def _calibrate_items(
         "monte_carlo_error": estimate.monte_carlo_error,
         "warnings": fitted.notices + summary.notices(fitted) + structure_notices(fitted),
     }
-    fields["warnings"] += unused_anchors + brought
+    fields["warnings"] += unused_anchors + brought + standard
     if isinstance(fitted.solution, ChangingFit):
         fields = with_learning(fields, fitted, request, progress)
     elif not estimates_only:

@@ -55,3 +55,14 @@ def test_the_manuals_year(tmp_path, monkeypatch):
         ("calibrate examples/quiz.csv --cuts pass=0,5", "takes pairs"),
     ):
         assert words in " ".join(ogive(command.split(), 1).stderr.split())
+
+
+def test_grades_on_a_drifted_anchor_are_warned_of_beside_the_json(tmp_path):
+    def year(number, *options):
+        sheets, items = (f"{ROOT}/examples/exam_{number}{end}.csv" for end in ("", "_items"))
+        return ogive(["calibrate", sheets, "--item-sheet", items, "--json", *options])
+
+    (last := tmp_path / "last.json").write_text(year(2026).stdout)
+    done = year(2027, "--anchors", str(last), "--cuts", "pass=0", "--dif", "Sex")
+    assert "anchors that have drifted: 'q17'" in " ".join(done.stderr.split())
+    assert [found["covariate"] for found in json.loads(done.stdout)["fairness"]] == ["sex"]

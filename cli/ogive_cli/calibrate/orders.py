@@ -1,7 +1,7 @@
 """Sorts the command's options into those of the reader, of the model and of the calibration."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, get_args
 
@@ -12,7 +12,9 @@ from ogive_engine.errors import InputError
 from ogive_engine.export.anchors import read_anchors
 from ogive_engine.export.severities import read_severities
 from ogive_engine.read.item_sheet import read_item_sheet
+from ogive_engine.read.names import plain
 from ogive_engine.read.options import ReadOptions
+from ogive_engine.schema.models import ItemModel
 from ogive_engine.schema.request import CalibrationRequest, Model
 
 Given = Mapping[str, Any]
@@ -70,6 +72,19 @@ def request(given: Given) -> CalibrationRequest:
         for rival in options.get("compare", ())
     ]
     return CalibrationRequest.model_validate(options | {"model": model})
+
+
+def with_covariates_as_read(asked: CalibrationRequest, read: Sequence[str]) -> CalibrationRequest:
+    """The reader finds the column `Sex` under `sex`, and the engine takes only its exact name."""
+    found = {plain(name): name for name in read}
+
+    def as_read(names: Sequence[str]) -> list[str]:
+        return [name if name in read else found.get(plain(name), name) for name in names]
+
+    model = asked.model
+    if isinstance(model, ItemModel):
+        model = model.model_copy(update={"regression": as_read(model.regression)})
+    return asked.model_copy(update={"dif": as_read(asked.dif), "model": model})
 
 
 def input_files(given: Given) -> list[Path]:

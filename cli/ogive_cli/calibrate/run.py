@@ -48,6 +48,7 @@ def calibrate_file(given: orders.Given, terminal: Terminal) -> None:
     with terminal.progress("reading"):
         dataset = read_apart(read_file, file, reading)
     terminal.show_reading(dataset.summary)
+    request = orders.with_covariates_as_read(request, dataset.summary.covariates)
     with terminal.progress("starting") as progress:
         result = ogive_engine.calibrate(
             dataset,
@@ -60,6 +61,7 @@ def calibrate_file(given: orders.Given, terminal: Terminal) -> None:
         outputs.write(paths, result, typer.format_filename(file.name), dataset.summary)
     if given["json"]:
         _print_json(result)
+        terminal.show_notes(result.warnings)
     else:
         terminal.show_result(result)
     for path in paths.values():
@@ -88,6 +90,7 @@ def link_files(given: orders.Given, terminal: Terminal) -> None:
     outputs.write_tables(paths, linking)
     if given["json"]:
         _print_json(linking)
+        terminal.show_notes(linking.warnings)
     else:
         terminal.show_link(linking)
     for path in paths.values():

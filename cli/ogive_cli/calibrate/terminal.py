@@ -1,7 +1,7 @@
 """What the command shows. The result goes to standard output, and all else to standard error."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 
 from rich import box
@@ -19,6 +19,7 @@ from ogive_engine.report.reading import how_read
 from ogive_engine.report.sections import decisions, grades, link, structure
 from ogive_engine.report.tables import main_table
 from ogive_engine.report.verdict import verdict_on
+from ogive_engine.schema.base import Notice
 from ogive_engine.schema.links import Linking
 from ogive_engine.schema.request import Result
 from ogive_engine.schema.results import Calibration
@@ -64,8 +65,11 @@ class Terminal:
     def show_reading(self, summary: DatasetSummary) -> None:
         for label, value in how_read(summary, most=8).items():
             self.remark(f"{label}: {value}", "dim")
-        for warning in summary.warnings:
-            self.remark(f"Note: {warning.message}", "yellow")
+        self.show_notes(summary.warnings)
+
+    def show_notes(self, notes: Iterable[Notice]) -> None:
+        for note in notes:
+            self.remark(f"Note: {note.message}", "yellow")
 
     def show_result(self, result: Result) -> None:
         verdict = verdict_on(result)
@@ -84,16 +88,14 @@ class Terminal:
                 self._say(self._out, f"  {flag.message}")
         if len(verdict.flagged) > MOST_FLAGGED:
             self._say(self._out, "For the others, write `report` or `items_out`.")
-        for warning in verdict.notes:
-            self.remark(f"Note: {warning.message}", "yellow")
+        self.show_notes(verdict.notes)
 
     def show_link(self, linking: Linking) -> None:
         for table in filter(None, link.tables(linking)):
             self._show_table(table)
         for sentence in link.sentences(linking):
             self._say(self._out, sentence)
-        for warning in linking.warnings:
-            self.remark(f"Note: {warning.message}", "yellow")
+        self.show_notes(linking.warnings)
 
     def _show_table(self, table: Table) -> None:
         if table.title:

@@ -32,11 +32,12 @@ def classify(
     levels = [Level(**dict(shares[0]))]
     for at, (cut, threshold) in enumerate(zip(grader.cuts.values(), thresholds, strict=True), 1):
         reaching = [row for row in result.score_table or () if row.level in grader.names[at:]]
+        error = _error_at(threshold, result, fitted, ability, se)
         levels.append(
             Level(
                 **dict(shares[at]),
                 cut=cut,
-                se=grader.slope * _error_at(threshold, result, fitted, ability, se),
+                se=error and grader.slope * error,
                 raw_score=reaching[0].raw_score if reaching else None,
                 accuracy=np.mean((given >= at) == (true >= at)),
                 consistency=None if second is None else np.mean((given >= at) == (second >= at)),
@@ -86,7 +87,7 @@ def _draws(
 
 def _error_at(
     cut: float, result: Calibration, fitted: Fitted, ability: Floats, se: Floats
-) -> float:
+) -> float | None:
     """From the information of the items that an average person answered. Where that does not add
     up to a score's precision, from the persons nearest the cut."""
     model = result.model
@@ -96,4 +97,4 @@ def _error_at(
     responses, items = fitted.pairs.responses, fitted.estimate.parameters.answered
     exposure = responses.totals.sum(axis=1) / responses.mass.sum()
     information = exposure @ items.information(items.curves(np.array([cut])))[:, 0]
-    return float(max(information, 1e-12) ** -0.5)
+    return float(information**-0.5) if information > 1e-12 else None

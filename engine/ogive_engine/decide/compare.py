@@ -71,7 +71,18 @@ def _marginal(model: ItemModel, own: ItemModel) -> ItemModel:
     changes["max_score"] = model.max_score or own.max_score
     if model.method != "mcem":
         changes |= {"method": "mml"}
+    if not (model.traits.is_ordered or model.item_types):
+        changes["item_types"] = _ordered_types(model, own)
     return model.model_copy(update=changes)
+
+
+def _ordered_types(rival: ItemModel, own: ItemModel) -> dict[str, str]:
+    """A rival for right or wrong answers says nothing of the essays. They stay ordered."""
+    return {
+        item: "pcm" if rival.traits.slopes == "one" else "gpcm" if traits.slopes == "one" else kind
+        for item, kind in own.item_types.items()
+        if (traits := ITEM_TYPES[kind]).is_ordered
+    }
 
 
 def _names(models: Sequence[ItemModel]) -> list[str]:

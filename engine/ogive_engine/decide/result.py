@@ -7,6 +7,7 @@ import numpy as np
 from ogive_engine.data.responses import Responses
 from ogive_engine.decide.classification import classify
 from ogive_engine.decide.conversion import graded_table, summed_table
+from ogive_engine.errors import name_some
 from ogive_engine.models.fitting import Fitted
 from ogive_engine.schema.base import Notice
 from ogive_engine.schema.request import CalibrationRequest
@@ -27,6 +28,7 @@ def with_grades(
     assert result.persons is not None
     grader = Grader(request.scale or request.anchors_scale, request.cuts)
     warnings = result.warnings + _other_scale(request) + _cuts_out_of_reach(result, grader)
+    warnings += _drift_held(result)
     fields: dict[str, Any] = {"scale": grader.scale, "cuts": request.cuts, "warnings": warnings}
     table = result.score_table
     if table is None and not result.learning and (table := summed_table(result, fitted)):
@@ -70,6 +72,17 @@ def _incomplete(responses: Responses) -> list[Notice]:
         'If a blank is a wrong answer, read the data with `"blanks": "wrong"`.'
     )
     return [Notice(code="incomplete_totals", message=message)]
+
+
+def _drift_held(result: Calibration) -> list[Notice]:
+    held = [item.id for item in result.items if any(flag.code == "drift" for flag in item.flags)]
+    if not held:
+        return []
+    message = (
+        f"Every grade is shifted by anchors that have drifted: {name_some(held)}. Calibrate "
+        "without `anchors`, link that result without the drifted items, and anchor on the link."
+    )
+    return [Notice(code="drift_held", message=message, items=held)]
 
 
 def _other_scale(request: CalibrationRequest) -> list[Notice]:

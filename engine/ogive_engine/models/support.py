@@ -108,14 +108,16 @@ def _require_raters_on_scale(model: ItemModel, responses: Responses) -> None:
 
 def _require_item_types(model: ItemModel, responses: Responses) -> None:
     intake.listed(responses.item_ids, model.item_types, "item_types")
-    for kind in set(model.item_types.values()) - {model.type}:
+    for kind in sorted(set(model.item_types.values()) - {model.type}):
         mixed = ITEM_TYPES[kind], model.traits
         ties_items = any(one.shares_steps or one.slopes == "shared" for one in mixed)
         if ties_items or mixed[0].slopes != mixed[1].slopes:
+            items = [name for name, own in model.item_types.items() if own == kind]
             raise InputError(
                 "not_supported",
-                f"`item_types` cannot put {kind!r} beside {model.type!r}. Mix the types with slope "
-                "1 (`rasch`, `pcm`), or those with a slope for each item.",
+                f"The items' types or `anchors` put {kind!r} beside {model.type!r}, for "
+                f"{name_some(items)}. Mix the types with slope 1 (`rasch`, `pcm`), or those with a "
+                "slope for each item.",
             )
         if mixed[0].is_ordered and model.link_function != "logit":
             raise InputError("not_supported", f"{kind!r} has no probit link. Leave `link` out.")

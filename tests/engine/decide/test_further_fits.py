@@ -114,3 +114,14 @@ def test_dif_names_a_covariate_that_forms_groups():
     for name, words in ("sex", "which the data lack"), ("same", "forms 1"):
         with pytest.raises(InputError, match=words):
             calibrate(data, {"type": "rasch"}, dif=[name])
+
+
+def test_essays_stay_ordered_under_a_rival_for_right_or_wrong_answers():
+    data = answers(n=300)
+    data = np.column_stack([data[:, :3].sum(axis=1), data[:, 3:]])
+    rivals = [{"type": "rasch"}, {"type": "3pl"}]
+    model = {"type": "2pl", "item_types": {"item1": "gpcm"}}
+    two, rasch, three = calibrate(data, model, compare=rivals, diagnostics="none").comparison.models
+    alone = calibrate(data, {"type": "pcm", "method": "mml"}, diagnostics="none")
+    assert rasch.log_likelihood == pytest.approx(alone.log_likelihood)
+    assert three.n_parameters == two.n_parameters + 7

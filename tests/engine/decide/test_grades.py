@@ -149,7 +149,9 @@ def test_what_cannot_be_graded_is_refused_or_named():
     for cuts in {"below": 400}, {"a": 450, "b": 450}:
         with pytest.raises(ValidationError, match="cut"):
             graded(answers(), cuts=cuts)
-    assert "cuts_out_of_range" in [w.code for w in graded(answers(), scale=None).warnings]
+    unscaled = graded(answers(), scale=None)
+    assert "cuts_out_of_range" in [w.code for w in unscaled.warnings]
+    assert unscaled.classification.levels[1].se is None
     gappy = answers()
     gappy[0, 0] = np.nan
     assert "incomplete_totals" in [w.code for w in graded(gappy, scoring="sum").warnings]
@@ -176,3 +178,23 @@ def test_a_whole_export_anchors_the_next_form_and_brings_its_scale(format, tmp_p
         graded(
             ordered := answers(steps=(-1, 1)), {"type": "gpcm", "anchors": graded(ordered, "grm")}
         )
+
+
+def test_asking_for_shares_by_group_moves_no_grade():
+    data = answers()
+    group = np.where(data[:, :4].sum(axis=1) < 2, "a", "b")  # the first group is far weaker
+    alone, grouped = graded(data), graded(Responses.from_matrix(data, group=group))
+    assert grouped.persons["scale_score"].to_numpy() == pytest.approx(
+        alone.persons["scale_score"].to_numpy()
+    )
+    assert [own.group for own in grouped.classification.groups] == ["a", "b"]
+
+    group = np.arange(600) % 2
+    named = graded(
+        Responses.from_matrix(data, group=group), {"type": "2pl", "reference_group": "1"}
+    )
+    assert (len(named.populations), named.model.reference_group) == (2, "1")
+    data[::2, :2] = data[1::2, -2:] = np.nan
+    apart = graded(Responses.from_matrix(data, group=group))
+    assert len(apart.populations) == 2
+    assert "scale_of_one_group" in [w.code for w in apart.warnings]
