@@ -16,7 +16,7 @@ from ogive_engine.errors import InputError
 Times = Literal["clock", "order"]
 NO_SCORE = np.int8(NOT_OBSERVED)
 # In seconds since 1970. A smaller number only gives the order, and a larger is in milliseconds.
-FIRST_CLOCK_TIME, _FIRST_IN_MILLISECONDS = 1e8, 1e11
+FIRST_CLOCK_TIME, FIRST_IN_MILLISECONDS = 1e8, 1e11
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,4 +122,4 @@ def as_seconds(time: pl.Series) -> pl.Series:
         ) from None
     if seconds.is_infinite().any():
         raise InputError("invalid_time", "A `time` is infinite.")
-    return seconds / 1e3 if (seconds >= _FIRST_IN_MILLISECONDS).any() else seconds
+    return seconds / 1e3 if (seconds >= FIRST_IN_MILLISECONDS).any() else seconds

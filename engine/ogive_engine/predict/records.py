@@ -9,7 +9,12 @@ import polars as pl
 
 from ogive_engine.arrays import Floats, Ints
 from ogive_engine.data import intake
-from ogive_engine.data.attempts import FIRST_CLOCK_TIME, as_seconds, filled_times
+from ogive_engine.data.attempts import (
+    FIRST_CLOCK_TIME,
+    FIRST_IN_MILLISECONDS,
+    as_seconds,
+    filled_times,
+)
 from ogive_engine.data.skills import SEPARATOR
 from ogive_engine.errors import InputError
 
@@ -89,6 +94,8 @@ class Asked(NamedTuple):
 
 def seconds_of(time: Time) -> float:
     """As a record's `time` is read; 0 for none."""
+    if isinstance(time, int | float) and abs(time) < FIRST_IN_MILLISECONDS:
+        return float(time)  # a series would take longer than the forecast
     return 0.0 if time is None else float(as_seconds(intake.as_series([time]))[0] or 0.0)
 
 
