@@ -123,6 +123,23 @@ def test_a_person_has_an_ability_by_skill_and_an_unknown_one_the_prior(stocked):
     assert [one["item"] for one in ada["responses"]] == ["q101", "q100"]
 
 
+@pytest.mark.parametrize(("ability", "n"), [("constant", 10), ("changing", 20)])
+def test_a_job_s_path_has_the_attempts_that_its_score_has(local, ability, n):
+    first = sitting("a", 80)
+    retake = [{"person": "a0", "item": one["item"], "score": 1} for one in first[:10]]
+    order = {
+        "model": {"type": "rasch", "method": "mml", "ability": ability},
+        "records": first + retake,
+    }
+    job = "/v1/jobs/" + ok(local.post("/v1/jobs", json=order), 202)["id"]
+    local.work()
+    listed = ok(local.get(f"{job}/persons"))["persons"][0]
+    learner = ok(local.get(f"{job}/persons/a0"))
+    assert len(learner["path"]) == listed["n"] == n
+    assert sum(step["score"] for step in learner["path"]) == listed["raw_score"]
+    assert learner["ability"] == pytest.approx(listed["ability"], abs=0.1)
+
+
 def test_a_job_predicts_and_gives_paths_and_mastery(local):
     new = [one | {"skill": f"s{int(one['item'][1:]) % 2}"} for one in sitting("a", 80)]
     with local.database.write() as connection:

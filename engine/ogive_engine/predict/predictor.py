@@ -71,6 +71,7 @@ class Predictor:
                 "not_supported",
                 "Predictions need one set of item parameters, which a mixture lacks.",
             )
+        self.allows_change = result.learning is not None
         self._setting = setting = Setting.of(result)
         known = [item for item in result.items if item.discrimination is not None]
         self._unit = float(setting.tables.unit[0])

@@ -71,7 +71,7 @@ def read_learner(job_id: str, person: Id, running: Running, tenant: Tenant) -> R
     """One person's ability after each of their answers, and their mastery by skill."""
     job = find_succeeded(running, tenant, job_id)
     predictor = _predictor(running.database, job)
-    if (records := next(_records(running, job, person), None)) is None:
+    if (records := next(_records(running, job, predictor, person), None)) is None:
         raise not_found("person", person)
     path = _paths(predictor, records).drop("person")
     return tables_response(
@@ -114,7 +114,7 @@ def _export(
 ) -> Response:
     predictor = _predictor(running.database, job)
     # All is worked out before the answer starts, so that a refusal can still be sent.
-    frames = [rows(predictor, records) for records in _records(running, job)]
+    frames = [rows(predictor, records) for records in _records(running, job, predictor)]
     return table_response(job, what, format, tables.write(frames, format))
 
 
@@ -128,8 +128,10 @@ def _masteries(predictor: "Predictor", records: pl.DataFrame) -> pl.DataFrame:
     return masteries(predictor, records)
 
 
-def _records(running: Services, job: Job, person: str | None = None) -> Iterator[pl.DataFrame]:
-    """The answers of the job's persons, or of one, in parts that keep each person whole."""
+def _records(
+    running: Services, job: Job, predictor: "Predictor", person: str | None = None
+) -> Iterator[pl.DataFrame]:
+    """The answers that counted, of all persons or of one, in parts that keep each person whole."""
     try:
         with running.database.snapshot() as connection:
             dataset = datasets.load(connection, job.tenant, job.dataset_id or "").reached()
@@ -142,9 +144,9 @@ def _records(running: Services, job: Job, person: str | None = None) -> Iterator
         ) from None
     persons, items = dataset.persons["id"], dataset.items["id"]
     is_kept = ~persons.is_in(order.exclude_persons) & (person is None or persons == person)
-    cells = dataset.cells.filter(
-        is_kept.gather(dataset.cells["person"])
-        & ~items.is_in(order.exclude_items).gather(dataset.cells["item"])
+    cells = dataset.cells if predictor.allows_change else dataset.counted(*dataset.cells.columns)
+    cells = cells.filter(
+        is_kept.gather(cells["person"]) & ~items.is_in(order.exclude_items).gather(cells["item"])
     ).sort("person", maintain_order=True)
     first_row = pl.int_range(pl.len()).alias("part")
     parts = cells.with_columns(first_row).with_columns(
