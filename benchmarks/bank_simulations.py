@@ -128,11 +128,15 @@ def monthly_errors(model, adaptive, seed, n_months, n_items, n_persons, length):
         truth, used = origin + unit * platform.difficulty, platform.in_use
         used = used[~np.isnan(found[used])]  # an adaptive test may never have chosen an item
         old, new = used[used < n_items], used[used >= n_items]
+        # Where the bank has noticed the gain, its population is that of the learners' start.
+        present = (
+            result.persons["ability"].mean() if result.learning else result.populations[0].mean
+        )
         errors.append(
             {
                 "first items": np.nanmean(found[old] - began[old]),
                 "new items": found[new].mean() - truth[new].mean(),
-                "population": result.populations[0].mean - (origin + unit * ability.mean()),
+                "population": present - (origin + unit * ability.mean()),
                 "spread": found[used].std() / truth[used].std() - 1,
                 # Shrunk estimates spread less than the truth, but should predict it unbiasedly.
                 "calibration": np.polyfit(found[used], truth[used], 1)[0] - 1,

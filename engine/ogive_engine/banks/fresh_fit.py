@@ -123,7 +123,9 @@ def fit_fresh(window: Window, beliefs: Knowledge, progress: Progress) -> WindowF
     width = start.values.shape[1]
     blocks, size = (item, slice(width), slice(width)), start.layout.n_steps + 1
     totals = np.bincount(columns.of_answers * size + window.categories, minlength=len(item) * size)
-    unused = still_unused(start, 1.0 * totals.reshape(-1, size), is_new) & ~is_copy[:, None]
+    unused = (
+        still_unused(start, totals.reshape(-1, size).astype(np.float64), is_new) & ~is_copy[:, None]
+    )
     own = window.directions[blocks] * ~is_copy[:, None, None]
     tie_own(own, unused)
 
@@ -248,7 +250,9 @@ def _changing(problem: _Problem) -> tuple[_Found, _Outcome]:
         information = likelihood.evaluate(start.values, further, doubts, True).information
         doubts = doubts_of(problem.posterior(information), start.has_step) * problem.thin[:, None]
     nothing = np.zeros(start.values.shape, np.bool_)
-    unshrunk = Shrinkage.start(likelihood.log, start, given.spread, nothing, nobody, 0.0 * nobody)
+    unshrunk = Shrinkage.start(
+        likelihood.log, start, given.spread, nothing, nobody, np.zeros(len(start))
+    )
     free = (np.arange(len(further)) == len(further) - 2) & problem.is_free
     posterior = _Doubting(likelihood, given, problem.priors, unshrunk, free, doubts)
     enough = _LEAST_GAIN_EACH * given.constraints.n_free

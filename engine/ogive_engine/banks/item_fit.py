@@ -28,14 +28,11 @@ def with_evidence(follower: Follower, chosen: Mask) -> Scale:
         at = np.flatnonzero(chosen[part.answers])
         if scale.learning is None:
             _from_all_other_answers(part, bank.values[run.item[part.answers], 0], follower)
-        steps, item, y = part.steps[at], run.item[part.answers][at], run.score[part.answers][at]
+        steps, item, score = part.steps[at], run.item[part.answers][at], run.score[part.answers][at]
         chances = np.zeros((len(at), len(scores)))
         foresee(bank, item, steps, follower.tables.unit[0], 1.0, chances)
-        x, y, expected = (
-            scale.newcomers[0] + scale.newcomers[1] * steps["mean"],
-            1.0 * y,
-            chances @ scores,
-        )
+        x = scale.newcomers[0] + scale.newcomers[1] * steps["mean"]
+        y, expected = score.astype(np.float64), chances @ scores
         squared, variance = (y - expected) ** 2, np.maximum(chances @ scores**2 - expected**2, 1e-6)
         terms = None, x, y, x * x, x * y, y * y, squared, variance, squared / variance
         for total, term in zip(sums, terms, strict=True):

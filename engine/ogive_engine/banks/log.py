@@ -93,7 +93,7 @@ class Log:
     @property
     def is_dated(self) -> bool:
         """Whether the times tell in which order most answers were given."""
-        return self.dated is None or 2 * np.count_nonzero(self.dated) > len(self.dated)
+        return self.dated is None or 2 * int(np.count_nonzero(self.dated)) > len(self.dated)
 
     def first_attempts(self) -> "Log":
         """Each person's first answer ever to each item."""

@@ -1,5 +1,7 @@
 """Predicts answers under a version of a bank, and says how well that went."""
 
+from typing import Any
+
 import numpy as np
 
 from ogive_engine.banks.log import Log, is_binary
@@ -15,14 +17,11 @@ _ANSWERS_PER_PART = 1_000_000  # each takes about 200 bytes while its part is wo
 def predictor_of(version: Parameters) -> Predictor:
     """Building one costs the number of items, so keep it."""
     start = version.newcomers or version.prior
-    return Predictor(
-        Calibration.model_construct(
-            model=version.model,
-            items=version.items,
-            learning=version.learning,
-            populations=[Population(group=None, n=1, mean=start.mean, sd=start.sd)],
-        )
-    )
+    fields: dict[str, Any] = {
+        name: getattr(version, name) for name in ("model", "items", "learning")
+    }
+    fields["populations"] = [Population(group=None, n=1, mean=start.mean, sd=start.sd)]
+    return Predictor(Calibration.model_construct(**fields))
 
 
 def log_loss(version: Parameters, log: Log, after: int) -> LogLoss:

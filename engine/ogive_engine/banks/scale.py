@@ -180,8 +180,8 @@ class Scale:
 
     def to_bytes(self) -> bytes:
         buffer, learning = BytesIO(), self.learning and self.learning.model_dump()
-        further = {"skills": self.skills, "newcomers": self.newcomers, "learning": learning}
-        further["n_refitted"] = self.n_refitted
+        further: dict[str, Any] = {"skills": self.skills, "newcomers": self.newcomers}
+        further |= {"learning": learning, "n_refitted": self.n_refitted}
         plain = json.dumps([self.item_ids, self.prior, self.population, further]).encode()
         arrays = [array for name in _PARTS for array in getattr(self, name)]
         np.savez_compressed(

@@ -105,6 +105,8 @@ def refitted(window: Window, update: Update, scoring: Scoring, progress: Progres
     rebased = adopted & (is_other | (bool(scale.learning) != bool(old.learning)))
     baseline = replace(old.baseline, values=moved).replaced(rebased, scale.current)
     scale = replace(scale, baseline=baseline, trail=scale.trail.without(rebased))
+    if scale.learning:  # the dynamics are in the units of this population
+        scale = replace(scale, population=scale.newcomers)
     return replace(update, scale=scale, refitted=adopted, iterations=estimate.iterations)
 
 

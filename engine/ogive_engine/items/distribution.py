@@ -47,8 +47,8 @@ class ItemDistribution(NamedTuple):
         sd[SLOPE] = _VAGUE_SLOPE_SD / spread
         return cls(np.tile(mean, (len(items), 1)), sd, focus)
 
-    def prior(self, items: Items, applies: Mask) -> GaussianPrior:
-        """As a prior on the entries marked in (items, columns)."""
+    def prior(self, items: Items, applies: Mask | Floats) -> GaussianPrior:
+        """As a prior on the entries marked, or weighted, in (items, columns)."""
         precision = (applies / self.sd**2)[:, None, :] * np.eye(len(self.sd))
         if self._are_values(items):
             return GaussianPrior(self.mean, precision)
