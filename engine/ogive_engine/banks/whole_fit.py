@@ -11,7 +11,7 @@ import polars as pl
 
 from ogive_engine.arrays import Ints, Mask
 from ogive_engine.banks.fresh_fit import renumbered
-from ogive_engine.banks.log import Log, highest_score
+from ogive_engine.banks.log import Log, highest_score, ticks
 from ogive_engine.banks.scale import Knowledge, Scale, slope_and_level
 from ogive_engine.banks.update import MATURE, Update
 from ogive_engine.banks.window import Intake, Window, bank_remedies
@@ -76,7 +76,9 @@ def is_due(window: Window) -> bool:
     is_thin = (
         window.model.priors == "auto" and n[n < LEAST_UNSHRUNK].sum() > _MATERIALLY_THIN * n.sum()
     )
-    return bool(scale.learning or is_thin or (wanted == "auto" and _has_order(window.log)))
+    # A window would soon freeze whatever dynamics a second look found, so it gets none for that.
+    may_change = wanted == "auto" and intake.begins == ticks(None) and _has_order(window.log)
+    return bool(scale.learning or is_thin or may_change)
 
 
 def refitted(window: Window, update: Update, scoring: Scoring, progress: Progress) -> Update:

@@ -174,6 +174,9 @@ def _items(database: Database, job: Job) -> list[dict[str, Any]]:
 def _scorer(database: Database, job: Job) -> "Scorer":
     with database.read() as connection:
         result = shape_of(job).validate_json(results.document(connection, job))
+    if isinstance(result, Recalibration) and result.learning and result.newcomers:
+        start = result.populations[0].model_copy(update=dict(result.newcomers))
+        return ogive_engine.Scorer(result.model_copy(update={"populations": [start]}))
     if isinstance(result, Recalibration):
         # The bank's frozen prior, as in the job's own scores, and not the window's population.
         prior = result.prior.mean, result.prior.sd
