@@ -10,7 +10,7 @@ import polars as pl
 from ogive_engine.arrays import Ints, Mask
 from ogive_engine.errors import name_some
 from ogive_engine.read.assemble import narrow
-from ogive_engine.read.blanks import were_put
+from ogive_engine.read.blanks import were_compulsory, were_put
 from ogive_engine.read.codebook import Coded, Codes, code_all
 from ogive_engine.read.key import ANY_ANSWER, right_answers
 from ogive_engine.read.options import ReadOptions
@@ -84,7 +84,12 @@ def score_answers(marking: Marking, items: pl.DataFrame, options: ReadOptions) -
         choice, right = marked(answers, item, items["key"])
         right &= ~missing
         if not is_put and options.blanks is None:
-            wrong = blank & keyed & were_put(sitting, item, keyed & ~blank, len(items))
+            put = keyed & were_put(sitting, item, keyed & ~blank, len(items))
+            if put.any() and not keyed.all():
+                # Ratings beside the questions have no 0, and a blank one is no failure.
+                has_zero = np.bincount(item, (value == 0) & ~blank & ~missing) > 0
+                put |= were_compulsory(sitting, ~keyed & has_zero[item], ~blank)
+            wrong = blank & put
         is_gift = (items["key"] == ANY_ANSWER).fill_null(False).to_numpy()[item]
         # "NA" or "-" may be the very answer, and credit for all is for all who were asked.
         right &= ~(is_gift & blank) | (False if wrong is None else wrong)

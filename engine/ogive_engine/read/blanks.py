@@ -10,6 +10,8 @@ SPARSEST = 8
 _FEWEST_TAKERS, _LEAST_SHARE = 5, 0.02
 # Its edge is sharp: few leave all but one of them blank, as those who run out of time do.
 _SHARPNESS = 4
+# Where candidates choose among essays, or the marking is unfinished, fewer have a mark for each.
+_WITH_EVERY_MARK = 0.75
 
 
 def were_put(sitting: Ints, item: Ints, answered: Mask, n_items: int) -> Mask:
@@ -29,6 +31,14 @@ def were_put(sitting: Ints, item: Ints, answered: Mask, n_items: int) -> Mask:
     if not len(left_blank) or np.quantile(left_blank, 0.1, method="lower") > 0.1:
         return np.zeros(len(item), dtype=np.bool_)
     return put[sitting, item]
+
+
+def were_compulsory(sitting: Ints, is_essay: Mask, answered: Mask) -> Mask:
+    """For each cell: whether it is an essay that was put to this sitting, as to all who came."""
+    present = np.bincount(sitting, answered) > 0
+    is_complete = np.bincount(sitting, is_essay & ~answered) == 0
+    is_usual = is_complete[present].sum() >= _WITH_EVERY_MARK * present.sum()
+    return is_essay & present[sitting] & is_usual  # type: ignore[no-any-return]
 
 
 def _booklets(blank: Mask) -> list[Mask]:

@@ -147,3 +147,18 @@ def test_items_drawn_at_random_are_not_wrong_where_blank(read):
     cells, key = choices()
     cells[np.random.default_rng(8).random(cells.shape).argsort(axis=1) < 3] = ""
     assert marked(read, cells, key).summary.blanks_scored_wrong == 0
+
+
+@pytest.mark.parametrize(
+    ("marks", "skipped"),
+    [(["0,2", "3,0", "1,1"], 0), (["0,", ",0", "3,"], None), (["1,2", "3,1", "2,2"], None)],
+    ids=["compulsory", "a choice", "ratings"],
+)
+def test_a_skipped_essay_scores_nothing_only_where_all_had_to_write_it(
+    marks, skipped, read, scores
+):
+    rows = [f"p{n},{'AB'[n % 2]},B,{marks[n % 3]}" for n in range(12)]
+    sheet = "\n".join(["id,q1,q2,essay1,essay2", *rows, "skips,A,B,,2", "absent,,,,"])
+    found = scores(read(sheet, key={"q1": "A", "q2": "B"}))
+    assert found.get(("skips", "essay1")) == skipped
+    assert "absent" not in {person for person, _ in found}
