@@ -98,7 +98,7 @@ class Follower:
 
     def states_before(self, times: Mapping[str, int]) -> dict[str, LearnerState]:
         """Of each person, without the answers that are dated at their time or later."""
-        found = {}
+        found: dict[str, LearnerState] = {}
         with self.source.database.read() as connection:
             for packed in responses.packed_in_parts(connection, self.source.bank, list(times)):
                 for person, own in packed.items():

@@ -87,12 +87,13 @@ def unpack(packed: Sequence[bytes]) -> tuple[Ints, NDArray[Any]]:
 
 
 def batch_of(attempts: Attempts) -> Ints:
-    return attempts["batch"] & ~UNDATED
+    return attempts["batch"] & ~UNDATED  # type: ignore[no-any-return]
 
 
 def is_dated(attempts: Attempts) -> Mask:
     """Whether the time was given. Attempts from before `UNDATED` are told by their `event`."""
-    return np.logical_and(attempts["batch"] < UNDATED, attempts["event"] != NO_TIME)
+    is_given: Mask = (attempts["batch"] < UNDATED) & (attempts["event"] != NO_TIME)
+    return is_given
 
 
 def is_ordered(attempts: Attempts) -> Mask:
