@@ -1,8 +1,10 @@
 """Thin items, learners who learn and the owner's rules. Expected values are simulated truth, a job
 on the same log, or the plain formula."""
 
+import json
 from dataclasses import replace
 from datetime import timedelta
+from io import BytesIO
 
 import numpy as np
 import polars as pl
@@ -151,3 +153,17 @@ def test_a_night_leaves_the_other_items_as_they_were():
         results.append(platform.recalibrate())
     assert results[0].items[5:] == results[1].items[5:]
     assert (column(results[0], "difficulty") != column(results[1], "difficulty"))[:5].all()
+
+
+def test_a_refit_stays_on_a_scale_in_the_first_releases_format():
+    platform = sitting(n_persons=100)
+    _, scale = recalibrate(platform.log(), MODEL)
+    # That release's scales were not centred on their learners, so this one is moved by 0.5.
+    moved = scale.current.values @ [[1, -0.5], [0, 1]]
+    known, stored = replace(scale.current, values=moved), BytesIO()
+    plain = np.frombuffer(json.dumps([scale.item_ids, [0, 1], [0.5, 1]]).encode(), np.uint8)
+    np.savez_compressed(stored, plain, scale.scores, scale.edited, *known, *known, *scale.trail)
+    platform.test_at_random(platform.random.normal(size=50), 20, 1)
+    result, after = recalibrate(platform.log(), MODEL, Scale.from_bytes(stored.getvalue()))
+    assert (result.published, after.n_refitted, after.prior) == (True, 150 * 20, (0, 1))
+    assert after.current.values.mean(axis=0) == pytest.approx(moved.mean(axis=0), abs=1e-6)
