@@ -58,7 +58,7 @@ class BankScorer:
         return Scored(persons.with_columns(raw_scores(responses)), ignored)
 
     def score_log(self, log: Log, scoring: Scoring) -> Scored:
-        """The log cannot be corrected, so it is never refused."""
+        """The log was accepted as it arrived, so it is never refused."""
         every = log.since_edits(self._edited_at)
         first = every.first_attempts()
         usable = self._usable(first)

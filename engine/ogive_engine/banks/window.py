@@ -226,7 +226,7 @@ def bank_remedies() -> Iterator[None]:
     except InputError as refusal:
         if refusal.code != "invalid_score":
             raise
-        # The usual remedy is to upload again, and a log cannot be corrected.
+        # The usual remedy, to upload again, does not apply to a log.
         cause = refusal.message.partition(" If it means")[0]
         raise InputError(
             refusal.code,
