@@ -166,3 +166,18 @@ def test_a_job_predicts_and_gives_paths_and_mastery(local):
         refused(local.get(f"{job}/persons/{person}"), 404)
     ok(local.delete("/v1/datasets/source"), 204)
     assert refused(local.get(f"{job}/exports/paths"), 409)["code"] == "no_dataset"
+
+
+@pytest.mark.parametrize(("ability", "n", "raw"), [("constant", 2, 1), ("changing", 4, 3)])
+def test_a_raw_score_adds_up_the_attempts_that_n_counts(local, ability, n, raw):
+    local.configure(model={"type": "rasch", "ability": ability})
+    local.append(sitting("a", 120))
+    local.recalibrate()
+    own = [answer(1, 0, 1), answer(2, 1, 2), answer(1, 1, 3), answer(1, 1, 4)]
+    local.append(own)
+    sent, logged = local.scores(records=own), local.scores(persons=["nobody", "ada"])
+    found = [*sent["persons"], *logged["persons"]]
+    assert [(one["n"], one["raw_score"]) for one in found] == [(n, raw), (0, None), (n, raw)]
+    local.recalibrate()
+    (night,) = ok(local.get(f"/v1/jobs/{local.jobs()[0]['id']}/persons"))["persons"]
+    assert (night["n"], night["raw_score"]) == (n, raw)

@@ -130,6 +130,7 @@ class Follower:
         )
         responses = responses_of(self.window.log)
         return persons_table(responses, responses, mean + found[:, 0], found[:, 1]).with_columns(
+            self.window.log.raw_scores(),
             n=np.bincount(self.window.log.person, minlength=len(found)),
             gain=pl.Series(found[:, 2], nan_to_null=True),
         )

@@ -73,6 +73,12 @@ class Log:
         }
         return pl.DataFrame(columns | {"score": self.score, "time": self.time / 1e6})
 
+    def raw_scores(self) -> pl.Series:
+        """Each person's sum over every attempt; null without any."""
+        size = len(self.person_ids)
+        sums = pl.Series("raw_score", np.bincount(self.person, self.score, size).astype(np.int64))
+        return sums.set(pl.Series(np.bincount(self.person, minlength=size) == 0), None)
+
     def since_edits(self, edited_at: Mapping[str, datetime | None]) -> "Log":
         """The answers to each item in its present wording."""
         if not any(edited_at.values()):

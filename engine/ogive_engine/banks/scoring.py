@@ -54,7 +54,9 @@ class BankScorer:
             time = np.zeros(len(given)) if seconds is None else 1e6 * seconds
             columns = attempts.person, attempts.item, attempts.value, time, np.zeros(len(given))
             log = Log(responses.person_ids, responses.item_ids, *columns)  # type: ignore[arg-type]
-            persons = _followed(self._predictor, self._usable(log.where(given)), persons)
+            log = log.where(given)
+            persons = _followed(self._predictor, self._usable(log), persons)
+            return Scored(persons.with_columns(log.raw_scores()), ignored)
         return Scored(persons.with_columns(raw_scores(responses)), ignored)
 
     def score_log(self, log: Log, scoring: Scoring) -> Scored:
@@ -72,6 +74,7 @@ class BankScorer:
             persons = persons.with_columns(raw_scores(responses_of(first)))
         if self._predictor and scoring == "eap":
             persons = _followed(self._predictor, self._usable(every), persons)
+            persons = persons.with_columns(every.raw_scores())
         return Scored(persons, ignored)
 
     def _usable(self, log: Log) -> Log:
