@@ -30,6 +30,8 @@ def test_a_flag_stays_until_acknowledged_and_is_announced_once(local):
     version(1, "q1", "q2")
     version(2, "q2")
     assert (flagged(), flagged("misfit")) == ({"q1": False, "q2": True}, {})
+    assert "Moved. Raised by version 1.</small>" in (page := local.get("/banks/algebra").text)
+    assert "does not show it" not in page
     for item in "q1", "q2":
         assert ok(local.post(f"{BANK}/items/{item}/acknowledge"))["acknowledged"] == ["drift"]
     version(3, "q1", "q2")

@@ -9,7 +9,7 @@ import polars as pl
 
 from ogive_engine.arrays import Mask
 from ogive_engine.banks.drift import DriftTests
-from ogive_engine.banks.item_fit import fit_flags, mean_squares
+from ogive_engine.banks.item_fit import WRONG_KEY, fit_flags, mean_squares
 from ogive_engine.banks.new_items import with_new_items
 from ogive_engine.banks.scale import Knowledge, Scale, slope_and_level
 from ogive_engine.banks.update import Update
@@ -149,5 +149,5 @@ def _flags(
         )
     slope, se = parameters.get("discrimination", 0), parameters.get("se", {}).get("discrimination")
     if slope < -CLEARLY * (se or 0):
-        raised.setdefault("negative_discrimination", "Abler persons score lower. Check its key.")
+        raised.setdefault("negative_discrimination", WRONG_KEY)
     return shown_flags(raised) if raised else []

@@ -17,6 +17,8 @@ _EVIDENCE, _LATEST = 2_000, 100
 # As a share of the typical slope. A test with a larger error could only weaken the others.
 _LARGEST_ERROR = 0.7
 _LEAST_ITEMS, _LEAST_ANSWERS = 3, 10
+# A job's advice names the option `reverse`, which a bank does not have.
+WRONG_KEY = "Abler persons score lower. Check its key; `corrections` mends the logged scores."
 
 
 def with_evidence(follower: Follower, chosen: Mask) -> Scale:
@@ -74,7 +76,8 @@ def _slopes(evidence: Evidence, active: Mask) -> tuple[Suspicion, ...]:
         return ()
     se = information[at] ** -0.5 / typical
     kept = se < _LARGEST_ERROR
-    return tuple(weak_slopes(at[kept], slope[kept] / typical, se[kept]))
+    negative, low = weak_slopes(at[kept], slope[kept] / typical, se[kept])
+    return negative._replace(message=lambda _: WRONG_KEY), low
 
 
 def _from_all_other_answers(part: Part, slopes: Floats, follower: Follower) -> None:

@@ -105,6 +105,7 @@ def test_a_correction_refits_the_item_and_clears_its_flag():
     right, _ = recalibrate(log, MODEL)
     wrong, scale = recalibrate(replace(log, score=log.score ^ (log.item == 3)), MODEL)
     assert [flag.code for flag in wrong.items[3].flags] == ["negative_discrimination"]
+    assert "`reverse`" not in wrong.items[3].flags[0].message  # which a bank refuses
     rules = {"3": ItemRule(corrected_at=START + timedelta(1))}
     mended, scale = recalibrate(log, MODEL, scale, rules=rules)
     assert (mended.published, mended.items[3].flags, mended.items[3].n) == (True, [], 400)
