@@ -10,6 +10,7 @@ from benchmarks.workloads import Truth
 from ogive_engine import Responses, calibrate, render_report
 from ogive_engine.read.inline import from_records
 from tests.support import structures
+from tests.support.learners import course
 
 QUESTIONS = [f"Which of the following statements about topic {n} is true?" for n in range(20)]
 
@@ -91,6 +92,24 @@ def components():
     return calibrate(rows, {"type": "logistic-mixture", "components": 2, "starts": 2})
 
 
+def graded():
+    """With rival models, and an item that is harder in one language."""
+    rng = np.random.default_rng(0)
+    is_other = np.arange(600) % 2
+    logits = 1.3 * rng.normal(size=(600, 1)) - np.linspace(-1, 1, 12)
+    logits[:, 3] -= 1.5 * is_other
+    language = np.array(["English", "Another first language"])[is_other]
+    responses = Responses.from_matrix(
+        _answers(logits, rng), items=QUESTIONS[:12], group=language, covariates={"L1": language}
+    )
+    grades = {"scale": {"intercept": 500, "slope": 100}, "cuts": {"pass": 450, "merit": 600}}
+    return calibrate(responses, {"type": "2pl"}, compare=[{"type": "rasch"}], dif=["L1"], **grades)
+
+
+def learning():
+    return calibrate(course(skill_sd=1).responses(), {"type": "2pl"})
+
+
 KINDS = [
     many_flags,
     many_groups,
@@ -101,6 +120,8 @@ KINDS = [
     raters,
     classes,
     components,
+    graded,
+    learning,
 ]
 
 
