@@ -61,8 +61,9 @@ def described_items(fitted: Fitted, mirror: Mapping[str, int]) -> list[dict[str,
         item["item_type"] = model.type_of(item["id"])
     for item in described if mirror else ():
         item["reversed_from"] = mirror.get(item["id"])
+    link = model.link_function
     for at, own in zip(coding.fitted.tolist(), fields, strict=True):
-        described[at] |= own | {"link": model.link_function}
+        described[at].update(own, link=link)
     totals = submitted.tally(np.ones(submitted.n_persons)) if fitted.absentees else submitted.totals
     seen = totals[coding.fitted] > 0
     for row, score in np.argwhere(seen & ~coding.scores[:, : seen.shape[1]]).tolist():

@@ -19,10 +19,11 @@ Arguments = dict[str, Any]
 
 def matched_by_index(constructor: Callable[P, T]) -> Callable[P, T]:
     """Puts each Series that `from_matrix` or `from_records` is given in the rows' order."""
+    bind = signature(constructor).bind
 
     @wraps(constructor)
     def matched(*args: P.args, **kwargs: P.kwargs) -> T:
-        call = signature(constructor).bind(*args, **kwargs)
+        call = bind(*args, **kwargs)
         (_match_matrix if "matrix" in call.arguments else _match_records)(call.arguments)
         return constructor(*call.args, **call.kwargs)
 
