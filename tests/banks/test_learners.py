@@ -101,6 +101,8 @@ def test_next_items_follow_each_option(stocked):
     assert len(next_items(stocked, n=9, skill="sums", include_seen=True)) == 3
     ok(stocked.put(f"{BANK}/items/q7", json={"state": "retired"}))
     assert next_items(stocked, skill="sums") == []
+    mistyped = stocked.post(f"{BANK}/next-items", json={"person": "ada", "skill": "Sums"})
+    assert refused(mistyped, 422)["code"] == "unknown_skill"
 
 
 def test_a_new_item_is_tried_and_its_provisional_difficulty_counts_at_once(stocked):

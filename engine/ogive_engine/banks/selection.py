@@ -9,6 +9,7 @@ import numpy as np
 from ogive_engine.arrays import Floats, Ints, Mask
 from ogive_engine.banks.live import Estimate
 from ogive_engine.banks.wish import NEW_UNDER, NextItem, Wish
+from ogive_engine.errors import InputError, name_some
 from ogive_engine.predict.predictor import Predictor
 from ogive_engine.predict.state import LearnerState, key_of
 
@@ -97,7 +98,13 @@ class Chooser:
     def _open(self, learner: int, seen: Ints, wish: Wish) -> Mask:
         is_open = self._is_active.copy()
         if wish.skill is not None:
-            is_open &= self._only(self._members.get(wish.skill, []))
+            if wish.skill not in self._members:
+                raise InputError(
+                    "unknown_skill",
+                    f"No item of the bank has the skill {name_some([wish.skill])}. Check its "
+                    "spelling, or give items that skill.",
+                )
+            is_open &= self._only(self._members[wish.skill])
         if wish.items is not None:
             is_open &= self._only(self._positions(wish.items))
         is_open[self._positions(wish.exclude)] = False
