@@ -18,6 +18,8 @@ def ability_limits(result: Calibration) -> tuple[float, float]:
     if not result.populations:
         return canvas.span(np.array([item.difficulty for item in result.items], float), least=6)
     reach = [(p.mean, 3 * max(p.sd, 0.5)) for p in result.populations]
+    if result.growth:  # the populations are the learners at their start
+        reach += [(mean + result.growth[-1].gain, by) for mean, by in reach]
     return min(mean - by for mean, by in reach), max(mean + by for mean, by in reach)
 
 
@@ -78,12 +80,13 @@ def _wright_map(result: Calibration, items: list[Item], dimension: str | None) -
         persons.plot(fitted, nodes, color=INK, linewidth=1)
     persons.invert_xaxis()
     has_steps = len(places) > len(items)
+    ability = "ability at the start" if result.learning else "ability"
     return canvas.picture(
         axes,
         "Wright map" if dimension is None else f"Wright map of {dimension}",
         "Items measure best the persons at their own height.",
         bool(counts.any()) and "Bars on the left are the persons' scores.",
-        bool(fitted.any()) and "The line on the left is the fitted distribution of ability.",
+        bool(fitted.any()) and f"The line on the left is the fitted distribution of {ability}.",
         has_steps and bool(names) and "A number marks the threshold that leads up to that score.",
         bool(names)
         and any(map(is_disordered, items))
