@@ -3,17 +3,16 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/pip install --quiet --no-compile
-KERNELS := engine/ogive_engine/__pycache__/kernels.stamp
 
 # Bytecode is written on first use, which is quicker than having pip compile every module.
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: run test check format openapi constraints dev kernels platform
 
-run: $(KERNELS)  ## Serves on http://127.0.0.1:8000; ARGS="--port 9000" changes that.
+run: $(VENV)/run.stamp  ## Serves on http://127.0.0.1:8000; ARGS="--port 9000" changes that.
 	$(BIN)/ogive serve $(ARGS)
 
-test: $(VENV)/dev.stamp $(KERNELS)  ## ARGS="tests/store -x" runs a part.
+test: $(VENV)/dev.stamp kernels  ## ARGS="tests/store -x" runs a part.
 	$(BIN)/pytest --numprocesses 2 --dist loadgroup $(ARGS)
 
 check: $(VENV)/dev.stamp
@@ -36,7 +35,9 @@ constraints:  ## Pins the newest versions that pyproject.toml allows.
 
 dev: $(VENV)/dev.stamp
 
-kernels: $(KERNELS)
+# Compiling here spares each server and test process from doing it.
+kernels: $(VENV)/run.stamp
+	$(BIN)/python -c "from ogive_engine.warm_up import warm_up; warm_up()"
 
 # Or else pip would try to build numba or numpy, and fail at length.
 platform:
@@ -58,11 +59,3 @@ $(VENV)/dev.stamp: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) --upgrade --no-warn-conflicts --target $(VENV)/client-generator \
 		openapi-python-client==0.29.1
 	touch $(VENV)/run.stamp $@
-
-# numba's cache misses an edit to a function that a kernel in another file calls, so any edit
-# empties it. Compiling here spares each server and test process from doing it.
-$(KERNELS): $(shell find engine -name '*.py') | $(VENV)/run.stamp
-	@echo "Compiling the engine. This happens once."
-	find engine \( -name '*.nbi' -o -name '*.nbc' \) -delete
-	$(BIN)/python -c "from ogive_engine.warm_up import warm_up; warm_up()"
-	mkdir -p $(@D) && touch $@

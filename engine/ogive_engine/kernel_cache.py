@@ -1,10 +1,30 @@
-"""Keeps compiled kernels on disk, and does without where the disk cannot be written."""
+"""Keeps compiled kernels on disk, and does without where the disk cannot be written.
 
+A kernel has its callees and constants compiled in, but numba looks only at the kernel's own file.
+So the name of each cached file has a digest of the whole engine, and one of the processor.
+"""
+
+import hashlib
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import numba
-from numba.core import caching
+from llvmlite import binding
+from numba.core import caching, codegen
+
+
+def _digest(*parts: bytes) -> str:
+    return hashlib.sha256(b"\0".join(parts)).hexdigest()[:12]
+
+
+_ENGINE = _digest(*(file.read_bytes() for file in sorted(Path(__file__).parent.rglob("*.py"))))
+# numba tells processors apart too, but in one index, which two machines may write at once.
+_PROCESSOR = _digest(
+    (numba.config.CPU_NAME or binding.get_host_cpu_name()).encode(),
+    (numba.config.CPU_FEATURES or codegen.get_host_cpu_features()).encode(),
+)
+KEY = f"{_ENGINE}-{_PROCESSOR}"
 
 
 class _ReadOnlyLocator(caching.UserProvidedCacheLocator):  # type: ignore[misc]
@@ -17,6 +37,9 @@ class _ReadOnlyLocator(caching.UserProvidedCacheLocator):  # type: ignore[misc]
 
 class _Files(caching.CompileResultCacheImpl):  # type: ignore[misc]
     _locator_classes = (*caching.CacheImpl._locator_classes, _ReadOnlyLocator)
+
+    def get_filename_base(self, *arguments: Any) -> str:
+        return f"{super().get_filename_base(*arguments)}-{KEY}"
 
 
 class KernelCache(caching.FunctionCache):  # type: ignore[misc]
@@ -31,3 +54,8 @@ class KernelCache(caching.FunctionCache):  # type: ignore[misc]
     def save_overload(self, *arguments: Any) -> None:
         with suppress(OSError):
             super().save_overload(*arguments)
+            # What other versions of the engine left for this module.
+            module = self._impl.filename_base.partition(".")[0]
+            for file in Path(self.cache_path).glob(f"{module}.*.nb[ic]"):
+                if _ENGINE not in file.name:
+                    file.unlink()

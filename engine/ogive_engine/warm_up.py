@@ -6,6 +6,7 @@ import numpy as np
 
 from ogive_engine.calibration import calibrate
 from ogive_engine.data.responses import Responses
+from ogive_engine.kernel_cache import KEY
 from ogive_engine.predict import runs
 from ogive_engine.predict.predictor import Predictor
 from ogive_engine.read import inline
@@ -17,7 +18,7 @@ from ogive_engine.score.scorer import Scorer
 def is_compiled() -> bool:
     """Whether a `warm_up` has left its kernels in the cache."""
     cache = Path(runs.masteries.stats.cache_path)  # type: ignore[attr-defined]
-    return any(cache.glob("runs.masteries*.nbi"))
+    return any(cache.glob(f"runs.masteries*-{KEY}.nbi"))
 
 
 def warm_up_scoring() -> None:
