@@ -2,14 +2,13 @@
 
 import numpy as np
 from scipy.sparse import csr_array
-from scipy.special import ndtr
 
 from ogive_engine.arrays import Floats, finite_or_none
 from ogive_engine.diagnose.answers import Answers
 from ogive_engine.diagnose.case import Case
-from ogive_engine.diagnose.findings import Finding, NotApplicable, Suspicion
+from ogive_engine.diagnose.findings import Finding, NotApplicable
 from ogive_engine.diagnose.flags import raise_flags, shown_flags
-from ogive_engine.diagnose.items.fit import HIGH_INFIT, LOW_INFIT
+from ogive_engine.diagnose.items.fit import under_and_overfit
 
 # Gauss and Hermite's rule for a posterior taken as normal: SDs from the mean, and weights.
 _RULE = (-(3**0.5), 1 / 6), (0.0, 2 / 3), (3**0.5, 1 / 6)
@@ -38,13 +37,7 @@ def rater_fit(case: Case) -> Finding:
             "to the middle of the scale, or give one impression on every item."
         )
 
-    given = np.arange(n_raters), 2 * ndtr(-np.abs(z[0]))
-    raised = raise_flags(
-        [
-            Suspicion("underfit", *given, infit > HIGH_INFIT, erratic),
-            Suspicion("overfit", *given, infit < LOW_INFIT, cautious),
-        ]
-    )
+    raised = raise_flags(under_and_overfit(np.arange(n_raters), infit, z[0], erratic, cautious))
     names = "infit", "outfit", "agreement", "expected_agreement"
     rows = np.transpose([infit, outfit, *_agreement(answers)]).tolist()
     return Finding(

@@ -1,5 +1,7 @@
 """Item fit: mean squares, and observed against expected curves."""
 
+from collections.abc import Callable
+
 import numpy as np
 import polars as pl
 from scipy.special import chdtrc, ndtr
@@ -10,7 +12,7 @@ from ogive_engine.diagnose.case import Case
 from ogive_engine.diagnose.findings import Finding, Suspicion
 from ogive_engine.diagnose.items.residuals import Levels, MeanSquares, Residuals
 
-HIGH_INFIT, LOW_INFIT, _HIGH_OUTFIT = 1.2, 0.8, 1.5
+_HIGH_INFIT, _LOW_INFIT, _HIGH_OUTFIT = 1.2, 0.8, 1.5
 _MATERIAL_RMSD = 0.05
 _MOST_POINTS = 10
 
@@ -74,7 +76,7 @@ def _free_directions(case: Case) -> Floats:
 
 
 def infit_suspicions(positions: Ints, squares: MeanSquares, name: str) -> list[Suspicion]:
-    infit, p_value = squares.value[0], 2 * ndtr(-np.abs(squares.z[0]))
+    infit = squares.value[0]
 
     def noisy(at: int) -> str:
         return (
@@ -88,9 +90,17 @@ def infit_suspicions(positions: Ints, squares: MeanSquares, name: str) -> list[S
             "That does little harm, unless it repeats another item."
         )
 
+    return under_and_overfit(positions, infit, squares.z[0], noisy, predictable)
+
+
+def under_and_overfit(
+    positions: Ints, infit: Floats, z: Floats, high: Callable[[int], str], low: Callable[[int], str]
+) -> list[Suspicion]:
+    """Of items or of raters. `high` and `low` word each finding."""
+    p_value = 2 * ndtr(-np.abs(z))
     return [
-        Suspicion("underfit", positions, p_value, infit > HIGH_INFIT, noisy),
-        Suspicion("overfit", positions, p_value, infit < LOW_INFIT, predictable),
+        Suspicion("underfit", positions, p_value, infit > _HIGH_INFIT, high),
+        Suspicion("overfit", positions, p_value, infit < _LOW_INFIT, low),
     ]
 
 
