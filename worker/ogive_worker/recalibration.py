@@ -27,6 +27,14 @@ _OVERTAKEN = Notice(
 
 
 def recalibrate_bank(database: Database, attempt: Attempt, progress: Progress) -> Save:
+    from ogive_engine.compiled import without_collections
+
+    with without_collections():
+        return _next_version(database, attempt, progress)
+
+
+def _next_version(database: Database, attempt: Attempt, progress: Progress) -> Save:
+    from ogive_engine.banks.excerpt import Whole, settled_batch
     from ogive_engine.link.recalibration import recalibrate
 
     job, since = attempt.job, RecalibrationOrder.model_validate_json(attempt.request).since
@@ -34,15 +42,23 @@ def recalibrate_bank(database: Database, attempt: Attempt, progress: Progress) -
     progress("reading", 0)
     with database.read() as connection:
         bank = catalog.get(connection, job.tenant, job.name)
-        packed = responses.packed_since(connection, bank, ticks(since))
         ids, skills = items.ids_by_number(connection, bank), items.skills(connection, bank)
-        log = responses.as_log(packed, ids, bank.n_batches, skills)
-        del packed
         rules, based_on = items.rules(connection, bank), bank.published_version
-        published = None if based_on is None else versions.scale(connection, bank, based_on)
+        published = None
+        if based_on is not None:
+            published = versions.scale(connection, bank, based_on).with_skills(skills)
         history = versions.history(connection, bank, _HISTORY)
         n_late = responses.n_passed_over(connection, bank, ticks(since)) if since else 0
         slimmed = versions.slimmed(connection, bank)
+        n_in_window = responses.size_since(connection, bank, ticks(since))[1] if since else None
+
+    def read(after: int = 0) -> Log:
+        with database.read() as connection:
+            packed = responses.packed_since(connection, bank, ticks(since), after)
+        return responses.as_log(packed, ids, bank.n_batches, skills)
+
+    after = min(settled_batch(published, since), bank.n_batches_fitted)
+    log, whole = read(after), Whole(n_in_window or bank.n_responses, read)
     losses = _losses(database, bank, log)
     result, scale = recalibrate(
         log,
@@ -55,6 +71,7 @@ def recalibrate_bank(database: Database, attempt: Attempt, progress: Progress) -
         # Nothing else adds a version while this job is unfinished.
         version=bank.n_versions + 1,
         progress=progress,
+        whole=whole if after else None,
     )
     progress("storing", 0)
     assert result.history is not None

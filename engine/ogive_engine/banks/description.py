@@ -104,7 +104,7 @@ def described_items(
 
 
 def warnings_about(items: Sequence[BankItem]) -> list[Notice]:
-    notices = []
+    notices, items = [], [item for item in items if item.flags]
     for code, message in _WARNINGS.items():
         if names := [item.id for item in items if any(flag.code == code for flag in item.flags)]:
             notices.append(Notice(code=code, message=message.format(name_some(names)), items=names))

@@ -9,6 +9,7 @@ import polars as pl
 
 from ogive_engine.arrays import Ints, Mask
 from ogive_engine.data.skills import SEPARATOR
+from ogive_engine.limits import MAX_SCORE
 from ogive_engine.read.inline import EPOCH, MICROSECOND
 from ogive_engine.read.repeats import NO_TIME, find_repeats
 from ogive_engine.schema.models import ItemModel
@@ -59,6 +60,17 @@ class Log:
         wanted = np.zeros(len(self.person_ids), np.bool_)
         wanted[self.person[chosen]] = True
         return wanted[self.person]
+
+    def with_scores_among(
+        self, scores: Mapping[str, tuple[int, ...]], of_others: tuple[int, ...] | range
+    ) -> "Log":
+        """The answers whose score is one of their item's."""
+        kinds: dict[Sequence[int], int] = {}
+        kind = [kinds.setdefault(scores.get(name, of_others), len(kinds)) for name in self.item_ids]
+        allowed = np.zeros((len(kinds), MAX_SCORE + 1), np.bool_)
+        for row, own in zip(allowed, kinds, strict=True):
+            row[list(own)] = True
+        return self.where(allowed[np.array(kind, np.int32)[self.item], self.score])
 
     def per_item(self, chosen: Mask) -> Ints:
         return np.bincount(self.item[chosen], minlength=len(self.item_ids))

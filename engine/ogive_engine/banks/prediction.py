@@ -32,12 +32,11 @@ def log_loss(version: Parameters, log: Log, after: int) -> LogLoss:
     items = {item.id: item for item in version.items}
     log = log.where(log.of_persons_with(log.batch > after))
     log = log.since_edits({name: item.edited_at for name, item in items.items()})
-    is_possible = np.ones((len(log.item_ids), MAX_SCORE + 1), np.bool_)
-    for row, name in zip(is_possible, log.item_ids, strict=True):
-        scores = [0, 1] if is_binary(version.model) else name in items and items[name].categories
-        if scores:
-            row[:], row[scores] = False, True
-    log = log.where(is_possible[log.item, log.score])
+    if is_binary(version.model):
+        log = log.where(log.score <= 1)
+    else:
+        known = {name: tuple(item.categories) for name, item in items.items() if item.categories}
+        log = log.with_scores_among(known, range(MAX_SCORE + 1))
     if not (n := int(np.count_nonzero(log.batch > after))):
         return LogLoss(n=0, log_loss=None)
     skills = log.skills or [()] * len(log.item_ids)

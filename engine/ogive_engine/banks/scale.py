@@ -1,10 +1,11 @@
 """All that one version of a bank hands on to the next."""
 
 import json
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from io import BytesIO
 from typing import Any, Self
+from zipfile import ZIP_DEFLATED, ZipFile
 
 import numpy as np
 from numpy.typing import NDArray
@@ -128,6 +129,7 @@ _PARTS: dict[str, type[_ByItem]] = {
     "latest": Evidence,
     "marks": Marks,
 }
+_COUNTS = "n_refitted", "settled", "settled_from"
 
 
 @dataclass(frozen=True, eq=False)
@@ -147,6 +149,9 @@ class Scale:
     newcomers: tuple[float, float]  # and where a prediction starts
     learning: Learning | None = None  # None where ability is constant
     n_refitted: int = 0  # the answers that were last fitted as a whole
+    # It has used every answer up to the batch `settled` that is dated `settled_from` or later.
+    settled: int = 0
+    settled_from: int = int(NO_TIME)
 
     @classmethod
     def empty(cls, prior: tuple[float, float] = (0.0, 1.0)) -> "Scale":
@@ -169,6 +174,11 @@ class Scale:
         longer = replace(self, item_ids=ids, scores=scores, edited=edited, skills=skills)
         return longer.with_width(self.current.values.shape[1])
 
+    def with_skills(self, skills: Mapping[str, Sequence[str]]) -> "Scale":
+        """An item that is not among the `skills` keeps its own."""
+        pairs = zip(self.item_ids, self.skills, strict=True)
+        return replace(self, skills=[skills.get(name) or own for name, own in pairs])
+
     def with_width(self, width: int) -> "Scale":
         return self._each(lambda part: part.resized(len(self.item_ids), width))
 
@@ -181,12 +191,15 @@ class Scale:
     def to_bytes(self) -> bytes:
         buffer, learning = BytesIO(), self.learning and self.learning.model_dump()
         further: dict[str, Any] = {"skills": self.skills, "newcomers": self.newcomers}
-        further |= {"learning": learning, "n_refitted": self.n_refitted}
+        further |= {"learning": learning} | {name: getattr(self, name) for name in _COUNTS}
         plain = json.dumps([self.item_ids, self.prior, self.population, further]).encode()
         arrays = [array for name in _PARTS for array in getattr(self, name)]
-        np.savez_compressed(
-            buffer, np.frombuffer(plain, np.uint8), self.scores, self.edited, *arrays
-        )
+        arrays = [np.frombuffer(plain, np.uint8), self.scores, self.edited, *arrays]
+        # An `.npz`. Floats hardly compress, and numpy's own level takes much longer to find that.
+        with ZipFile(buffer, "w", ZIP_DEFLATED, compresslevel=1) as archive:
+            for at, array in enumerate(arrays):
+                with archive.open(f"arr_{at}.npy", "w", force_zip64=True) as member:
+                    np.save(member, array)
         return buffer.getvalue()
 
     @classmethod
@@ -209,7 +222,7 @@ class Scale:
             population=tuple(population),
             newcomers=tuple(further.get("newcomers", population)),
             learning=learning and Learning.model_validate(learning),
-            n_refitted=further.get("n_refitted", 0),
+            **{name: further[name] for name in _COUNTS if name in further},
         )
 
 

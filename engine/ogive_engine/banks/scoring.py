@@ -12,7 +12,6 @@ from ogive_engine.banks.prediction import predictor_of
 from ogive_engine.banks.window import responses_of
 from ogive_engine.data.responses import Responses
 from ogive_engine.learning.log import attempts_of
-from ogive_engine.limits import MAX_SCORE
 from ogive_engine.predict.predictor import Predictor
 from ogive_engine.read.dataset import Dataset
 from ogive_engine.schema.banks import AbilityPrior, BankItem, Parameters
@@ -78,10 +77,7 @@ class BankScorer:
         return Scored(persons, ignored)
 
     def _usable(self, log: Log) -> Log:
-        allowed = np.zeros((len(log.item_ids), MAX_SCORE + 1), np.bool_)
-        for row, name in zip(allowed, log.item_ids, strict=True):
-            row[list(self._categories.get(name, ()))] = True
-        return log.where(allowed[log.item, log.score])
+        return log.with_scores_among(self._categories, ())
 
     def _persons(self, responses: Responses, scoring: Scoring) -> pl.DataFrame:
         known = [at for at, name in enumerate(responses.item_ids) if name in self._categories]

@@ -63,22 +63,33 @@ def first_version(intake: Intake, scoring: Scoring, through: int, progress: Prog
 
 
 def is_due(window: Window) -> bool:
+    log, current = window.intake.log, window.scale.current
+    if not may_be_due(window, len(log.item)):
+        return False
+    used = log.per_item(log.batch <= current.through[log.item])
+    return _is_switched(window) or np.minimum(used, current.n).sum() >= _AT_HAND * current.n.sum()
+
+
+def may_be_due(window: Window, n_responses: int) -> bool:
+    """As far as the night's own persons tell, in a log of at most so many responses."""
     intake, scale, wanted = window.intake, window.scale, window.model.ability
-    if wanted != "auto" and (wanted == "changing") != bool(scale.learning):
+    if _is_switched(window):
         return True
-    if len(intake.log.item) < _GROWTH * scale.n_refitted:
+    if n_responses < max(_GROWTH * scale.n_refitted, _AT_HAND * scale.current.n.sum()):
         return False
-    log, n = intake.log, scale.current.n
-    used = log.per_item(log.batch <= scale.current.through[log.item])
-    if np.minimum(used, n).sum() < _AT_HAND * n.sum():
-        return False
-    n = n + window.n_fresh
+    n = scale.current.n + window.n_fresh
     is_thin = (
         window.model.priors == "auto" and n[n < LEAST_UNSHRUNK].sum() > _MATERIALLY_THIN * n.sum()
     )
     # A window would soon freeze whatever dynamics a second look found, so it gets none for that.
     may_change = wanted == "auto" and intake.begins == ticks(None) and _has_order(window.log)
     return bool(scale.learning or is_thin or may_change)
+
+
+def _is_switched(window: Window) -> bool:
+    """Whether the owner asks for another kind of ability than the scale has."""
+    wanted = window.model.ability
+    return wanted != "auto" and (wanted == "changing") != bool(window.scale.learning)
 
 
 def refitted(window: Window, update: Update, scoring: Scoring, progress: Progress) -> Update:

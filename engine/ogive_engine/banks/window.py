@@ -44,6 +44,12 @@ class Intake:
             ~scale.known[log.item]
         )
 
+    def unused(self, scale: Scale) -> Log:
+        """Those of its own responses that are `fresh`, which are mostly few."""
+        after = np.where(scale.known, scale.current.through, -1)
+        later = self.log.where(self.log.batch > after[self.log.item])
+        return later.where(self.fresh(later, scale))
+
 
 @dataclass(frozen=True, eq=False)
 class Window:
@@ -96,10 +102,9 @@ def take_in(
     last_batch = int(scale.current.through.max(initial=0))
     described = [name for name, rule in rules.items() if rule.difficulty is not None or rule.skills]
     scale = scale.including([*log.item_ids, *described])
+    scale = scale.with_skills(dict(zip(log.item_ids, log.skills or (), strict=False)))
     position = {name: at for at, name in enumerate(scale.item_ids)}
     places, skills = [position[name] for name in log.item_ids], list(scale.skills)
-    for at, own in zip(places, log.skills or (), strict=False):
-        skills[at] = own or skills[at]
     item = log.item if places == list(range(len(places))) else np.array(places, np.int32)[log.item]
     log = replace(log, item_ids=scale.item_ids, item=item.astype(np.int32, copy=False), skills=None)
 
@@ -139,15 +144,8 @@ def open_window(intake: Intake, scale: Scale, *, everyone: bool = False) -> Wind
     """Of the persons with fresh responses; of `everyone` also if there are none."""
     log, model = intake.log, intake.model
     if not everyone:
-        later = log.where((log.batch > scale.current.through[log.item]) | ~scale.known[log.item])
-        later = later.where(intake.fresh(later, scale))
-        # An item that shows another score may start afresh, from all its responses.
-        is_strange = scale.known[later.item] & ~scale.scores[later.item, later.score]
-        everyone = bool(is_strange.any()) or not len(later.item)
-        if not everyone:
-            wanted = np.zeros(len(log.person_ids), np.bool_)
-            wanted[later.person] = True
-            log = log.where(wanted[log.person])
+        some = nights_log(intake, scale)
+        log, everyone = some or log, some is None
     passed, n_before = dict(intake.passed_over), _n_after(log, intake.last_batch)
     if scale.learning is None:
         log = log.first_attempts()
@@ -165,6 +163,18 @@ def open_window(intake: Intake, scale: Scale, *, everyone: bool = False) -> Wind
     items.values[scale.known] = scale.current.values[scale.known]
     passed = {kind: n for kind, n in passed.items() if n}
     return Window(intake, scale, log, items, directions, notices, passed)
+
+
+def nights_log(intake: Intake, scale: Scale) -> Log | None:
+    """The histories of the persons with fresh responses. None where a night needs everyone's."""
+    log, fresh = intake.log, intake.unused(scale)
+    # An item that shows another score may start afresh, from all its responses.
+    is_strange = scale.known[fresh.item] & ~scale.scores[fresh.item, fresh.score]
+    if is_strange.any() or not len(fresh.item):
+        return None
+    wanted = np.zeros(len(log.person_ids), np.bool_)
+    wanted[fresh.person] = True
+    return log.where(wanted[log.person])
 
 
 def _n_after(log: Log, batch: int) -> int:

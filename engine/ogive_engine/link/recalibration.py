@@ -3,13 +3,14 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from functools import partial
 from typing import Any
 
 import numpy as np
 from pydantic import TypeAdapter
 
 from ogive_engine.arrays import Mask
-from ogive_engine.banks import description, whole_fit
+from ogive_engine.banks import description, excerpt, whole_fit
 from ogive_engine.banks import gate as gating
 from ogive_engine.banks.following import Follower
 from ogive_engine.banks.history import history_rows
@@ -20,7 +21,7 @@ from ogive_engine.banks.scale import Scale
 from ogive_engine.banks.scoring import BankScorer
 from ogive_engine.banks.update import Update, updated, within_reach
 from ogive_engine.banks.window import Intake, Window, open_window, take_in
-from ogive_engine.compiled import quiet_blas
+from ogive_engine.compiled import quiet_blas, without_collections
 from ogive_engine.progress import Progress, silent
 from ogive_engine.schema.banks import AbilityPrior, BankModel, Gate, ItemRule, Recalibration, Trial
 from ogive_engine.schema.base import Notice
@@ -52,22 +53,29 @@ def recalibrate(
     scoring: Scoring = "eap",
     version: int = 1,
     progress: Progress = silent,
+    whole: excerpt.Whole | None = None,
 ) -> tuple[Recalibration, Scale]:
     """The result, and the scale to pass as `published` once this version is.
 
-    `log` needs the whole history of each person who has answered from `since` on.
+    `log` needs the whole history of each person who has answered from `since` on. Given the
+    `whole`, it is an excerpt, which is all that most nights read.
     """
     model, rules, gate = _MODEL.validate_python(model), rules or {}, gate or Gate()
-    with quiet_blas():
+    with quiet_blas(), without_collections():
         progress("choosing responses", 0.0)
-        intake = take_in(log, model, published or Scale.empty(), since, rules)
-        through = int(log.batch.max())
+        start, night = published or Scale.empty(), None
+        taken_in = partial(take_in, model=model, scale=start, since=since, rules=rules)
+        if whole and not (night := excerpt.night_of(taken_in, log, start, whole)):
+            log = whole.read()
+        intake, through = night.intake if night else taken_in(log), int(log.batch.max())
         if published is None:
             made = _first(intake, gate, scoring, through, progress)
         else:
-            made = _next(intake, published, gate, scoring, through, progress)
+            night = night or open_window(intake, intake.scale)
+            made = _next(night, published, gate, scoring, through, progress)
         progress("scoring", 0.0)
         window, update, scale = made.window, made.update, made.update.scale
+        scale = excerpt.settled(scale, intake, through)
         items = description.described_items(window, made.before, update, rules)
         prior = AbilityPrior(mean=scale.prior[0], sd=scale.prior[1])
         if scale.learning and scoring == "eap":
@@ -122,10 +130,9 @@ def _first(
 
 
 def _next(
-    intake: Intake, published: Scale, gate: Gate, scoring: Scoring, through: int, progress: Progress
+    window: Window, published: Scale, gate: Gate, scoring: Scoring, through: int, progress: Progress
 ) -> _Version:
-    window = open_window(intake, intake.scale)
-    before, trial, doubts = window.scale, None, []
+    intake, before, trial, doubts = window.intake, window.scale, None, []
     if window.fresh.any():
         update = updated(window, through, progress)
         follower = Follower.of(window, within_reach(window, update.scale, update.added > 0))

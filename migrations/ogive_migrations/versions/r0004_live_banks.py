@@ -34,6 +34,12 @@ def upgrade() -> None:
     for table, columns in added.items():
         for column in columns:
             op.add_column(table, column)
+    # When each person last answered is not known, and a night must miss nobody.
+    op.execute(
+        "UPDATE bank_persons SET last_batch = (SELECT n_batches FROM banks "
+        "WHERE banks.tenant = bank_persons.tenant AND banks.id = bank_persons.bank)"
+    )
+    op.create_index("bank_persons_by_batch", "bank_persons", ["tenant", "bank", "last_batch"])
     _create_part(
         "bank_erasures",
         sa.Column("digest", sa.Text, primary_key=True),

@@ -183,9 +183,16 @@ def tail_of(connection: sa.Connection, bank: Bank, person: str, was: Extent, now
     return bytes(connection.scalar(_TAIL, which | span) or b"")
 
 
-def packed_since(connection: sa.Connection, bank: Bank, since: int) -> dict[str, bytes]:
-    """The whole histories of the persons who have answered from this time on."""
-    pages = pages_since(connection, bank, since)
+def packed_since(
+    connection: sa.Connection, bank: Bank, since: int, after: int = 0
+) -> dict[str, bytes]:
+    """The whole histories of the persons who have answered from this time on; given a batch, of
+    those whose history has changed `after` it."""
+    pages = (
+        _pages_after(connection, bank, after, since)
+        if after
+        else pages_since(connection, bank, since)
+    )
     # Databases differ in how they sort text, and results must not.
     return dict(sorted(pair for page in pages for pair in page.items()))
 
@@ -200,11 +207,20 @@ def page_after(connection: sa.Connection, bank: Bank, person: str | None) -> dic
     return next(_pages(connection, query if person is None else query.where(_row.id > person)))
 
 
+def _pages_after(
+    connection: sa.Connection, bank: Bank, batch: int, since: int
+) -> Iterator[dict[str, bytes]]:
+    # Unsorted, so that the index of batches serves and no other person's row is touched.
+    lately = sa.select(_row.id).where(_active(bank, since), _row.last_batch > batch)
+    persons = connection.scalars(lately).all()
+    for start in range(0, len(persons), _PERSONS_PER_READ):
+        yield packed_of(connection, bank, persons[start : start + _PERSONS_PER_READ])
+
+
 def n_passed_over(connection: sa.Connection, bank: Bank, since: int) -> int:
     """The responses that arrived after the last recalibration, but are dated before `since`."""
-    lately = bank.owns(bank_persons), bank_persons.c.last_batch > bank.n_batches_fitted
     count = 0
-    for page in _pages(connection, _PACKED.where(*lately)):
+    for page in _pages_after(connection, bank, bank.n_batches_fitted, ticks(None)):
         attempts = unpack(list(page.values()))[1]
         is_new = (batch_of(attempts) > bank.n_batches_fitted) & (
             batch_of(attempts) <= bank.n_batches

@@ -75,6 +75,7 @@ bank_persons = _part_of_a_bank(
     _count("last_batch"),
     _count("rewritten_in"),  # the batch since which `responses` has only grown at its end
 )
+sa.Index("bank_persons_by_batch", *bank_persons.c["tenant", "bank", "last_batch"])
 
 bank_erasures = _part_of_a_bank(
     "bank_erasures",
