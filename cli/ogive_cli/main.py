@@ -9,7 +9,8 @@ from typing import Annotated
 import typer
 
 from ogive_cli import keys
-from ogive_cli.calibrate.command import EachOptionOnce, calibrate
+from ogive_cli.calibrate.command import calibrate
+from ogive_cli.file_command import FileCommand
 from ogive_cli.link import link
 from ogive_cli.storage import opened, stop
 
@@ -21,8 +22,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.add_typer(keys.app, name="keys")
-app.command(cls=EachOptionOnce)(calibrate)
-app.command(cls=EachOptionOnce)(link)
+app.command(cls=FileCommand)(calibrate)
+app.command(cls=FileCommand)(link)
 
 
 @app.callback()

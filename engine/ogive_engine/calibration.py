@@ -1,4 +1,7 @@
-"""The engine's entry point: from data and a model to a result."""
+"""The engine's entry point: from data and a model to a result.
+
+What only some models need is imported where it is used, so that a plain fit starts sooner.
+"""
 
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, Literal
@@ -9,7 +12,6 @@ from ogive_engine import summary
 from ogive_engine.ability.catalog import structure_of
 from ogive_engine.census import with_census
 from ogive_engine.compiled import quiet_blas, without_collections
-from ogive_engine.course.result import with_learning
 from ogive_engine.data.absentees import absentees_before_reversal
 from ogive_engine.data.anchors import with_anchors_sets, with_common_anchors
 from ogive_engine.data.responses import Responses
@@ -22,8 +24,6 @@ from ogive_engine.diagnose.case import Case
 from ogive_engine.diagnose.displacement import with_displacements
 from ogive_engine.diagnose.run import with_diagnostics
 from ogive_engine.learning.fit import ChangingFit
-from ogive_engine.mixtures.classes.fit import fit_latent_classes
-from ogive_engine.mixtures.logistic.fit import fit_logistic_mixture
 from ogive_engine.mixtures.logistic.measurements import Measurements
 from ogive_engine.models.changing import fit_as_ability_needs
 from ogive_engine.models.description import structure_fields, structure_notices
@@ -87,6 +87,8 @@ def calibrate(
     with quiet_blas(), without_collections():
         dataset = data if isinstance(data, Dataset) else None
         if isinstance(model, LogisticMixtureModel):
+            from ogive_engine.mixtures.logistic.fit import fit_logistic_mixture
+
             table = Measurements.of(data, exclude_items, exclude_persons)
             mixture = fit_logistic_mixture(table, model, full, seed, progress)
             return with_census(summary.with_group_unused(mixture, data), table, dataset)
@@ -96,6 +98,8 @@ def calibrate(
             responses = data if isinstance(data, Responses) else Responses.from_matrix(data)
             responses = responses.without(exclude_items, exclude_persons)
         if isinstance(model, LatentClassModel):
+            from ogive_engine.mixtures.classes.fit import fit_latent_classes
+
             require_plain(responses, model.type)
             classes = fit_latent_classes(
                 responses, model, request.pattern_scoring, full, seed, progress
@@ -162,6 +166,8 @@ def _calibrate_items(
     }
     fields["warnings"] += unused_anchors + brought + standard
     if isinstance(fitted.solution, ChangingFit):
+        from ogive_engine.course.result import with_learning
+
         fields = with_learning(fields, fitted, request, progress)
     elif not estimates_only:
         progress("scoring", 0.0)

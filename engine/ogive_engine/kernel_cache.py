@@ -12,6 +12,7 @@ from typing import Any
 import numba
 from llvmlite import binding
 from numba.core import caching, codegen
+from numba.core.runtime import rtsys
 
 
 def _digest(*parts: bytes) -> str:
@@ -47,9 +48,12 @@ class KernelCache(caching.FunctionCache):  # type: ignore[misc]
 
     _impl_class = _Files
 
-    def load_overload(self, *arguments: Any) -> Any:
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        # numba's own first sets up its whole compiler, which takes as long as loading all the
+        # kernels. Compiled code needs only the runtime, and the compiler sets itself up when used.
+        rtsys.initialize(context)
         with suppress(OSError):
-            return super().load_overload(*arguments)
+            return self._load_overload(signature, context)
 
     def save_overload(self, *arguments: Any) -> None:
         with suppress(OSError):

@@ -169,3 +169,12 @@ def test_an_item_sheet_fills_the_key_and_the_models_options(tmp_path):
     assert json.loads(done.stdout)["model"]["testlets"] == {"story": list(key)[:3]}
     twice = ogive("quiz_choices.csv --item-sheet sheet.csv --key quiz_key.json", status=1)
     assert "--key is also in --item-sheet" in twice.stderr
+
+
+def test_a_plain_fit_loads_no_library_that_it_does_not_need():
+    script = (
+        "import sys; from ogive_cli.main import app;"
+        "app(['calibrate', 'quiz.csv'], standalone_mode=False);"
+        "assert not {'jinja2', 'matplotlib', 'scipy.optimize', 'scipy.stats'} & set(sys.modules)"
+    )
+    assert b"need a look" in subprocess.check_output([sys.executable, "-c", script])

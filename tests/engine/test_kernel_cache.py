@@ -36,6 +36,11 @@ def test_an_upgrade_that_changes_only_a_callee_is_compiled_again(tmp_path):
     assert run() == (14, True)
     assert len(list(engine.rglob("caller.*.nbi"))) == 2
 
+    # A caller can be compiled around a callee that was only loaded.
+    for file in engine.rglob("caller.*.nb[ic]"):
+        file.unlink()
+    assert run() == (14, False)
+
     (engine / "callee.py").write_text(CALLEE.format(3))
     assert run() == (21, False)
     assert len(list(engine.rglob("caller.*.nbi"))) == 1

@@ -4,18 +4,6 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
-from typer.core import TyperCommand
-
-
-class EachOptionOnce(TyperCommand):
-    """Refuses a second value of an option that takes one, where typer would keep only the last."""
-
-    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        given = self.make_parser(ctx).parse_args(list(args))[2]
-        for option in given:
-            if given.count(option) > 1 and not option.multiple:
-                ctx.fail(f"{option.opts[0]} was given twice, but takes one value. Choose one.")
-        return super().parse_args(ctx, args)
 
 
 def _panel(title: str) -> Any:

@@ -1,7 +1,5 @@
 """Reads, fits, writes and prints, and words whatever goes wrong."""
 
-import atexit
-import gc
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -21,8 +19,6 @@ from ogive_engine.schema.links import LinkOptions
 
 
 def run(options: orders.Given, work: Callable[[orders.Given, Terminal], None]) -> None:
-    # Collecting numba's and scipy's objects at exit would take longer than most fits.
-    atexit.register(gc.freeze)
     terminal = Terminal(options)
     given = {name: value for name, value in options.items() if value not in (None, (), [])}
     try:

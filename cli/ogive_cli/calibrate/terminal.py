@@ -13,10 +13,11 @@ from rich.text import Text
 
 from ogive_engine.progress import Progress
 from ogive_engine.read.dataset import DatasetSummary
+from ogive_engine.report import decisions
 from ogive_engine.report.blocks import Section, Table
 from ogive_engine.report.names import short_names
 from ogive_engine.report.reading import how_read
-from ogive_engine.report.sections import decisions, grades, link, structure
+from ogive_engine.report.sections import grades, link, rivals, structure
 from ogive_engine.report.tables import main_table
 from ogive_engine.report.verdict import verdict_on
 from ogive_engine.schema.base import Notice
@@ -34,15 +35,7 @@ _OPTION = re.compile(r'`"?(\w+)(?:=|": ")?([\w-]*)"?`')
 
 def _sections(result: Calibration) -> list[Section | None]:
     """Those of the report whose tables are short enough to print."""
-    return [*structure.sections(result), grades.of_levels(result), decisions.of_models(result)]
-
-
-def _decisions(result: Calibration) -> Iterator[str]:
-    if result.classification:
-        yield grades.in_words(result.classification)
-    if result.comparison:
-        yield result.comparison.recommendation
-    yield from map(decisions.fairness_in_words, result.fairness)
+    return [*structure.sections(result), grades.of_levels(result), rivals.of_models(result)]
 
 
 class Terminal:
@@ -80,7 +73,7 @@ class Terminal:
         self._say(self._out, verdict.headline, "bold")
         for sentence in verdict.sentences:
             self._say(self._out, sentence)
-        for sentence in _decisions(result) if isinstance(result, Calibration) else ():
+        for sentence in decisions.sentences(result) if isinstance(result, Calibration) else ():
             self._say(self._out, sentence)
         for item in verdict.flagged[:MOST_FLAGGED]:
             self._out.print(Text("\n") + self._text(item.id), style="bold")

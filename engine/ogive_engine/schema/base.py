@@ -16,9 +16,9 @@ class Options(BaseModel):
 
 
 class Record(BaseModel):
-    """Output."""
+    """Output. Its validator is built on first use, since a run needs few of them."""
 
-    model_config = ConfigDict(frozen=True)
+    model_config = ConfigDict(frozen=True, defer_build=True)
 
 
 class Notice(Record):

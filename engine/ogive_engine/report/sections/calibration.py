@@ -19,7 +19,15 @@ from ogive_engine.report.blocks import (
 from ogive_engine.report.figures import scale
 from ogive_engine.report.figures.curves import has_dots, item_curves
 from ogive_engine.report.names import short_names
-from ogive_engine.report.sections import decisions, evidence, grades, history, learning, structure
+from ogive_engine.report.sections import (
+    evidence,
+    fairness,
+    grades,
+    history,
+    learning,
+    rivals,
+    structure,
+)
 from ogive_engine.report.tables import (
     ANSWERS,
     ITEM,
@@ -52,8 +60,8 @@ def sections(result: Calibration, curves: dict[str, Picture]) -> list[Section | 
         history.of_items(result),
         grades.of_levels(result),
         grades.of_marks(result),
-        decisions.of_models(result),
-        *decisions.of_fairness(result),
+        rivals.of_models(result),
+        *fairness.sections(result),
         *structure.sections(result),
         learning.of_learners(result),
         section("Items", main_table(result), thresholds_table(result)),

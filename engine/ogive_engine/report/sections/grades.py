@@ -3,6 +3,7 @@
 from math import floor
 
 from ogive_engine.report.blocks import Column, Section, Table, section
+from ogive_engine.report.decisions import levels_in_words
 from ogive_engine.schema.grades import Classification, GroupShares
 from ogive_engine.schema.results import Calibration
 
@@ -29,16 +30,8 @@ def of_levels(result: Calibration) -> Section | None:
             "How many a second test would put on the same side.",
         ),
     ]
-    return section("Grades", in_words(found), Table.of(found.levels, columns), _by_group(found))
-
-
-def in_words(found: Classification) -> str:
-    words = f"About {found.accuracy:.0%} of the persons have the level of their true ability."
-    if found.consistency is not None:
-        words += (
-            f" On a second test like this one, {found.consistency:.0%} would get the same level."
-        )
-    return words
+    levels = Table.of(found.levels, columns)
+    return section("Grades", levels_in_words(found), levels, _by_group(found))
 
 
 def _by_group(found: Classification) -> Table:
