@@ -7,7 +7,8 @@ import numpy as np
 from ogive_engine.arrays import Floats, Ints, as_whole
 from ogive_engine.compiled import in_parallel, kernel
 from ogive_engine.learning import filter as rows
-from ogive_engine.learning.filter import SKILL, Bank, Tables, backward, begin, forward, wipe
+from ogive_engine.learning.backward import backward
+from ogive_engine.learning.filter import SKILL, Bank, Tables, begin, forward, wipe
 from ogive_engine.learning.fit import ChangingFit
 from ogive_engine.learning.standing import standing
 from ogive_engine.learning.sweeps import Learners, scratch_for

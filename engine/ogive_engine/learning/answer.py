@@ -1,7 +1,9 @@
-"""What one answer says about a logit that is normal, N(u, v), before the item's intercepts.
+"""What one answer says about a logit with mean u, variance v and third moment t, before intercepts.
 
-That is the answer's chance p, the *pull* ∂ log p/∂u and the *weight* −∂² log p/∂u². The normal
-with the posterior's mean and variance then has mean u + v·pull and variance v − v²·weight.
+That is the answer's chance p, its *pull*, *weight* and *twist*. The posterior has the mean
+u + v·pull, the variance v′ = v − v²·weight, and the third moment t·(v′/v)³ + v³·twist. For a normal
+logit the three are ∂ log p/∂u, −∂² log p/∂u² and ∂³ log p/∂u³. A plain logistic curve skews so
+little that it takes the logit for normal, and has no twist.
 """
 
 import math
@@ -17,6 +19,9 @@ from ogive_engine.items.layout import Layout
 # The columns of an item's *shape*. The last two are columns of its values, or 0 for none.
 CURVE, N_CATEGORIES, _GUESSING, _UPPER = range(4)
 LOGISTIC, _OGIVE, _NORMAL_OGIVE, _GRADED, _PARTIAL_CREDIT = range(5)
+
+Moments = tuple[float, float, float]
+Told = tuple[float, float, float, float]  # chance, pull, weight and twist
 
 _NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(WIDTH)
 _WEIGHTS /= _WEIGHTS.sum()
@@ -57,15 +62,16 @@ def logistic_back(
 
 
 @bare_kernel
-def integrated(
-    values: Floats, shape: Ints, item: int, score: int, u: float, v: float
-) -> tuple[float, float, float]:
-    """The chance, pull and weight for any family, by Gauss–Hermite quadrature."""
-    sd, nodes = math.sqrt(v + _LEAST_VARIANCE), load(_NODES, 0)
-    mass = _chances(values, shape, item, score, nodes * sd + u) * load(_WEIGHTS, 0)
+def integrated(values: Floats, shape: Ints, item: int, score: int, logit: Moments) -> Told:
+    """For any family, by Gauss–Hermite quadrature."""
+    sd, _, nodes, skew = _bent(logit)
+    mass = _chances(values, shape, item, score, nodes * sd + logit[0]) * load(_WEIGHTS, 0)
     chance = total(mass)
-    first, second = total(mass * nodes) / chance, total(mass * nodes * nodes) / chance
-    return chance, first / sd, (1 - second + first * first) / (sd * sd)
+    mean = total(mass * nodes) / chance
+    apart = nodes - mean
+    squares = mass * apart * apart
+    variance, third = total(squares) / chance, total(squares * apart) / chance
+    return chance, mean / sd, (1 - variance) / sd**2, (third - variance**3 * skew) / sd**3
 
 
 @bare_kernel
@@ -74,22 +80,42 @@ def integrated_back(
     shape: Ints,
     item: int,
     score: int,
-    u: float,
-    v: float,
-    found: tuple[float, float, float],
-    by: tuple[float, float, float],
+    logit: Moments,
+    found: Told,
+    by: Told,
     gradient: Floats,
-) -> tuple[float, float]:
+) -> Moments:
     """Likewise. It adds those by the item's intercepts and extras to the row `gradient`."""
-    sd, nodes, (chance, pull, weight) = math.sqrt(v + _LEAST_VARIANCE), load(_NODES, 0), found
-    first = pull * sd
-    second = 1 + first * first - weight * sd * sd
-    by_first, by_second = (by[1] + 2 * pull * by[2]) / sd, -by[2] / (sd * sd)
-    change = (nodes - first) * by_first + (nodes * nodes - second) * by_second + by[0]
-    by_chances = change * load(_WEIGHTS, 0) / chance
-    by_logit = _chances_back(values, shape, item, score, nodes * sd + u, by_chances, gradient)
-    by_sd = total(by_logit * nodes) - (by[1] * pull + 2 * by[2] * weight) / sd
-    return total(by_logit), by_sd / (2 * sd)
+    (sd, bend, nodes, skew), (chance, pull, weight, twist) = _bent(logit), found
+    apart, variance = nodes - pull * sd, 1 - weight * sd**2
+    third, excess = twist * sd**3 + variance**3 * skew, apart * apart - variance
+    by_mean, by_third = by[1] / sd, by[3] / sd**3
+    by_variance = -by[2] / sd**2 - 3 * variance**2 * skew * by_third
+    change = apart * by_mean + excess * by_variance + by[0]
+    change = change + (apart * (excess - 2 * variance) - third) * by_third
+    weights, normal = load(_WEIGHTS, 0), load(_NODES, 0)
+    shares = weights / chance
+    chances, by_logit = _chances_back(
+        values, shape, item, score, nodes * sd + logit[0], change * shares, gradient
+    )
+    by_nodes = (apart * (2 * by_variance) + excess * (3 * by_third) + by_mean) * chances * shares
+    by_nodes = by_nodes + by_logit * sd - weights * nodes * nodes * (3 * variance**3 * by_third)
+    norm = 1 / math.sqrt(1 + 2 * bend * bend)
+    by_bend = norm * total(by_nodes * (normal * normal - 1.0 - nodes * (2 * bend * norm)))
+    by_powers = by[1] * pull + 2 * by[2] * weight + 3 * (by[3] * twist + by_bend * bend)
+    by_sd = total(by_logit * nodes) - by_powers / sd
+    return total(by_logit), by_sd / (2 * sd), by_bend / (6 * sd**3)
+
+
+@bare
+def _bent(logit: Moments) -> tuple[float, float, Block, float]:
+    """The SD; the bend of a parabola that skews the normal's nodes (Cornish and Fisher); those
+    nodes, standardised; and their skewness. Unlike a series for the density, it stays positive."""
+    sd, normal = math.sqrt(logit[1] + _LEAST_VARIANCE), load(_NODES, 0)
+    bend = logit[2] / (6 * sd**3)
+    norm = 1 / math.sqrt(1 + 2 * bend * bend)
+    nodes = (normal + (normal * normal - 1.0) * bend) * norm
+    return sd, bend, nodes, (6 * bend + 8 * bend**3) * norm**3
 
 
 @bare
@@ -111,7 +137,8 @@ def _chances(values: Floats, shape: Ints, item: int, score: int, logit: Block) -
 @bare
 def _chances_back(
     values: Floats, shape: Ints, item: int, score: int, logit: Block, by: Block, gradient: Floats
-) -> Block:
+) -> tuple[Block, Block]:
+    """The chances again, and the derivatives by the logit."""
     curve, size, by_logit = shape[item, CURVE], shape[item, N_CATEGORIES], filled(0.0)
     if curve == _PARTIAL_CREDIT:
         chances, peak, whole = _partial_credit(values, item, size, score, logit)
@@ -123,20 +150,22 @@ def _chances_back(
             gradient[step] += total(by_step)
             by_logit = by_logit + by_step
     elif curve == _GRADED:
+        chances = filled(0.0 if score else 1.0)
         for step in range(max(score, 1), min(score + 2, size)):
-            above = _expit(logit + values[item, step])
-            by_step = by * above * (1.0 - above) * (1.0 if step == score else -1.0)
+            above, sign = _expit(logit + values[item, step]), 1.0 if step == score else -1.0
+            chances, by_step = chances + above * sign, by * above * (1.0 - above) * sign
             gradient[step] += total(by_step)
             by_logit = by_logit + by_step
     else:
         low, high = _asymptotes(values, shape, item)
         rise, density = _ogive(logit + values[item, 1], curve)
-        by = by * (2.0 * score - 1)
+        right, by = rise * (high - low) + low, by * (2.0 * score - 1)
+        chances = right if score else 1.0 - right
         by_logit = by * density * (high - low)
         gradient[1] += total(by_logit)
         gradient[shape[item, _GUESSING]] += total(by * (1.0 - rise)) * low * (1 - low)
         gradient[shape[item, _UPPER]] += total(by * rise) * high * (1 - high)
-    return by_logit
+    return chances, by_logit
 
 
 @bare

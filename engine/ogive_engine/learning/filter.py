@@ -1,14 +1,14 @@
-"""Follows a learner through their answers, and back again for the exact gradient.
+"""Follows a learner through their answers.
 
 Ability at an answer is  shift + unit·(level + Σ share·(trace + its effects)),  summed over the
 *traces* that the item touches: the learner's passing form, their memory of the item, and their
 standing in each of its skills. The level wanders, and grows at a rate of the learner's own. Each
 is a normal that an answer updates as in a Kalman filter. Only level and rate keep a covariance.
+The level also keeps a third moment, since guessing skews what is known of it.
 
 Whatever depends on a count or on a time is looked up in `Tables.curves`, by the number's `code`.
 """
 
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -34,10 +34,10 @@ FORM, MEMORY, SKILL = range(3)
 N_ROWS = BY_COUNT + 3 * ROWS_PER_KIND
 
 # A learner's `head`. The last is the slot of the skill that they answered last.
-N, TIME, LEVEL, RATE, LEVEL_VARIANCE, COVARIANCE, RATE_VARIANCE, TOPIC = range(8)
+N, TIME, LEVEL, RATE, LEVEL_VARIANCE, COVARIANCE, RATE_VARIANCE, THIRD, TOPIC = range(9)
 # A row of their `traces`: all 0 before its first answer. MISS is the share last missed.
 MEAN, VARIANCE, COUNT, LAST_N, LAST_TIME, MISS = range(6)
-HEAD_SIZE, TRACE_SIZE = 8, 6
+HEAD_SIZE, TRACE_SIZE = 9, 6
 # The columns of `Bank.doubts`: a logit's error has the variance LEAST + BY_SLOPE·(θ − CENTER)².
 LEAST, CENTER, BY_SLOPE = range(3)
 # A learner's other answers resolve about this share of the doubt about their ability at one answer.
@@ -85,8 +85,8 @@ STEP = np.dtype(
         (name, np.float64)
         for name in (
             *("level", "rate", "level_variance", "covariance", "rate_variance"),  # beforehand
-            *("mean", "variance", "doubt"),  # of the standard ability; of the item's logit
-            *("chance", "pull", "weight", "flattening"),
+            *("mean", "variance", "third", "doubt"),  # of the standard ability; of the item's logit
+            *("chance", "pull", "weight", "twist", "flattening"),
         )
     ]
     + [("stage", np.uint32), ("pause", np.uint32)]
@@ -158,7 +158,7 @@ def forward(
     values, shape, shift, doubts, first, slots, shares, owner, topic = bank
     items, scores, seconds = run
     n, then, last_topic = head[N], head[TIME], head[TOPIC]
-    level, rate = head[LEVEL], head[RATE]
+    level, rate, third = head[LEVEL], head[RATE], head[THIRD]
     of_level, of_both, of_rate = head[LEVEL_VARIANCE], head[COVARIANCE], head[RATE_VARIANCE]
     n_touches = np.uint64(0)
     for at in range(np.uint64(span[0]), np.uint64(span[1])):
@@ -193,7 +193,7 @@ def forward(
         apart = (ability - doubts[item, CENTER]) ** 2 + RESOLVED * unit * unit * variance
         doubt = doubts[item, LEAST] + doubts[item, BY_SLOPE] * apart
         step.level, step.rate, step.stage, step.pause = new_level, rate, stage, pause
-        step.level_variance, step.covariance = new_of_level, new_of_both
+        step.level_variance, step.covariance, step.third = new_of_level, new_of_both, third
         step.rate_variance, step.mean, step.variance, step.doubt = of_rate, mean, variance, doubt
         if score < 0:
             n_touches = start
@@ -204,16 +204,18 @@ def forward(
         if shape[item, CURVE] == LOGISTIC:
             p, k = answer.logistic(u + values[item, 1], v)
             chance, pull, weight = abs(1 - score - p), k * (score - p), k * k * p * (1 - p)
-            step.flattening = k
+            step.flattening, twist = k, 0.0
         else:
-            chance, pull, weight = answer.integrated(values, shape, item, score, u, v)
-        step.chance, step.pull, step.weight = chance, pull, weight
+            logit = u, v, loading**3 * third
+            chance, pull, weight, twist = answer.integrated(values, shape, item, score, logit)
+        step.chance, step.pull, step.weight, step.twist = chance, pull, weight, twist
 
         move, gain = loading * pull, loading * loading * weight
         level, rate = new_level + new_of_level * move, rate + new_of_both * move
         left = 1 - new_of_level * gain
         of_rate -= new_of_both * new_of_both * gain
         of_level, of_both = new_of_level * left, new_of_both * left
+        third = third * left**3 + (loading * new_of_level) ** 3 * twist
         miss = 1 - score / (shape[item, N_CATEGORIES] - 1)
         for entry in entries:
             slot, touch = as_index(slots[entry]), touches[start]
@@ -226,6 +228,7 @@ def forward(
         n, then, last_topic = n + 1, now, float(topic[item])
     head[N], head[TIME], head[TOPIC], head[LEVEL], head[RATE] = n, then, last_topic, level, rate
     head[LEVEL_VARIANCE], head[COVARIANCE], head[RATE_VARIANCE] = of_level, of_both, of_rate
+    head[THIRD] = third
     return as_whole(n_touches)
 
 
@@ -237,121 +240,3 @@ def wipe(bank: Bank, run: Run, span: tuple[int, int], traces: Floats) -> None:
         for entry in range(np.uint64(bank.first[item]), np.uint64(bank.first[item + 1])):
             for column in range(TRACE_SIZE):
                 traces[as_index(bank.slots[entry]), column] = 0.0
-
-
-@bare_kernel
-def backward(
-    tables: Tables,
-    bank: Bank,
-    run: Run,
-    span: tuple[int, int],
-    group: int,
-    mass: float,
-    steps: np.ndarray,
-    touches: np.ndarray,
-    traces: Floats,
-    by_traces: Floats,
-    by_tables: Tables,
-    by_items: Floats,
-) -> tuple[float, float]:
-    """The learner's log likelihood, and what the items' errors cost it: ½·doubt·weight an answer.
-
-    Adds the gradient of their difference to `by_tables` and `by_items`, whose last column is the
-    shift's. `touches` ends with the learner's last. It leaves `traces` and `by_traces` all 0.
-    """
-    curves, owners, unit = tables.curves, tables.owners, tables.unit[0]
-    values, shape, shift, doubts, first, slots, shares, owner, _ = bank
-    by_curves, by_owners, items, scores = by_tables.curves, by_tables.owners, run.item, run.score
-    by_level = by_rate = by_of_level = by_of_both = by_of_rate = by_unit = 0.0
-    log_likelihood, product, cost = 0.0, 1.0, 0.0
-    end, last = np.uint64(len(touches)), np.uint64(values.shape[1])
-    for place in range(span[1] - span[0] - 1, -1, -1):
-        at = np.uint64(span[0] + place)
-        step, item, score = steps[np.uint64(place)], as_index(items[at]), scores[at]
-        product *= step.chance
-        if product < 1e-200:
-            log_likelihood, product = log_likelihood + math.log(product), 1.0
-        cost += 0.5 * step.doubt * step.weight
-        slope, of_level, of_both = values[item, 0], step.level_variance, step.covariance
-        ability, loading = shift[item] + unit * step.mean, slope * unit
-        move, gain = loading * step.pull, loading * loading * step.weight
-        by_move = by_level * of_level + by_rate * of_both
-        by_gain = -of_level * (by_of_level * of_level + by_of_both * of_both)
-        by_gain -= by_of_rate * of_both * of_both
-        low, high = np.uint64(first[item]), np.uint64(first[item + 1])
-        end -= high - low
-        for entry in range(low, high):
-            slot = as_index(slots[entry])
-            reach = shares[entry] * touches[end + entry - low].variance
-            by_move += by_traces[slot, MEAN] * reach
-            by_gain -= by_traces[slot, VARIANCE] * reach * reach
-
-        by = mass, loading * by_move, loading * loading * by_gain - 0.5 * mass * step.doubt
-        u = slope * ability
-        if shape[item, CURVE] == LOGISTIC:
-            p = abs(1 - score - step.chance)
-            by_u, by_v = answer.logistic_back(u + values[item, 1], p, step.flattening, score, by)
-            by_items[item, 1] += by_u
-        else:
-            found, v = (step.chance, step.pull, step.weight), loading * loading * step.variance
-            by_u, by_v = answer.integrated_back(
-                values, shape, item, score, u, v, found, by, by_items[item]
-            )
-        by_apart = -0.5 * mass * step.weight * doubts[item, BY_SLOPE]
-        by_ability = slope * by_u + 2 * by_apart * (ability - doubts[item, CENTER])
-        by_loading = step.pull * by_move
-        by_loading += 2 * loading * (step.weight * by_gain + step.variance * by_v)
-        by_items[item, 0] += ability * by_u + unit * by_loading
-        by_items[item, last] += by_ability
-        by_unit += slope * by_loading + step.mean * by_ability
-        by_unit += 2 * by_apart * RESOLVED * unit * step.variance
-        by_mean = unit * by_ability
-        by_variance = loading * loading * by_v + by_apart * RESOLVED * unit * unit
-
-        for entry in range(low, high):
-            slot, share, touch = as_index(slots[entry]), shares[entry], touches[end + entry - low]
-            whose, rows, kept = as_index(owner[slot]), touch.rows, touch.kept
-            count, lag, rest, by_effect = touch.count, touch.lag, touch.pause, share * by_mean
-            by_new = by_traces[slot, MEAN] + by_effect
-            by_own = by_traces[slot, VARIANCE] * (1 - 2 * share * share * touch.variance * gain)
-            by_own += share * (by_traces[slot, MEAN] * move + share * by_variance)
-            by_traces[slot, MEAN], by_traces[slot, VARIANCE] = kept * by_new, kept * kept * by_own
-            by_owners[whose, 0] += (1 - kept * kept) * by_own
-            if not count:  # nothing else bears on a first time
-                for column in range(TRACE_SIZE):
-                    traces[slot, column] = 0.0
-                continue
-            by_kept = by_new * touch.old_mean
-            by_kept += 2 * kept * (touch.old_variance - owners[whose, 0]) * by_own
-            by_owners[whose, 1] += by_effect * LOG_CODED[count]
-            by_curves[rows + KEPT_BY_LAG, lag] += by_kept * curves[rows + KEPT_BY_PAUSE, rest]
-            by_curves[rows + KEPT_BY_PAUSE, rest] += by_kept * curves[rows + KEPT_BY_LAG, lag]
-            by_curves[rows + RENEWED, count] += by_own
-            by_curves[rows + BY_COUNT, count] += by_effect
-            by_curves[rows + BY_LAG, lag] += by_effect
-            by_curves[rows + BY_PAUSE, rest] += by_effect
-            by_curves[rows + AFTER_MISS, lag] += by_effect * touch.miss
-
-        by_new_of_level = by_of_level * (1 - 2 * of_level * gain) + by_level * move
-        by_new_of_level += by_variance - by_of_both * of_both * gain
-        by_of_both = by_of_both * (1 - of_level * gain) + by_rate * move
-        by_of_both -= 2 * by_of_rate * of_both * gain
-        by_level, by_of_level, own_rate = (
-            by_level + by_mean,
-            by_new_of_level,
-            curves[OWN_RATE, step.stage],
-        )
-        by_curves[GROWTH, step.stage] += by_level
-        by_curves[PAUSE_GROWTH, step.pause] += by_level
-        by_curves[WANDER, step.stage] += by_of_level
-        by_curves[PAUSE_WANDER, step.pause] += by_of_level
-        by_curves[OWN_RATE, step.stage] += (
-            by_level * step.rate + 2 * by_of_level * of_both + by_of_both * step.rate_variance
-        )
-        by_rate += own_rate * by_level
-        by_of_rate += own_rate * (own_rate * by_of_level + by_of_both)
-        by_of_both += 2 * own_rate * by_of_level
-    by_tables.starts[group, 0] += by_level
-    by_tables.starts[group, 1] += by_of_level
-    by_tables.unit[0] += by_unit
-    return mass * (log_likelihood + math.log(product)), mass * cost

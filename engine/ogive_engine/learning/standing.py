@@ -88,7 +88,8 @@ def foresee(
             chances[at, 0], chances[at, 1] = 1 - p, p
             information[at] = (slope * k) ** 2 * p * (1 - p)
             continue
+        logit = u, v, (slope * unit) ** 3 * step.third
         for score in range(shape[own, N_CATEGORIES]):
-            chances[at, score], pull, _ = answer.integrated(values, shape, own, score, u, v)
+            chances[at, score], pull, _, _ = answer.integrated(values, shape, own, score, logit)
             information[at] += chances[at, score] * (slope * pull) ** 2
     return information

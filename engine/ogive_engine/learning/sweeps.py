@@ -9,6 +9,7 @@ from ogive_engine.compiled import inline, kernel
 from ogive_engine.learning import answer
 from ogive_engine.learning import filter as rows
 from ogive_engine.learning.answer import CURVE, LOGISTIC, N_CATEGORIES
+from ogive_engine.learning.backward import backward
 from ogive_engine.learning.filter import (
     HEAD_SIZE,
     LOG_CODED,
@@ -18,7 +19,6 @@ from ogive_engine.learning.filter import (
     Bank,
     Run,
     Tables,
-    backward,
     begin,
     forward,
     wipe,
@@ -106,13 +106,13 @@ def _add_information(
             information[item, 1, 0] += weight * ability
             information[item, 1, 1] += weight
             continue
-        u, v = values[item, 0] * ability, values[item, 0] ** 2 * variance
+        logit = values[item, 0] * ability, values[item, 0] ** 2 * variance, 0.0
         for score in range(shape[item, N_CATEGORIES]):
-            found = answer.integrated(values, shape, item, score, u, v)
+            found = answer.integrated(values, shape, item, score, logit)
             score_gradient[:] = 0.0
-            by = (1.0, 0.0, 0.0)
-            by_u, _ = answer.integrated_back(
-                values, shape, item, score, u, v, found, by, score_gradient
+            by = (1.0, 0.0, 0.0, 0.0)
+            by_u, _, _ = answer.integrated_back(
+                values, shape, item, score, logit, found, by, score_gradient
             )
             score_gradient[0], weight = by_u * ability, mass * found[0]
             information[item, 0, 0] += weight * by_u * by_u * rows.RESOLVED * variance

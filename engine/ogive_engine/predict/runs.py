@@ -75,7 +75,7 @@ def masteries(
     for skill in range(len(steps)):
         mean, own, _ = in_skill(tables, head, traces, 1 + skill, SKILL + skill, now)
         step = steps[skill]
-        step.mean, step.variance = level + mean, variance + own
+        step.mean, step.variance, step.third = level + mean, variance + own, head[rows.THIRD]
         step.doubt = typical.doubts[skill, rows.LEAST]
     return steps
 

@@ -19,7 +19,7 @@ def key_of(kind: str, name: str) -> int:
 class LearnerState:
     """An immutable value, which holds only under the calibration that made it.
 
-    It takes 64 bytes, and 56 for form and for each skill met. Where repeats were modelled, it takes
+    It takes 72 bytes, and 56 for form and for each skill met. Where repeats were modelled, it takes
     56 more for each item met.
     """
 

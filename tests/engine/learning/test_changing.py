@@ -35,15 +35,7 @@ def test_a_curriculum_keeps_its_scale_and_its_errors_cover():
     assert np.polyfit(truth, by_item(constant, "difficulty"), 1)[0] < 0.7
 
 
-SKEWED = pytest.mark.xfail(
-    reason="0.036 off: guessing skews the posteriors, which the filter takes for normal",
-    strict=True,
-)
-
-
-@pytest.mark.parametrize(
-    "kind", ["rasch", "1pl", "2pl", pytest.param("3pl", marks=SKEWED), "pcm", "rsm", "gpcm", "grm"]
-)
+@pytest.mark.parametrize("kind", ["rasch", "1pl", "2pl", "3pl", "pcm", "rsm", "gpcm", "grm"])
 def test_without_change_the_items_are_the_marginal_fit_s(kind):
     top = 1 if kind in ("rasch", "1pl", "2pl", "3pl") else 3
     responses = course(3_000, 20, 20, gain=0, top=top).responses()
