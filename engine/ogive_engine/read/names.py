@@ -79,8 +79,14 @@ SUMMARY_LABEL = re.compile(
     r"|promedio|suma|totale|totaal|gemiddelde|(?:source|notes?):.*|(?:exported|generated)\b.*|```))"
     r" ?:?"
 )
+# What heads a column of items, or is an item's number.
+ITEM_LABEL = re.compile(
+    r"(?i)(q|item|question|frage|aufgabe|doc|example)[\W_]*(\d+|id|n[or]\.?)"
+    r"|(topic|skill|concept|objective|standard)s?|criteri(on|a)|frage|aufgabe|th[eè]m[ae]|tema"
+)
 # Beside the top score on every item, this settles that a row is no person.
 POINTS_WORD = re.compile(r"(?i)\b(max\.|maximal|punkt|points?\b|punt[eio]|pontos|barème)")
+_TOP_WORD = re.compile(r"(?i)\b(m[aá]x|full\b|top\b|best\b|perfect|highest|possible)|punkt|bar$")
 
 
 def plain(name: str) -> str:
@@ -103,3 +109,8 @@ def is_never_an_item(name: str) -> bool:
 def is_doubtful_item(name: str) -> bool:
     words = [word.casefold() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)]
     return len(words) <= 3 and ("%" in name or not _DOUBTFUL_WORDS.isdisjoint(words))
+
+
+def may_mean_maxima(label: str) -> bool:
+    """As "Max" and "Full Marks" do, though they look like names."""
+    return is_doubtful_item(label) or bool(_TOP_WORD.search(label))

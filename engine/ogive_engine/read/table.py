@@ -33,6 +33,7 @@ class Table:
     aliases: list[str] = field(default_factory=list)  # the names in the file, if they were changed
     unsaved: list[tuple[int, int]] = field(default_factory=list)  # formulas without a value
     skipped: dict[int, str] = field(default_factory=dict)  # why, by a spreadsheet's row number
+    above: dict[int, list[str]] = field(default_factory=dict)  # the rows above the header, likewise
 
     @cached_property
     def plain_names(self) -> list[str]:

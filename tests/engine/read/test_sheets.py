@@ -93,3 +93,69 @@ def test_ticks_are_read_as_advised(read, refusal):
     assert "`ratings`" in refusal(content).message
     values = read(content, ratings=["✗", "✓"]).cells["value"]
     assert values.to_list() == (SCORES > 1).ravel().tolist()
+
+
+FIRST_NAMES = ["Ida", "Ben", "Ute", "Kai", "Lena", "Omar", "Zoe", "Finn", "Mia", "Paul"]
+TOPICS = ["Fractions", "Angles", "Percentages", "Area", "Equations", "Ratio", "Decimals", "Graphs"]
+WITH_A_TOP_SCORER = [*PUPILS[:3], ["Eva Lang", *MAXIMA], *PUPILS[3:]]
+
+
+@pytest.mark.parametrize(
+    ("pupils", "label"),
+    [
+        (WITH_A_TOP_SCORER, "Full Marks"),
+        (WITH_A_TOP_SCORER, "Max Possible"),
+        (sorted(WITH_A_TOP_SCORER), "Enintään Yhteensä"),
+        (sorted(WITH_A_TOP_SCORER, key=lambda row: -sum(row[1:])), "Enintään Yhteensä"),
+    ],
+)
+def test_maxima_that_look_like_a_person_are_asked_about(pupils, label, read, refusal, scores):
+    content = text(HEADER, *pupils, [label, *MAXIMA])
+    assert "`ignore_rows=19`" in refusal(content).message
+    assert scores(read(content, ignore_rows=[19])) == scores(read(text(HEADER, *pupils)))
+
+
+def test_the_last_of_several_top_scorers_is_a_person(read, warnings):
+    last = ["Zoe Wirth", *MAXIMA]
+    in_order = read(text(HEADER, *sorted(WITH_A_TOP_SCORER), last))
+    assert (in_order.summary.n_persons, warnings(in_order)) == (18, {})
+    unordered = read(text(HEADER, *WITH_A_TOP_SCORER, last))
+    assert unordered.summary.n_persons == 18
+    assert "`ignore_rows=19`" in warnings(unordered)["perhaps_maxima"]
+
+
+@pytest.mark.parametrize("corner", ["", "Topic", "Skill", "Name", "Aihe"])
+@pytest.mark.parametrize("n_pupils", [6, 10])
+def test_first_names_above_topics_are_asked_about(corner, n_pupils, read, refusal):
+    names, marks = FIRST_NAMES[:n_pupils], SCORES[:n_pupils]
+    content = text([corner, *names], *zip(TOPICS[:6], *marks, strict=True))
+    assert "`layout=items-in-rows`" in refusal(content).message
+    assert read(content, layout="items-in-rows").persons["id"].to_list() == names
+
+
+@pytest.mark.parametrize("corner", ["", "Name", "Nimi"])
+@pytest.mark.parametrize("names", [FIRST_NAMES, FIRST_NAMES[:5], NAMES[:5]])
+def test_topics_above_names_are_an_ordinary_sheet(corner, names, read):
+    rows = zip(names, *SCORES[: len(names)].T, strict=True)
+    assert read(text([corner, *TOPICS[:6]], *rows)).persons["id"].to_list() == names
+
+
+@pytest.mark.parametrize("label", ["Key", "Answer", "Oikea", ""])
+@pytest.mark.parametrize("between", [[], [[]], [["Points", *[1] * 6]]])
+def test_a_key_above_the_header_marks_the_sheet(label, between, read, scores):
+    key = "BADCAB"
+    rows = [
+        [
+            name,
+            *(right if s > 1 else "CDAB"[(s + n) % 4] for s, right in zip(row, key, strict=True)),
+        ]
+        for n, (name, *row) in enumerate(PUPILS)
+    ]
+    clean = scores(read(text(HEADER, *rows), key=dict(zip(ITEMS, key, strict=True))))
+    content = text([label, *key], *between, HEADER, *rows)
+    assert scores(read(content)) == scores(read(content, key_row=1)) == clean
+
+
+@pytest.mark.parametrize("above", [["Max", *MAXIMA], ["Key", *"BADCAB"], ["", *[1] * 6]])
+def test_above_the_header_of_scores_a_row_is_only_a_note(above, read, scores):
+    assert scores(read(text(above, HEADER, *PUPILS))) == EXPECTED

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from itertools import zip_longest
+from itertools import pairwise, zip_longest
 from typing import NamedTuple
 
 from ogive_engine.limits import MAX_CATEGORIES
@@ -17,6 +17,7 @@ from ogive_engine.schema.base import Notice
 Row = list[str]
 ROWS_COMPARED = 50
 COLUMNS_COMPARED = 100
+MOST_ROWS_ABOVE = 3  # such as a key and the maximum marks
 _NO_HEADER = Notice(
     code="no_header",
     message="No row of column names was found. If there is one, give its row number as `header`.",
@@ -30,6 +31,7 @@ class Heading(NamedTuple):
     header_row: int | None
     warnings: list[Notice]
     skipped: dict[int, str]
+    above: dict[int, Row]
 
 
 def find_heading(first_rows: Sequence[Sequence[str]], header_row: int | None) -> Heading:
@@ -48,10 +50,16 @@ def find_heading(first_rows: Sequence[Sequence[str]], header_row: int | None) ->
         names = _with_row_names(rows[header_row - 1], body)
     else:
         names = _invented_names([row for row in body if any(row)])
-    sample = [(row + [""] * (len(names) - len(row)))[: len(names)] for row in body]
-    above = enumerate(rows[: start - bool(header_row)], 1)
-    titles = {number: "above the table" for number, row in above if any(row)}
-    return Heading(names, sample, start + 1, header_row or None, warnings, titles)
+
+    def fitted(row: Row) -> Row:
+        return (row + [""] * (len(names) - len(row)))[: len(names)]
+
+    above = {
+        n: fitted(row) for n, row in enumerate(rows[: start - bool(header_row)], 1) if any(row)
+    }
+    skipped = dict.fromkeys(above, "above the table")
+    sample = list(map(fitted, body))
+    return Heading(names, sample, start + 1, header_row or None, warnings, skipped, above)
 
 
 def _find_header(rows: list[Row]) -> tuple[int, int]:
@@ -65,6 +73,7 @@ def _find_header(rows: list[Row]) -> tuple[int, int]:
         return filled[n] < fullest and (is_detail or 2 * filled[n] <= fullest)
 
     top = next(n for n in used if not is_title(n))
+    top = _beneath_answers(rows, [n for n in used if n >= top]) or top
     if _is_data(rows, top):
         # What passed for titles may be rows with gaps, or a header with unnamed columns.
         above = [n for n in used if n < top]
@@ -80,6 +89,30 @@ def _find_header(rows: list[Row]) -> tuple[int, int]:
             break
         top = below
     return top + 1, top + 1
+
+
+def _beneath_answers(rows: list[Row], used: list[int]) -> int | None:
+    """The row of names, where a key or the maximum marks stand above it."""
+    for upper, lower in pairwise(used[: MOST_ROWS_ABOVE + 1]):
+        if not _holds_answers(rows[upper], rows[lower + 1 : lower + 1 + ROWS_COMPARED]):
+            return None
+        names = list(filter(None, rows[lower][:COLUMNS_COMPARED]))
+        are_words = any(map(names_a_role, names)) or not any(map(looks_like_score, names))
+        n_answers = sum(map(bool, rows[upper][:COLUMNS_COMPARED]))
+        is_whole = len(set(names)) == len(names) >= max(n_answers, 3)
+        if are_words and is_whole and not _is_data(rows, lower):
+            return lower
+    return None
+
+
+def _holds_answers(row: Row, body: list[Row]) -> bool:
+    """Or marks. Unlike items' numbers, some of those are equal."""
+    columns = zip_longest(*(other for other in body if other != row))
+    cells = [pair for pair in zip(row[:COLUMNS_COMPARED], columns, strict=False) if pair[0]]
+    numbers = [cell for cell, _ in cells if looks_like_score(cell)]
+    if 2 * len(numbers) > len(cells):
+        return len(set(numbers)) < len(numbers)
+    return 2 * sum(cell in column for cell, column in cells) > len(cells)
 
 
 def _is_data(rows: list[Row], index: int) -> bool:

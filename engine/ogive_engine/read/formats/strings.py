@@ -58,4 +58,4 @@ def split_answer_strings(table: Table) -> Table:
         [*row[:last], *(row[last][n : n + 1].strip() for n in range(length))]
         for row in table.sample
     ]
-    return replace(table, names=names, sample=sample, blocks=blocks())
+    return replace(table, names=names, sample=sample, blocks=blocks(), above={})

@@ -1,14 +1,17 @@
 """The row of a sheet that holds the right answers."""
 
+from typing import Any
+
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from ogive_engine.read.answers import as_choices
-from ogive_engine.read.codebook import Codes
 from ogive_engine.read.key import ANY_ANSWER, right_answers
 from ogive_engine.read.names import KEY_LABEL
 from ogive_engine.read.refusal import ReadError
-from ogive_engine.read.wide.labels import Label, Labels, doubtful_row
+from ogive_engine.read.values import interpret
+from ogive_engine.read.wide.labels import LABEL_COLUMNS, Label, Labels, doubtful_row
 from ogive_engine.read.wide.sheet import Sample, Sheet
 
 
@@ -34,23 +37,24 @@ def take_key(sheet: Sheet, labels: Labels) -> None:
 
 def _find_key(sheet: Sheet, labels: Labels) -> None:
     named = sheet.options.key_row
+    if _take_key_above(sheet):
+        return
     if named is not None:
-        _use_as_key(sheet, sheet.rows.named(named, "key_row"), sheet.sample(), is_named=True)
+        _take_row(sheet, sheet.rows.named(named, "key_row"), sheet.sample(), is_named=True)
         return
     head, foot = sheet.rows.from_the_edges()
     edges = [row for row in dict.fromkeys(head[:3] + foot[:3]) if row not in sheet.rows.included]
     for row in filter(sheet.has_cells.__getitem__, edges):
         if any(KEY_LABEL.fullmatch(column.text(row)) for column in labels.speaking_for(row)):
-            _use_as_key(sheet, row, sheet.sample())
+            _take_row(sheet, row, sheet.sample())
             return
     if len(sheet.cells.answers.texts) <= 3 or not labels.positions:  # 0, 1 and the empty text
         return
     sample = sheet.sample()
-    choices = sample.text_columns()
-    are_letters = choices.sum() >= max(3, len(choices) / 2)
+    are_letters = _are_letters(sample)
     if sheet.plan.key or len(sample.rows) < 5:
         return
-    columns = choices if are_letters else sheet.score_columns(sample)
+    columns = sample.text_columns() if are_letters else sheet.score_columns(sample)
     codes, number = sample.answers.codes[:, columns], sample.number[:, columns]
     for row in [row for row in (head[0], foot[0]) if row in edges and row in sample.rows]:
         own, others = codes[sample.rows == row][0], codes[sample.rows != row]
@@ -61,36 +65,68 @@ def _find_key(sheet: Sheet, labels: Labels) -> None:
             continue
         n_favoured = [(row_codes == others).sum() for row_codes in others]
         if are_letters and (label == Label.UNLIKE or (own == others).sum() > max(n_favoured)):
-            _use_as_key(sheet, row, sample)
+            _take_row(sheet, row, sample)
             return
         if are_letters or label == Label.UNLIKE:
             raise doubtful_row(sheet, labels, row, "holds the answers that most chose", is_key=True)
 
 
-def _is_favoured(own: Codes, others: Codes) -> bool:
+def _take_key_above(sheet: Sheet) -> bool:
+    """Above the header, a row is the key if it is called so, or holds the favoured choices."""
+    table, named = sheet.table, sheet.options.key_row
+    for number, cells in table.above.items():
+        answers = [cells[position] for position in sheet.plan.items]
+        if named not in (None, number) or number in sheet.options.ignore_rows:
+            continue
+        if not named and 2 * answers.count("") > len(answers):  # a title
+            continue
+        sample = sheet.sample()
+        is_key = bool(named) or any(map(KEY_LABEL.fullmatch, cells[:LABEL_COLUMNS]))
+        if not is_key and not sheet.plan.key and _are_letters(sample):
+            texts, columns = sheet.cells.answers.texts.to_numpy(), sample.text_columns()
+            chosen = texts[sample.answers.codes[:, columns]]
+            is_key = _is_favoured(np.array(answers, dtype=object)[columns], chosen)
+        if is_key and _use_as_key(sheet, answers, sample, bool(named)):
+            table.skipped[number] = "the key"
+            return True
+    return False
+
+
+def _are_letters(sample: Sample) -> bool:
+    choices = sample.text_columns()
+    return bool(choices.sum() >= max(3, len(choices) / 2))
+
+
+def _is_favoured(own: NDArray[Any], others: NDArray[Any]) -> bool:
     n_choices = len(np.unique(others))
     return n_choices > 2 and len(set(own)) > 1 and (own == others).mean() > 1.2 / n_choices
 
 
-def _use_as_key(sheet: Sheet, row: int, sample: Sample, is_named: bool = False) -> None:
-    """An answer under `key` comes before the row's."""
+def _take_row(sheet: Sheet, row: int, sample: Sample, is_named: bool = False) -> None:
     sheet.rows.skip(row, "the key")
-    texts = as_choices(sheet.cells.answers.texts).str.to_lowercase()
-    own = sheet.answers_in(np.array([row])).codes[0]
-    sample = sample.only(sample.rows != row)
+    codes, texts = sheet.answers_in(np.array([row]))
+    _use_as_key(sheet, texts.gather(codes[0]).to_list(), sample.only(sample.rows != row), is_named)
+
+
+def _use_as_key(sheet: Sheet, answers: list[str], sample: Sample, is_named: bool) -> bool:
+    """Tells whether they mark the sheet. An answer under `key` comes before these."""
+    own = pl.Series(answers, dtype=pl.String)
+    keys, texts = (as_choices(some).str.to_lowercase() for some in (own, sheet.cells.answers.texts))
     # Beside letters, a number in the key's row is a maximum or a total.
     is_keyed = sheet.numbered | ~sheet.numbered.any()
     if sample.text_columns().sum() > 1:
         is_keyed &= sample.text_columns()
-    places = np.flatnonzero(is_keyed & ~sheet.meanings.blank[own]).tolist()
+    is_blank = interpret(own, sheet.options.missing, ratings=sheet.options.ratings).blank
+    places = np.flatnonzero(is_keyed & ~is_blank).tolist()
 
     def is_chosen(place: int) -> bool:
-        key = texts[int(own[place])]
-        given = pl.Series(texts.gather(sample.answers.codes[:, place]))
-        return key == ANY_ANSWER or given.is_in(right_answers(key)).any()
+        given = texts.gather(sample.answers.codes[:, place])
+        return keys[place] == ANY_ANSWER or given.is_in(right_answers(keys[place])).any()
 
     # Above a sheet that is scored already, the key is only a note.
-    if is_named or 3 * sum(map(is_chosen, places[:100])) > 2 * len(places[:100]):
-        found = {sheet.plan.items[n]: sheet.cells.answers.texts[int(own[n])] for n in places}
-        sheet.plan.key = found | sheet.plan.key
-        sheet.plan.certain |= set(found)
+    if not is_named and 3 * sum(map(is_chosen, places[:100])) <= 2 * len(places[:100]):
+        return False
+    found = {sheet.plan.items[place]: answers[place] for place in places}
+    sheet.plan.key = found | sheet.plan.key
+    sheet.plan.certain |= set(found)
+    return True

@@ -5,11 +5,12 @@ from enum import IntEnum
 
 import numpy as np
 
+from ogive_engine.arrays import Ints
 from ogive_engine.read.codebook import Coded
 from ogive_engine.read.refusal import ReadError
 from ogive_engine.read.table import brief
 from ogive_engine.read.values import is_blank, looks_like_score
-from ogive_engine.read.wide.sheet import Sample, Sheet
+from ogive_engine.read.wide.sheet import Sheet
 
 LABEL_COLUMNS = 4  # A label such as "Total" stands in one of the first columns.
 
@@ -93,10 +94,10 @@ class Labels:
         is_prose = len(text.split()) > 4 or bool(re.search(r"\s\d|\d\s|:", text))
         return label == Label.UNLIKE or (label == Label.ODD and is_prose)
 
-    def is_in_order(self, sample: Sample) -> bool:
-        """A row that keeps the alphabet of a class list belongs to it."""
+    def are_in_order(self, rows: Ints) -> bool:
+        """Whether they follow the alphabet, by first name or by surname."""
         columns = map(self._sheet.column, self.positions)
-        texts = [column.texts.gather(column.codes[sample.rows]) for column in columns]
+        texts = [column.texts.gather(column.codes[rows]) for column in columns]
         surnames = [names.str.extract(r"(\S*)$") for names in texts]
         initials = (names.str.normalize("NFD").str.head(1) for names in texts + surnames)
         return any(letters.n_unique() > 1 and letters.is_sorted() for letters in initials)

@@ -14,19 +14,18 @@ from ogive_engine.read.codebook import Coded, rows_where
 from ogive_engine.read.columns import Plan
 from ogive_engine.read.ids import ids_of, is_filled
 from ogive_engine.read.long import keyed_by_id
-from ogive_engine.read.names import USUAL_NAMES, names_a_role, plain
+from ogive_engine.read.names import USUAL_NAMES, plain
 from ogive_engine.read.options import ReadOptions
 from ogive_engine.read.refusal import ReadError
 from ogive_engine.read.scan import Cells, Scan
 from ogive_engine.read.table import Table, brief, id_too_long
 from ogive_engine.read.wide.columns import TEXT, find_other_columns, text_columns
+from ogive_engine.read.wide.on_its_side import check_persons_in_rows, skip_figures
 from ogive_engine.read.wide.persons import find_persons
-from ogive_engine.read.wide.rows import skip_other_rows, skip_others_on_its_side
+from ogive_engine.read.wide.rows import skip_other_rows
 from ogive_engine.read.wide.sheet import Sheet
 
-_ITEM_ID = re.compile(r"(?i)(q|item|question|frage|aufgabe|doc|example)[\W_]*(\d+|id|n[or]\.?)")
 _CHOICE = re.compile(r"\w\w?")
-_PERSONS_NAME = r"^(\p{Lu}[\p{L}'’.,-]* ?){1,4}$"
 
 
 def read_wide(scan: Scan, plan: Plan, table: Table, options: ReadOptions) -> Answers:
@@ -42,7 +41,7 @@ def read_wide(scan: Scan, plan: Plan, table: Table, options: ReadOptions) -> Ans
     ids = [scan.columns[plan.roles["person"]].texts] if "person" in plan.roles else []
     _check_is_wide(sheet, places, min(map(len, ids), default=scan.n_rows))
     person, notices = find_persons(sheet, scored)
-    _check_persons_in_rows(sheet, person, places)
+    check_persons_in_rows(sheet, person, places)
     kept = sheet.rows.kept
     if (kept & ~scored).any() or not kept.all():
         cells = cells.only(kept[cells.row])
@@ -60,7 +59,7 @@ def read_items_in_rows(scan: Scan, plan: Plan, table: Table, options: ReadOption
     if not options.key:
         texts = [plan.items[place] for place in np.flatnonzero(text_columns(sheet))]
         plan.left_out |= dict.fromkeys(set(texts) - plan.certain, TEXT)
-        skip_others_on_its_side(sheet)
+        skip_figures(sheet)
     places, cells = _what_is_left(sheet)
     _check_has_items(sheet, len(places))
     kept = sheet.rows.kept
@@ -176,24 +175,4 @@ def _check_is_wide(sheet: Sheet, places: list[int], n_persons: int) -> None:
             "unknown_layout",
             f"Most persons have several rows, and the columns are {sheet.table.listed()}. If each "
             "row is one response, name the `item` and `score` columns; if not, set `layout=wide`.",
-        )
-
-
-def _check_persons_in_rows(sheet: Sheet, person: Coded, places: list[int]) -> None:
-    is_free = not (sheet.options.layout or sheet.options.person)
-    headers = [sheet.table.names[position] for position in sheet.plan.parts("person")]
-    are_items = all(map(_ITEM_ID.fullmatch, person.texts.head(50))) and len(person.texts) > 2
-    # In any language, items are numbered and persons have names.
-    heads = pl.Series([sheet.names[place] for place in places], dtype=pl.String)
-    heads = heads.filter(heads.str.contains(_PERSONS_NAME) & (heads.str.len_chars() > 2))
-    if headers and len(heads) >= max(0.8 * len(places), 8) and not any(map(names_a_role, headers)):
-        # Each sign allows for more rows: a test is seldom longer than its class is large.
-        is_numbered = person.texts.str.contains(r"^[^@]*\d[^@]*$").all()
-        n_signs = is_numbered + heads.str.contains(" ").all()
-        are_items |= len(person.texts) <= n_signs * len(heads) and "name" not in plain(headers[0])
-    if is_free and (are_items or any(map(_ITEM_ID.fullmatch, headers))):
-        raise ReadError(
-            "unknown_layout",
-            f"The rows {name_some(person.texts.head(3).to_list())} seem to be items. If "
-            "the columns are the persons, set `layout=items-in-rows`; if not, `layout=wide`.",
         )

@@ -1,18 +1,17 @@
 """A person's row looks like the others. Rows of a key, maxima, averages, sums or notes do not."""
 
-from itertools import product
-
 import numpy as np
 import polars as pl
 
 from ogive_engine.arrays import Floats, Mask
 from ogive_engine.limits import MAX_CATEGORIES
-from ogive_engine.read.names import POINTS_WORD, plain
+from ogive_engine.read.names import POINTS_WORD, may_mean_maxima, plain
 from ogive_engine.read.refusal import ReadError
-from ogive_engine.read.table import brief
+from ogive_engine.read.skipping import EDGE
 from ogive_engine.read.wide.key_row import take_key
 from ogive_engine.read.wide.labels import Label, Labels, doubtful_row
 from ogive_engine.read.wide.sheet import Sample, Sheet, is_score
+from ogive_engine.schema.base import Notice
 
 COLUMNS_COMPARED = 200
 MOST_REMARKS = 100  # More rows without scores are absences, and too many to judge one by one.
@@ -129,7 +128,7 @@ def _skip_statistic(
         own, others = number[end, given], np.delete(number, end, axis=0)[:, given]
         # The row at the other end may be no person either.
         inner = number[1:-1, given]
-        reason = _computed(own, others) or _computed(own, inner)
+        reason = computed(own, others) or computed(own, inner)
         if not reason and has_scores and given.mean() >= 0.8:
             reason = _extreme(sheet, labels, sample, row, own, inner)
         if reason:
@@ -138,43 +137,7 @@ def _skip_statistic(
     return False
 
 
-def skip_others_on_its_side(sheet: Sheet) -> None:
-    """With the items in rows, their maxima or averages are outer columns, and totals a last row."""
-    sample, plan = sheet.sample(), sheet.plan
-    places = [n for n, column in enumerate(plan.items) if column not in plan.left_out]
-    number = sample.number[:, places]
-    if min(number.shape) <= FEWEST_OTHERS:
-        return
-    for end in -1, 0:
-        while len(places) > FEWEST_OTHERS and plan.items[places[end]] not in plan.certain:
-            given = ~np.isnan(number[:, end]) & ~np.isnan(number[:, 1:-1]).all(axis=1)
-            own, rest = number[given, end], np.delete(number, end, axis=1)
-            inner = number[given, 1:-1].T
-            if 2 * given.sum() <= len(given):
-                break
-            # The next columns, and those at the other end, may be no persons either.
-            runs = (rest[given, a : rest.shape[1] - b].T for a, b in product(range(3), repeat=2))
-            full = (run for run in runs if not np.isnan(run).all(axis=0).any())
-            if not (reason := next(filter(None, (_computed(own, run) for run in full)), None)):
-                is_alone = not (inner >= own).all(axis=1).any()
-                if (own >= np.nanmax(inner, axis=0)).all() and (end == 0 or is_alone):
-                    raise _doubtful_column(sheet.names[places[end]])
-                break
-            plan.left_out[plan.items[places.pop(end)]], number = reason, rest
-    if _computed(np.nan_to_num(number[-1]), np.nan_to_num(number[:-1])) == "sums":
-        sheet.rows.skip(int(sample.rows[-1]), "sums")
-
-
-def _doubtful_column(name: str) -> ReadError:
-    return ReadError(
-        "unclear_columns",
-        f"The column {brief(name)} has the top score on every item, so it may be no person. Name "
-        "it under `ignore`, or under `include` if it is a person.",
-        [name],
-    )
-
-
-def _computed(own: Floats, others: Floats) -> str | None:
+def computed(own: Floats, others: Floats) -> str | None:
     """Sums, counts or averages, of which some could be nobody's score."""
     sums, counts = np.nansum(others, axis=0), (~np.isnan(others)).sum(axis=0)
     if (own > np.nanmax(others, axis=0)).any() and len(others) >= FEWEST_OTHERS:
@@ -216,12 +179,34 @@ def _extreme(
             )
         return None
     if label == Label.PLAIN and labels.positions and len(own) > 3:
-        is_first, is_alone = bool(row == sample.rows[0]), not (others >= own).all(axis=1).any()
-        totals = pl.Series(np.nansum(others, axis=1))
-        is_ranked = totals.is_sorted(descending=is_first) or labels.is_in_order(sample)
-        # Maxima mostly head a sheet. At its foot, one top scorer among several is a person.
-        if not is_ranked and (is_first or is_alone or is_in_block):
+        keeps_order = _keeps_order(labels, sample, row, others)
+        # Maxima mostly head a sheet. At its foot, one top scorer among several is mostly a person.
+        is_usual = row != sample.rows[0] and not is_in_block and (others >= own).all(axis=1).any()
+        if keeps_order is None and is_usual and not may_mean_maxima(text):
+            sheet.table.warnings.append(_perhaps_maxima(row + sheet.table.first_row))
+        elif not keeps_order:
             label = Label.ODD
     if label == Label.ODD:
         raise doubtful_row(sheet, labels, row, "has the top score on every item")
     return None
+
+
+def _keeps_order(labels: Labels, sample: Sample, row: int, others: Floats) -> bool | None:
+    """Of a list by name or by total, for a top scorer at its end. None if it has no order."""
+    is_first, totals = (
+        bool(row == sample.rows[0]),
+        pl.Series(np.nansum(others, axis=1)),
+    )  # Each class may have an alphabet of its own, so the nearest rows will do too.
+    lists = sample.rows, sample.rows[: EDGE + 1] if is_first else sample.rows[-EDGE - 1 :]
+    if totals.is_sorted(descending=is_first) or any(map(labels.are_in_order, lists)):
+        return True
+    has_alphabet = any(labels.are_in_order(rows[rows != row]) for rows in lists)
+    return False if has_alphabet or totals.is_sorted(descending=not is_first) else None
+
+
+def _perhaps_maxima(number: int) -> Notice:
+    message = (
+        f"The last row, {number}, has the top score on every item. It was read as a person, since "
+        f"others have that score too. If it holds the maximum marks, set `ignore_rows={number}`."
+    )
+    return Notice(code="perhaps_maxima", message=message)
