@@ -114,3 +114,9 @@ def rows_where(chosen: Mask) -> Codes:
 def code_all(texts: pl.Series) -> Coded:
     book = Codebook()
     return Coded(book.code(texts), book.texts)
+
+
+def n_distinct(texts: pl.Series) -> int:
+    """Several times as fast as comparing the texts themselves."""
+    hashes = np.sort(texts.hash().to_numpy())
+    return int(np.count_nonzero(hashes[1:] != hashes[:-1])) + bool(len(hashes))

@@ -7,7 +7,7 @@ import polars as pl
 
 from ogive_engine.arrays import Mask
 from ogive_engine.limits import MAX_ID_LENGTH
-from ogive_engine.read.codebook import Coded, Codes, code_all
+from ogive_engine.read.codebook import Coded, Codes, code_all, n_distinct
 from ogive_engine.read.dataset import Role
 from ogive_engine.read.refusal import ReadError
 from ogive_engine.read.table import Table, id_too_long
@@ -62,9 +62,9 @@ def ids_of(role: Role, column: Coded, kept: Mask, position: int, table: Table) -
     texts = column.texts.filter(used)
     _check_no_gaps(column, texts, kept, position, table)
     # Tidying may have made two texts equal.
-    ids = code_all(_whole_numbers(texts))
-    if len(ids.texts) == len(column.texts):
-        return Coded(column.codes, ids.texts)
+    if n_distinct(texts := _whole_numbers(texts)) == len(column.texts):
+        return Coded(column.codes, texts)
+    ids = code_all(texts)
     places = np.zeros(len(used), dtype=np.uint32)
     places[used] = ids.codes
     return Coded(places[column.codes], ids.texts)

@@ -74,8 +74,8 @@ def scan_table(table: Table, plan: Plan, options: ReadOptions) -> Scan:
         if "event_id" in plan.roles:
             events.append(tidy_all(block.to_series(plan.roles["event_id"])).replace("", None))
         if plan.items:
-            row, place, codes = _cells(block[:, plan.items], answers)
-            for name, part in ("row", row + n_rows), ("column", place), ("answer", codes):
+            codes, lengths, places = _cells(block[:, plan.items], answers)
+            for name, part in ("answer", codes), ("length", lengths), ("column", places):
                 parts[name].append(part)
             n_cells += len(codes)
         if unused and n_witnessed * len(unused) < MOST_WITNESS_CELLS:
@@ -93,10 +93,12 @@ def scan_table(table: Table, plan: Plan, options: ReadOptions) -> Scan:
         return np.concatenate(parts.pop(name, [np.zeros(0, dtype=np.uint32)]))
 
     texts = tidy_all(answers.texts.extend_constant("", 1))
+    lengths = whole("length")
+    row = np.arange(len(lengths), dtype=np.uint32).repeat(lengths)
     return Scan(
         n_rows,
         {column: Coded(whole(column), tidy_all(book.texts)) for column, book in books.items()},
-        Cells(Coded(whole("answer"), texts), whole("row"), whole("column")),
+        Cells(Coded(whole("answer"), texts), row, whole("column")),
         times=clocks["time"][1].readings() if "time" in clocks else [],
         times_are_dates="time" in clocks and not clocks["time"][1].is_counter,
         attempts=clocks["attempt"][1].readings() if "attempt" in clocks else [],
@@ -115,15 +117,14 @@ def _read_ahead(blocks: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
 
 
 def _cells(block: pl.DataFrame, book: Codebook) -> tuple[Codes, ...]:
-    """The row, column and code of each cell that may hold a response."""
+    """The codes of the cells that may hold a response, how many each row has, and their columns."""
     stacked = pl.concat([pl.Series(dtype=pl.String), *block])
-    codes = book.code(stacked).reshape(block.shape[::-1]).T.ravel()
-    row = np.arange(block.height, dtype=np.uint32).repeat(block.width)
-    column = np.tile(np.arange(block.width, dtype=np.uint32), block.height)
+    codes = book.code(stacked).reshape(block.shape[::-1]).T
+    columns = np.broadcast_to(np.arange(block.width, dtype=np.uint32), block.shape)
     if not stacked.has_nulls():
-        return row, column, codes
+        return codes.ravel(), np.full(block.height, block.width, np.uint32), columns.ravel()
     kept = codes != book.code(stacked.clear(1))[0]
-    return row[kept], column[kept], codes[kept]
+    return codes[kept], kept.sum(axis=1, dtype=np.uint32), columns[kept]
 
 
 def _check_limits(plan: Plan, books: dict[int, Codebook], n_rows: int, n_cells: int) -> None:

@@ -65,6 +65,8 @@ def with_coded_gaps(
 ) -> tuple[pl.DataFrame, list[Notice]]:
     """The codes serve the scores too, so one among a covariate's own numbers is real: the 9 that
     marks a skipped item must not erase the nine-year-olds."""
+    if not codes:
+        return persons, []
     numbers = interpret(pl.Series(codes, dtype=pl.String), decimal=decimal).number
     numbers, notices = numbers[~np.isnan(numbers)], []
     for column in persons.select(pl.col(pl.Float64)):

@@ -121,8 +121,9 @@ def _is_data(rows: list[Row], index: int) -> bool:
     body = [row[:COLUMNS_COMPARED] for row in rows[index + 1 : index + 1 + ROWS_COMPARED]]
     if any(names_a_role(cell) and not looks_like_score(cell) for cell in row):
         body = [other for other in body if other != row]  # the header again
+    blanks = set(filter(is_blank, {""}.union(*body)))
     columns = [
-        [cell for cell in column if not is_blank(cell)]
+        [cell for cell in column if cell not in blanks]
         for column in zip_longest(*body, fillvalue="")
     ]
     if not any(columns):  # "correct" is a name in a lone row, and no score

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from ogive_engine.arrays import Mask
-from ogive_engine.read.codebook import Coded
+from ogive_engine.read.codebook import Coded, n_distinct
 from ogive_engine.read.ids import NO_IDS, is_filled, joined
 from ogive_engine.read.names import (
     INDEX_NAMES,
@@ -45,6 +45,10 @@ class Candidate:
         texts = self.column.texts.gather(self.column.codes[self.scored])
         return texts.filter(~texts.is_in(["", "-", *NO_IDS]))
 
+    @cached_property
+    def n_values(self) -> int:
+        return n_distinct(self.values)
+
     @property
     def name(self) -> str:
         return self.sheet.table.names[self.positions[0]]
@@ -58,7 +62,7 @@ class Candidate:
         """The share of the rows that it tells apart, together with their rater."""
         plan = self.sheet.plan
         if "rater" not in plan.roles or self.filled < 1:
-            return self.values.n_unique() / max(len(self.values), 1)
+            return self.n_values / max(len(self.values), 1)
         rater = self.sheet.column(plan.roles["rater"]).codes[self.scored]
         return self.values.to_frame().with_columns(rater=rater).n_unique() / max(len(rater), 1)
 

@@ -112,7 +112,7 @@ def _full_names(sheet: Sheet, candidates: list[Candidate], scored: Mask) -> Cand
     """The first column of names, with the surnames or first names beside it."""
 
     def is_varied(c: Candidate) -> bool:
-        return plain(c.name) in NAME_NAMES or c.distinct > 0.5 or c.values.n_unique() > 8
+        return plain(c.name) in NAME_NAMES or c.distinct > 0.5 or c.n_values > 8
 
     def is_part(c: Candidate) -> bool:
         is_word = c.values.head(200).str.contains(r"^[^\p{Ll}\s]\S*$").mean()
@@ -125,7 +125,7 @@ def _full_names(sheet: Sheet, candidates: list[Candidate], scored: Mask) -> Cand
         whole = [Candidate(sheet, parts, scored)] if len(parts) == 2 else []
         best = max([*whole, *columns], key=lambda c: (c.filled, c.distinct))
         if best.distinct > 0.25 or plain(best.name) in NAME_NAMES or names_an_id(best.name):
-            return best if best.values.n_unique() > 1 or len(best.values) == 1 else None
+            return best if best.n_values > 1 or len(best.values) == 1 else None
     return None
 
 
@@ -134,7 +134,7 @@ def _are_namesakes(names: Candidate, was_recognised: bool) -> bool:
     if names.distinct == 1 or names.kind != "name":
         return False
     is_timed = "time" in names.sheet.plan.roles
-    is_rare = len(names.values) - names.values.n_unique() <= max(2, len(names.values) / 4)
+    is_rare = len(names.values) - names.n_values <= max(2, len(names.values) / 4)
     if not was_recognised:
         return is_rare or not is_timed
     return is_rare and not is_timed and names.values.head(200).str.contains(_PROPER_NAME).all()
@@ -171,9 +171,7 @@ def _check_repeats(sheet: Sheet, person: Coded, scored: Mask) -> None:
 def _check_one_person(sheet: Sheet, person: Coded, ids: Candidate, scored: Mask) -> None:
     """One number in two classes, or given to two pupils, is not one pupil's two attempts."""
     for other in _candidates(sheet, scored):
-        is_personal = other.kind in ("name", "address") and other.values.n_unique() > 0.8 * len(
-            person.texts
-        )
+        is_personal = other.kind in ("name", "address") and other.n_values > 0.8 * len(person.texts)
         if not (is_personal or plain(other.name) in PERSONAL_NAMES):
             continue
         for row in differing(person, other.column, scored)[:1]:
@@ -197,8 +195,8 @@ def _check_no_pair(sheet: Sheet, candidates: list[Candidate], scored: Mask) -> N
         columns += [Candidate(sheet, [position], scored) for position in firsts]
     n_rows = int(scored.sum())
     for pair in combinations([c for c in columns if c.filled == 1], 2):
-        few, many = sorted(pair, key=lambda c: c.values.n_unique())
-        n_few, n_many = few.values.n_unique(), many.values.n_unique()
+        few, many = sorted(pair, key=lambda c: c.n_values)
+        n_few, n_many = few.n_values, many.n_values
         # Short of a full crossing, chance would have given some ten rows another's pair.
         is_dense = n_rows >= 0.7 * n_few * n_many or n_rows**2 >= 20 * n_few * n_many
         is_crossed = n_few > 1 and 5 <= n_many < n_rows / 1.3 and is_dense

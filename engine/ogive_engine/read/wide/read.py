@@ -35,9 +35,7 @@ def read_wide(scan: Scan, plan: Plan, table: Table, options: ReadOptions) -> Ans
     plan.left_out |= find_other_columns(sheet)
     places, cells = _what_is_left(sheet)
     _check_has_items(sheet, len(places))
-    gaps = cells.answers.where(sheet.meanings.blank)
-    n_cells = np.diff(np.searchsorted(cells.row, np.arange(scan.n_rows + 1, dtype=np.uint32)))
-    scored = n_cells > np.bincount(cells.row[gaps], minlength=scan.n_rows)
+    scored = sheet.rows_with(cells, but=sheet.meanings.blank)
     ids = [scan.columns[plan.roles["person"]].texts] if "person" in plan.roles else []
     _check_is_wide(sheet, places, min(map(len, ids), default=scan.n_rows))
     person, notices = find_persons(sheet, scored)

@@ -149,10 +149,10 @@ def computed(own: Floats, others: Floats) -> str | None:
             and (own > np.nanmax(others)).all()
         ):
             return "counts"
-    is_new = ~(own == others).any(axis=0) & (own != np.rint(own))
-    are_scores = is_score(others[~np.isnan(others)], np.inf).all()
-    if are_scores and is_new.any() and np.allclose(own, sums / counts, rtol=0, atol=0.051):
-        return "averages"
+    if np.allclose(own, sums / counts, rtol=0, atol=0.051):
+        is_new = ~(own == others).any(axis=0) & (own != np.rint(own))
+        if is_new.any() and is_score(others[~np.isnan(others)], np.inf).all():
+            return "averages"
     return None
 
 
@@ -162,7 +162,9 @@ def _extreme(
     """Maxima could be a person's scores, so the label has to tell."""
     lowest, highest = np.nanmin(others, axis=0), np.nanmax(others, axis=0)
     is_top = (own >= highest).all() and (own > lowest).any()
-    is_low = (own == lowest).all() or (own == np.nanmedian(others, axis=0)).all()
+    half = (~np.isnan(others)).sum(axis=0) / 2
+    is_median = all((beyond.sum(axis=0) <= half).all() for beyond in (others < own, others > own))
+    is_low = is_median or (own == lowest).all()
     if not (is_top or is_low):
         return None
     label, text = labels.of(row), labels.text(row)

@@ -16,7 +16,7 @@ from ogive_engine.read.codebook import Coded, code_all
 from ogive_engine.read.columns import Plan
 from ogive_engine.read.ids import is_filled
 from ogive_engine.read.options import ReadOptions
-from ogive_engine.read.scan import Scan
+from ogive_engine.read.scan import Cells, Scan
 from ogive_engine.read.skipping import EDGE, Rows
 from ogive_engine.read.table import Table
 
@@ -48,12 +48,19 @@ class Sheet:
         self.scan, self.plan, self.table, self.options = scan, plan, table, options
         self.cells = cells = scan.cells
         self.meanings = meanings_of(cells.answers, options)
-        self.starts = np.searchsorted(cells.row, np.arange(scan.n_rows + 1, dtype=np.uint32))
-        empty = np.bincount(cells.row[~is_filled(cells.answers)], minlength=scan.n_rows)
-        self.has_cells: Mask = np.diff(self.starts) > empty
+        self.starts = self._starts(cells)
+        self.has_cells = self.rows_with(cells, but=cells.answers.texts == "")
         filled = np.logical_or.reduce([self.has_cells, *map(is_filled, scan.columns.values())])
         self.rows = Rows(filled, table, options)
         self.names = [table.names[position] for position in plan.items]
+
+    def _starts(self, cells: Cells) -> Ints:
+        return np.searchsorted(cells.row, np.arange(self.scan.n_rows + 1, dtype=np.uint32))
+
+    def rows_with(self, cells: Cells, but: Mask | pl.Series) -> Mask:
+        """Those that have any of the cells, apart from cells with these texts."""
+        sizes = np.diff(self.starts if cells is self.cells else self._starts(cells))
+        return sizes > np.bincount(cells.row[cells.answers.where(but)], minlength=len(sizes))
 
     def column(self, position: int) -> Coded:
         """Any column that was scanned, whether on its own or among the cells."""
