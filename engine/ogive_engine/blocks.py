@@ -14,7 +14,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
-from ogive_engine.compiled import inline
+from ogive_engine.compiled import bare
 
 WIDTH = 8
 Block = Any  # exists only in compiled code
@@ -24,6 +24,7 @@ _WHOLES = ir.VectorType(ir.IntType(64), WIDTH)
 _MANTISSA_BITS = 52
 _TWO_TO_52 = 2.0**_MANTISSA_BITS
 _BIAS = 1023
+_NO_LANE = 2**30
 
 
 class _BlockType(types.Type):  # type: ignore[misc]
@@ -110,6 +111,24 @@ def _folded(builder: Any, block: Any, combine: Callable[..., Any]) -> Any:
     return builder.extract_element(block, ir.IntType(32)(0))
 
 
+def _lanes_reaching(builder: Any, x: Any, level: Any) -> Any:
+    bits = builder.bitcast(builder.fcmp_ordered(">=", x, level), ir.IntType(WIDTH))
+    return builder.zext(bits, ir.IntType(64))
+
+
+def _first_reaching(builder: Any, x: Any, level: Any) -> Any:
+    bits = _lanes_reaching(builder, x, level)
+    none = builder.icmp_unsigned("==", bits, bits.type(0))
+    return builder.select(none, bits.type(_NO_LANE), builder.cttz(bits, ir.IntType(1)(0)))
+
+
+def _last_reaching(builder: Any, x: Any, level: Any) -> Any:
+    bits = _lanes_reaching(builder, x, level)
+    none = builder.icmp_unsigned("==", bits, bits.type(0))
+    lane = builder.sub(bits.type(63), builder.ctlz(bits, ir.IntType(1)(0)))
+    return builder.select(none, bits.type(-_NO_LANE), lane)
+
+
 def _floor(builder: Any, x: Any) -> Any:
     kind = ir.FunctionType(_FLOATS, [_FLOATS])
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, "llvm.floor"), [x])
@@ -135,6 +154,10 @@ filled = _lanewise(lambda builder, x: x)
 maximum = _lanewise(_larger)
 total = _lanewise(lambda builder, x: _folded(builder, x, _arithmetic("fadd")), types.float64)
 largest = _lanewise(lambda builder, x: _folded(builder, x, _larger), types.float64)
+# The lane of the first or last entry that is at least a level. Without one, the first is far above
+# any index and the last far below, so that a minimum or maximum over blocks passes them over.
+first_reaching = _lanewise(_first_reaching, types.int64)
+last_reaching = _lanewise(_last_reaching, types.int64)
 _rounded_down = _lanewise(_floor)
 _power_of_two = _lanewise(_two_to_the)
 _exponent = _lanewise(_binary_exponent)
@@ -162,7 +185,7 @@ _EXP_SERIES = tuple(1 / math.factorial(power) for power in range(11, -1, -1))
 _ATANH_SERIES = tuple(2 / power for power in range(19, 0, -2))
 
 
-@inline
+@bare
 def exp(x: Block) -> Block:
     """For x up to 700, with a relative error under 1e-13. Below −700 it gives exp(−700)."""
     x = maximum(x, -700.0)
@@ -173,7 +196,7 @@ def exp(x: Block) -> Block:
     return series * _power_of_two(twos)
 
 
-@inline
+@bare
 def log(x: Block) -> Block:
     """For positive, normal x, to rounding error."""
     twos = _exponent(x * math.sqrt(2))
@@ -185,6 +208,6 @@ def log(x: Block) -> Block:
     return twos * _LOG_2 + series * ratio
 
 
-@inline
+@bare
 def add_to(array: Any, index: Any, block: Block) -> None:
     store(array, index, load(array, index) + block)

@@ -11,8 +11,7 @@ import numpy as np
 from ogive_engine.ability.base import Ability, Moments
 from ogive_engine.arrays import Floats, Ints
 from ogive_engine.data.responses import Responses
-from ogive_engine.integrate.grid import Grid
-from ogive_engine.integrate.passes import GridQuality
+from ogive_engine.integrate.grid import Grid, GridQuality
 from ogive_engine.integrate.scores import ScoreRows, ScoreTable
 from ogive_engine.items.exponential import Sufficient, sufficient_of
 from ogive_engine.items.parameters import ItemCurves, Items

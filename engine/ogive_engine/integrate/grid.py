@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,6 +21,14 @@ _STEEPEST = 0.9
 _COARSEST = 0.38  # spacing, in SDs of the narrowest population
 MOST_NODES = 1_024
 _FARTHEST_REACH = 20.0
+
+
+class GridQuality(NamedTuple):
+    sharpness: float = 0.0  # (spacing / posterior SD)², where finer nodes are needed or quicker
+    at_edge: float = 0.0  # the most posterior mass at an end node
+
+    def worst(self, other: "GridQuality") -> "GridQuality":
+        return GridQuality(max(self.sharpness, other.sharpness), max(self.at_edge, other.at_edge))
 
 
 @dataclass(frozen=True)

@@ -6,12 +6,14 @@ Scattered gaps would give everybody a form of their own, so there a gap counts a
 whose row is 0.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
-from ogive_engine.arrays import Floats, Ints
-from ogive_engine.compiled import in_parallel, kernel, split_evenly
+from ogive_engine.arrays import Floats, Ints, as_index
+from ogive_engine.blocks import WIDTH, add_to, filled, load, store
+from ogive_engine.compiled import bare, bare_kernel, in_parallel, kernel, split_evenly
 from ogive_engine.data.responses import Responses
 from ogive_engine.items.layout import Layout
 
@@ -19,6 +21,7 @@ from ogive_engine.items.layout import Layout
 _PERSONS_PER_PATTERN = 12
 # Gaps are packed where at least this share of the cells is observed, mostly in rare forms.
 _MOSTLY_OBSERVED, _FOR_GAPS = 0.6, 243
+_ROWS_PER_THREAD = 40_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,13 +32,13 @@ class Packing:
     # item's first row and number of categories.
     members: Ints
     n_rows: int
-    categories: Ints | slice  # the rows of the items' categories, in the order of the `Layout`
+    categories: Ints  # the rows of the items' categories, in the order of the `Layout`
 
     @classmethod
     def of(cls, responses: Responses, layout: Layout, most_patterns: int) -> "Packing":
         sizes = np.bincount(responses.person_form, minlength=responses.n_forms)
         n_categories, first_row, arrays = layout.n_categories, layout.first_row, responses.layout
-        categories: Ints | slice = slice(layout.n_rows)
+        categories = np.arange(layout.n_rows)
         n_persons, n_items = responses.n_persons, responses.n_items
         is_dense = len(responses.scores) >= _MOSTLY_OBSERVED * n_persons * n_items
         is_rare = sizes < _PERSONS_PER_PATTERN * 9
@@ -62,26 +65,44 @@ class Packing:
 
     def table(self, by_category: Floats) -> Floats:
         """From a row for each category, as `Layout` orders them, to one for each pattern too."""
-        table = aligned_empty(self.n_rows, by_category.shape[1])
-        if not isinstance(self.categories, slice):
-            table[: len(by_category) + len(self.members)] = 0
-        table[self.categories] = by_category
-        _fill_bundles(table, self.members)
-        return table
+        return _table(by_category, self.n_rows, self.categories, self.members)
 
     def fold(self, by_row: Floats) -> Floats:
         """The transpose of `table`: credits each pattern to its categories. Spoils `by_row`."""
         _fold_bundles(by_row, self.members)
-        return by_row[self.categories]
+        return by_row.take(self.categories, axis=0)
 
+    def by_blocks(self, by_category: Floats) -> Floats:
+        """A `table` for each block of nodes: (blocks, rows, WIDTH). One of them fits the cache."""
+        tables = self.new_blocks(by_category.shape[1])
 
-def aligned_empty(n_rows: int, n_columns: int) -> Floats:
-    """Starts on a cache line, so that reading a block of nodes touches one line and not two."""
-    if n_columns % 8:
-        return np.empty((n_rows, n_columns))
-    buffer = np.empty(n_rows * n_columns + 8)
-    skip = -buffer.ctypes.data % 64 // 8
-    return buffer[skip : skip + n_rows * n_columns].reshape(n_rows, n_columns)
+        def fill(chunk: tuple[int, int]) -> None:
+            _fill_blocks(tables, by_category, self.categories, self.members, *chunk)
+
+        list(in_parallel(fill, self._chunks(len(tables))))
+        return tables
+
+    def fold_blocks(self, by_blocks: Floats, used: Ints) -> Floats:
+        """The transpose of `by_blocks`, summed over several, of which each has `used` the blocks
+        in a range, (low, high). Leaves them all 0."""
+        n_blocks = by_blocks.shape[1]
+        by_category = np.empty((len(self.categories), n_blocks * WIDTH))
+
+        def fold(chunk: tuple[int, int]) -> None:
+            _fold_blocks(by_blocks, used, by_category, self.categories, self.members, *chunk)
+
+        list(in_parallel(fold, self._chunks(n_blocks)))
+        return by_category
+
+    def new_blocks(self, n_nodes: int, *copies: int) -> Floats:
+        """Zeros that start on a cache line, so that a block of nodes lies on one and not two."""
+        shape = *copies, n_nodes // WIDTH, self.n_rows, WIDTH
+        buffer = np.zeros(math.prod(shape) + WIDTH)
+        skip = -buffer.ctypes.data % 64 // 8
+        return buffer[skip : skip + math.prod(shape)].reshape(shape)
+
+    def _chunks(self, n_blocks: int) -> list[tuple[int, int]]:
+        return split_evenly(np.arange(n_blocks + 1) * self.n_rows, _ROWS_PER_THREAD)
 
 
 @kernel
@@ -155,40 +176,78 @@ def _pack(
             out[np.uint64(bundle)] = row
 
 
-@kernel
+@bare
+def _set_sum(table: Floats, row: int, one: int, other: int) -> None:
+    """Sets a row to the sum of two."""
+    row, one, other = as_index(row), as_index(one), as_index(other)
+    if table.shape[1] == WIDTH:
+        store(table, (row, 0), load(table, (one, 0)) + load(table, (other, 0)))
+    else:
+        for column in range(table.shape[1]):
+            table[row, column] = table[one, column] + table[other, column]
+
+
+@bare_kernel
 def _fill_bundles(table: Floats, members: Ints) -> None:
-    flat, width = table.ravel(), table.shape[1]
+    """The bundles' rows must be 0."""
     for member in range(len(members)):
         first, patterns, item_row, size = members[member]
-        earlier = flat[first * width : (first + patterns) * width]
-        if patterns == 1:
-            earlier[:] = 0
         # Category 0 comes last, because its patterns take the place of the earlier ones.
         for category in range(size - 1, -1, -1):
-            target, added = (
-                flat[(first + category * patterns) * width :],
-                table[item_row + category],
-            )
-            for pattern in range(patterns):
-                for column in range(width):
-                    at = np.uint64(pattern * width + column)
-                    target[at] = earlier[at] + added[column]
+            for earlier in range(first, first + patterns):
+                _set_sum(table, earlier + category * patterns, earlier, item_row + category)
+
+
+@bare_kernel
+def _fold_bundles(sums: Floats, members: Ints) -> None:
+    for member in range(len(members) - 1, -1, -1):
+        first, patterns, item_row, size = members[member]
+        for category in range(size):
+            for earlier in range(first, first + patterns):
+                own = earlier + category * patterns
+                _set_sum(sums, item_row + category, item_row + category, own)
+                if category:
+                    _set_sum(sums, earlier, earlier, own)
 
 
 @kernel
-def _fold_bundles(sums: Floats, members: Ints) -> None:
-    flat, width = sums.ravel(), sums.shape[1]
-    for member in range(len(members) - 1, -1, -1):
-        first, patterns, item_row, size = members[member]
-        earlier = flat[first * width :]
-        for category in range(size):
-            source, credited = (
-                flat[(first + category * patterns) * width :],
-                sums[item_row + category],
-            )
-            for pattern in range(patterns):
-                for column in range(width):
-                    credited[column] += source[np.uint64(pattern * width + column)]
-            if category:
-                for at in range(patterns * width):
-                    earlier[at] += source[at]
+def _table(by_category: Floats, n_rows: int, categories: Ints, members: Ints) -> Floats:
+    table = np.zeros((n_rows, by_category.shape[1]))
+    for at, row in enumerate(categories):
+        for column in range(by_category.shape[1]):
+            table[row, column] = by_category[at, column]
+    _fill_bundles(table, members)
+    return table
+
+
+@kernel
+def _fill_blocks(
+    tables: Floats, by_category: Floats, categories: Ints, members: Ints, first: int, last: int
+) -> None:
+    for at, row in enumerate(categories):
+        for block in range(first, last):
+            store(tables, (block, row, 0), load(by_category, (at, block * WIDTH)))
+    for block in range(first, last):
+        _fill_bundles(tables[block], members)
+
+
+@kernel
+def _fold_blocks(
+    parts: Floats,
+    used: Ints,
+    by_category: Floats,
+    categories: Ints,
+    members: Ints,
+    first: int,
+    last: int,
+) -> None:
+    for block in range(first, last):
+        sums = parts[0, block]
+        for part in range(1, len(parts)):
+            for row in range(len(sums) if used[part, 0] <= block < used[part, 1] else 0):
+                add_to(sums, (row, 0), load(parts, (part, block, row, 0)))
+                store(parts, (part, block, row, 0), filled(0.0))
+        _fold_bundles(sums, members)
+        for at, row in enumerate(categories):
+            store(by_category, (at, block * WIDTH), load(sums, (row, 0)))
+        sums[:] = 0

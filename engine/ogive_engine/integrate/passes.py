@@ -6,24 +6,27 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ogive_engine.arrays import Floats, Ints
-from ogive_engine.blocks import WIDTH, add_to, load
-from ogive_engine.compiled import in_parallel, inline, kernel, split_evenly
-from ogive_engine.integrate.grid import SHARPEST, Grid
-from ogive_engine.integrate.packing import Packing, aligned_empty
+from ogive_engine.arrays import Floats, Ints, as_index
+from ogive_engine.blocks import WIDTH, add_to, load, store
+from ogive_engine.compiled import bare, bare_kernel, kernel
+from ogive_engine.integrate.grid import SHARPEST, GridQuality
 from ogive_engine.integrate.posterior import (
-    STENCILS,
     Evidence,
     add_counts,
+    completed_posterior,
+    log_posterior_at,
     mass_at_edge,
     mean_and_variance,
     new_scratch,
     onto_nodes,
     person_posterior,
 )
+from ogive_engine.integrate.windows import Windows, span_of
 
 _FOR_DRAWS = 0.03  # a sharpness at which a histogram of the posterior is as good as its density
-_ROWS_PER_PERSON = 12  # what a posterior costs, apart from its rows
+# Persons are taken in batches, block by block of nodes, so that a block's table stays in the cache
+# while they use it. A batch uses each row about this often.
+_USES_PER_ROW, _LEAST_BATCH, _MOST_BATCH = 8, 32, 8_192
 
 
 class GridPrior(NamedTuple):
@@ -44,14 +47,6 @@ class Totals(NamedTuple):
     mean: Floats  # (persons,): of each posterior
 
 
-class GridQuality(NamedTuple):
-    sharpness: float = 0.0  # (spacing / posterior SD)², where finer nodes are needed or quicker
-    at_edge: float = 0.0  # the most posterior mass at an end node
-
-    def worst(self, other: "GridQuality") -> "GridQuality":
-        return GridQuality(max(self.sharpness, other.sharpness), max(self.at_edge, other.at_edge))
-
-
 class Draws(NamedTuple):
     """For Monte Carlo EM: each posterior is replaced by `size` draws, placed by its `uniform`."""
 
@@ -60,50 +55,6 @@ class Draws(NamedTuple):
 
 
 NO_DRAWS = Draws(0, np.empty(0))
-
-
-class Windows:
-    """The packed responses, with the nodes that each person's posterior needed last time."""
-
-    def __init__(self, packing: Packing, group: Ints, grid: Grid) -> None:
-        self.packing, self.group, self.grid, self.n_passes = packing, group, grid, 0
-        self.ranges, self.tilt = np.zeros((len(group), 2), np.int16), np.zeros((len(group), 2))
-        self.ranges[:, 1] = grid.size
-
-    def evidence(self, grid: Grid, log_p: Floats, log_weights: Floats) -> Evidence:
-        if grid != self.grid:  # each window keeps its place on the scale
-            places = (self.grid.low + self.grid.spacing * self.ranges - grid.low) / grid.spacing
-            n_blocks = grid.size // WIDTH
-            blocks = np.round(places / WIDTH).clip([0, 1], [n_blocks - 1, n_blocks])
-            blocks[:, 1] = np.maximum(blocks[:, 1], blocks[:, 0] + 1)
-            self.ranges, self.grid, self.n_passes = (WIDTH * blocks).astype(np.int16), grid, 0
-        packing = self.packing
-        return Evidence(
-            start=packing.start,
-            rows=packing.rows,
-            table=packing.table(log_p),
-            group=self.group,
-            log_weights=log_weights,
-            tilt=self.tilt,
-            nodes=grid.nodes,
-            windows=self.ranges,
-            stencils=STENCILS,
-        )
-
-    def chunks(self, n_rows: Ints, n_posteriors: int = 1) -> list[tuple[int, int]]:
-        """For threads, of persons with these numbers of rows. Each needs a table of its own."""
-        work = np.cumsum(np.append(0, n_rows + _ROWS_PER_PERSON * n_posteriors))
-        return split_evenly(work, max(30_000, 50 * self.packing.n_rows), most=4)
-
-    def new_counts(self) -> Floats:
-        counts = aligned_empty(self.packing.n_rows, self.grid.size)
-        counts[:] = 0
-        return counts
-
-    def quality(self, n_refined: int, n_posteriors: int, at_edge: float) -> GridQuality:
-        """Where the table is small beside the persons, more nodes cost less than interpolation."""
-        is_slow = n_refined > max(0.3 * n_posteriors, 2 * self.packing.n_rows)
-        return GridQuality(1.25 * SHARPEST * (is_slow and self.grid.size < 100), at_edge)
 
 
 class GeneralPass:
@@ -124,16 +75,24 @@ class GeneralPass:
             self._chunks = windows.chunks(np.diff(evidence.start)[self._persons])
         windows.n_passes += 1
 
-        def count(chunk: tuple[int, int]) -> tuple[Floats, Floats, float, int]:
-            own = Totals(
-                windows.new_counts(), np.zeros(evidence.log_weights.shape), log_marginal, mean
+        def count(chunk: tuple[int, int], counts: Floats) -> tuple[Floats, float, int]:
+            own = Totals(counts, np.zeros(evidence.log_weights.shape), log_marginal, mean)
+            return own.occupancy, *_count_pass(
+                evidence, self._persons[slice(*chunk)], mass, draws, own
             )
-            found = _count_pass(evidence, self._persons[slice(*chunk)], mass, draws, own)
-            return windows.packing.fold(own.counts), own.occupancy, *found
 
-        counts, occupancy, at_edge, n_refined = zip(*in_parallel(count, self._chunks), strict=True)
-        totals = Totals(reduce(iadd, counts), reduce(iadd, occupancy), log_marginal, mean)
+        persons = [self._persons[first:last] for first, last in self._chunks]
+        counts, found = windows.counted(count, self._chunks, persons)
+        occupancy, at_edge, n_refined = zip(*found, strict=True)
+        totals = Totals(counts, reduce(iadd, occupancy), log_marginal, mean)
         return totals, windows.quality(sum(n_refined), len(self._persons), max(at_edge))
+
+
+class _Batch(NamedTuple):
+    persons: Ints
+    # (persons, nodes): first each log posterior, and then its mass, over each range in `spans`.
+    values: Floats
+    spans: Ints
 
 
 @kernel
@@ -142,24 +101,71 @@ def _count_pass(
 ) -> tuple[float, int]:
     """Gives the most mass at an end node, and how many persons needed finer points."""
     on_nodes, weights = new_scratch(evidence)
+    size = _USES_PER_ROW * evidence.table.shape[1] * len(mass) // (len(evidence.rows) + 1)
+    size = min(max(size, _LEAST_BATCH), _MOST_BATCH, len(persons) + 1)
+    values, spans = np.empty((size, len(on_nodes))), np.empty((size, 2), np.int16)
     at_edge, n_refined = 0.0, 0
-    for person in persons:
-        points = person_posterior(evidence, person, SHARPEST, on_nodes, weights)
+    for first in range(0, len(persons), size):
+        some = persons[first : first + size]
+        batch = _Batch(some, values, spans[: len(some)])
+        _open_windows(evidence, batch)
+        _sum_rows(evidence, batch, *span_of(batch.spans))
+        found = _find_posteriors(evidence, batch, draws, weights, totals)
+        at_edge, n_refined = max(at_edge, found[0]), n_refined + found[1]
+        _count_rows(evidence, batch, mass, totals, *span_of(batch.spans))
+    return at_edge, n_refined
+
+
+@bare
+def _open_windows(evidence: Evidence, batch: _Batch) -> None:
+    for at in range(len(batch.persons)):
+        person = as_index(batch.persons[at])
+        batch.spans[at, 0] = evidence.windows[person, 0]
+        batch.spans[at, 1] = evidence.windows[person, 1]
+
+
+@bare_kernel
+def _sum_rows(evidence: Evidence, batch: _Batch, low: int, high: int) -> None:
+    for node in range(low, high, WIDTH):
+        for at in range(len(batch.persons)):
+            if batch.spans[at, 0] <= node < batch.spans[at, 1]:
+                person = as_index(batch.persons[at])
+                store(batch.values, (at, node), log_posterior_at(evidence, person, node))
+
+
+@bare_kernel
+def _find_posteriors(
+    evidence: Evidence, batch: _Batch, draws: Draws, weights: Floats, totals: Totals
+) -> tuple[float, int]:
+    at_edge, n_refined = 0.0, 0
+    for at in range(len(batch.persons)):
+        person, own = as_index(batch.persons[at]), batch.values[at]
+        points = completed_posterior(evidence, person, SHARPEST, own, weights)
         at_edge = max(at_edge, mass_at_edge(points, weights, len(evidence.nodes)))
         n_refined += points.fineness > 1
         if draws.size:
             _draw_systematically(weights[: points.size], draws.size, draws.uniform[person])
         totals.log_marginal[person] = points.log_marginal
         totals.mean[person] = mean_and_variance(points, weights, evidence.nodes)[0]
-        spread = onto_nodes(evidence.stencils, points, weights, on_nodes)
-        add_counts(evidence, person, spread, mass[person], totals.counts)
-        for node in range(spread.low, spread.high, WIDTH):
-            weight = load(spread.values, node - spread.origin) * mass[person]
-            add_to(totals.occupancy, (evidence.group[person], node), weight)
+        low, high = onto_nodes(evidence.stencils, points, weights, own)
+        batch.spans[at, 0], batch.spans[at, 1] = low, high
     return at_edge, n_refined
 
 
-@inline
+@bare_kernel
+def _count_rows(
+    evidence: Evidence, batch: _Batch, mass: Floats, totals: Totals, low: int, high: int
+) -> None:
+    for node in range(low, high, WIDTH):
+        for at in range(len(batch.persons)):
+            if batch.spans[at, 0] <= node < batch.spans[at, 1]:
+                person = as_index(batch.persons[at])
+                held = load(batch.values, (at, node)) * mass[person]
+                add_counts(evidence, person, node, held, totals.counts)
+                add_to(totals.occupancy, (as_index(evidence.group[person]), node), held)
+
+
+@bare
 def _draw_systematically(weights: Floats, n_draws: int, uniform: float) -> None:
     """Replaces weights by the shares of draws at the quantiles (uniform + 0, 1, …)/n_draws."""
     reached, drawn = 0.0, 0

@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ogive_engine import blocks
-from ogive_engine.arrays import Floats, Ints
+from ogive_engine.arrays import Floats, Ints, as_index
 from ogive_engine.blocks import WIDTH, Block, add_to, filled, load, store
-from ogive_engine.compiled import inline, kernel
+from ogive_engine.compiled import bare, bare_kernel, inline
 from ogive_engine.integrate.grid import MARGIN
 
 _NEGLIGIBLE = 17.0  # a node this far below the peak of the log posterior holds no mass
@@ -42,7 +42,7 @@ class Evidence(NamedTuple):
 
     start: Ints  # person i's rows of the table are rows[start[i]:start[i + 1]]
     rows: Ints
-    table: Floats  # (rows, nodes) of log probabilities
+    table: Floats  # (blocks of nodes, rows, WIDTH) of log probabilities
     group: Ints  # (persons,)
     log_weights: Floats  # (groups, nodes)
     tilt: Floats  # (persons, 2)
@@ -60,15 +60,6 @@ class Points(NamedTuple):
     log_marginal: float
 
 
-class NodeWeights(NamedTuple):
-    """A node from `low` up to `high` has the weight values[node − origin]."""
-
-    values: Floats
-    low: int
-    high: int
-    origin: int
-
-
 @inline
 def new_scratch(evidence: Evidence) -> tuple[Floats, Floats]:
     """Room for a value at each node, and one at each point."""
@@ -76,65 +67,74 @@ def new_scratch(evidence: Evidence) -> tuple[Floats, Floats]:
     return np.zeros(size + WIDTH), np.zeros(size * _FINEST + WIDTH)
 
 
-@inline
-def _log_prior(evidence: Evidence, person: int, node: int) -> Block:
-    ability, group = load(evidence.nodes, node), evidence.group[person]
+@bare
+def log_posterior_at(evidence: Evidence, person: int, node: int) -> Block:
+    """Of the block of nodes that begins at this one, and apart from a constant."""
+    rows, table, block = evidence.rows, evidence.table, np.uint64(node) // np.uint64(WIDTH)
+    ability, group = load(evidence.nodes, node), as_index(evidence.group[person])
     tilt = ability * (evidence.tilt[person, 0] - ability * (0.5 * evidence.tilt[person, 1]))
-    return load(evidence.log_weights, (group, node)) + tilt
+    one, other = load(evidence.log_weights, (group, node)), tilt
+    at, last, step = np.uint64(evidence.start[person]), evidence.start[person + 1], np.uint64(1)
+    if (last - np.int64(at)) & 1:
+        one, at = one + load(table, (block, rows[at], 0)), at + step
+    while at < np.uint64(last):  # two sums keep more loads in flight
+        one = one + load(table, (block, rows[at], 0))
+        other = other + load(table, (block, rows[at + step], 0))
+        at += step + step
+    return one + other
 
 
-@inline
-def _sum_rows(evidence: Evidence, person: int, low: int, high: int, log_posterior: Floats) -> None:
-    rows, table = evidence.rows, evidence.table
-    first, last = np.uint64(evidence.start[person]), np.uint64(evidence.start[person + 1])
-    while low < high:
-        # Two blocks at a time keep more loads in flight; an odd last block is done twice.
-        upper = min(low + WIDTH, high - WIDTH)
-        one, other = _log_prior(evidence, person, low), _log_prior(evidence, person, upper)
-        for at in range(first, last):
-            one, other = one + load(table, (rows[at], low)), other + load(table, (rows[at], upper))
-        store(log_posterior, low, one)
-        store(log_posterior, upper, other)
-        low += 2 * WIDTH
+@bare
+def _fill(evidence: Evidence, person: int, low: int, high: int, log_posterior: Floats) -> None:
+    for node in range(low, high, WIDTH):
+        store(log_posterior, node, log_posterior_at(evidence, person, node))
 
 
-@kernel
+@bare_kernel
 def person_posterior(
     evidence: Evidence, person: int, sharpest: float, log_posterior: Floats, weights: Floats
 ) -> Points:
     """Fills `weights`, which sum to 1 and are followed by a block of zeros."""
+    _fill(evidence, person, evidence.windows[person, 0], evidence.windows[person, 1], log_posterior)
+    return completed_posterior(evidence, person, sharpest, log_posterior, weights)
+
+
+@bare
+def completed_posterior(
+    evidence: Evidence, person: int, sharpest: float, log_posterior: Floats, weights: Floats
+) -> Points:
+    """The same, where `log_posterior` is already filled over the person's last window."""
     n_nodes = len(evidence.nodes)
     low, high = int(evidence.windows[person, 0]), int(evidence.windows[person, 1])
-    _sum_rows(evidence, person, low, high, log_posterior)
     while True:
-        peak, top = low, -np.inf
-        for node in range(low, high):
-            higher = log_posterior[np.uint64(node)] > top
-            peak, top = (node, log_posterior[np.uint64(node)]) if higher else (peak, top)
-        first, last = low, high - 1
-        while log_posterior[np.uint64(first)] < top - _NEGLIGIBLE:
-            first += 1
-        while log_posterior[np.uint64(last)] < top - _NEGLIGIBLE:
-            last -= 1
-        mid = min(max(peak, low + 1), high - 2)
-        sharpness = 2 * log_posterior[mid] - log_posterior[mid - 1] - log_posterior[mid + 1]
-        fineness, margin = 1, 1
+        highest = filled(-np.inf)
+        for node in range(low, high, WIDTH):
+            highest = blocks.maximum(highest, load(log_posterior, node))
+        top, peak, first, last = blocks.largest(highest), high - 1, high - 1, low
+        for node in range(low, high, WIDTH):
+            own = load(log_posterior, node)
+            peak = min(peak, node + blocks.first_reaching(own, top))
+            first = min(first, node + blocks.first_reaching(own, top - _NEGLIGIBLE))
+            last = max(last, node + blocks.last_reaching(own, top - _NEGLIGIBLE))
+        mid = np.uint64(min(max(peak, low + 1), high - 2))
+        beside = log_posterior[mid - np.uint64(1)] + log_posterior[mid + np.uint64(1)]
+        sharpness, fineness, margin = 2 * log_posterior[mid] - beside, 1, 1
         if sharpness > sharpest:
             fineness, margin = int(min(np.sqrt(sharpness / sharpest) + 1, _FINEST)), 1 + MARGIN
-        need_low = max(first - margin, 0) // WIDTH * WIDTH
-        need_high = min((last + margin) // WIDTH * WIDTH + WIDTH, n_nodes)
+        need_low = _block_of(max(first - margin, 0))
+        need_high = min(_block_of(last + margin) + WIDTH, n_nodes)
         if need_low >= low and need_high <= high:
             break
-        _sum_rows(evidence, person, need_low, low, log_posterior)
-        _sum_rows(evidence, person, high, need_high, log_posterior)
+        _fill(evidence, person, need_low, low, log_posterior)
+        _fill(evidence, person, high, need_high, log_posterior)
         low, high = min(low, need_low), max(high, need_high)
     evidence.windows[person, 0], evidence.windows[person, 1] = need_low, need_high
 
-    first, last = max(first - 1, MARGIN), min(last + 1, n_nodes - 1 - MARGIN)
-    if fineness == 1 or first >= last:
-        first, size, fineness = need_low, need_high - need_low, 1
-        source, offset = log_posterior, need_low
+    if fineness == 1 or last < MARGIN or first > n_nodes - 1 - MARGIN:
+        first, size, fineness = _block_of(first), _block_of(last) + WIDTH - _block_of(first), 1
+        source, offset = log_posterior, first
     else:
+        first, last = max(first - 1, MARGIN), min(last + 1, n_nodes - 1 - MARGIN)
         size, source, offset = 0, weights, 0
         for node in range(first, last):
             near = load(log_posterior, node - MARGIN)
@@ -155,7 +155,13 @@ def person_posterior(
     return Points(first, size, fineness, top - np.log(share * fineness))
 
 
-@inline
+@bare
+def _block_of(node: int) -> int:
+    """The first node of its block."""
+    return node & -WIDTH
+
+
+@bare
 def mass_at_edge(points: Points, weights: Floats, n_nodes: int) -> float:
     """The posterior mass per spacing at the outermost nodes that every kernel can use."""
     lowest = (MARGIN - points.node) * points.fineness
@@ -164,14 +170,19 @@ def mass_at_edge(points: Points, weights: Floats, n_nodes: int) -> float:
     return points.fineness * max(low, weights[highest] if highest < points.size else 0.0)
 
 
-@inline
-def onto_nodes(stencils: Floats, points: Points, values: Floats, on_nodes: Floats) -> NodeWeights:
-    """Weights on nodes that sum any smooth curve as `values` do on the points."""
+@bare
+def onto_nodes(
+    stencils: Floats, points: Points, values: Floats, on_nodes: Floats
+) -> tuple[int, int]:
+    """Sets weights on nodes that sum any smooth curve as `values` do on the points, and gives the
+    range of those nodes."""
     if points.fineness == 1:
-        return NodeWeights(values, points.node, points.node + points.size, points.node)
+        for at in range(0, points.size, WIDTH):
+            store(on_nodes, points.node + at, load(values, at))
+        return points.node, points.node + points.size
     n_cells = points.size // points.fineness
-    low = (points.node - MARGIN) // WIDTH * WIDTH
-    high = (points.node + n_cells + MARGIN) // WIDTH * WIDTH + WIDTH
+    low = _block_of(points.node - MARGIN)
+    high = _block_of(points.node + n_cells + MARGIN) + WIDTH
     for at in range(low, high, WIDTH):
         store(on_nodes, at, filled(0.0))
     for cell in range(n_cells):
@@ -180,10 +191,10 @@ def onto_nodes(stencils: Floats, points: Points, values: Floats, on_nodes: Float
             value = values[np.uint64(cell * points.fineness + point)]
             spread = spread + load(stencils, (points.fineness, point, 0)) * value
         add_to(on_nodes, points.node + cell - MARGIN, spread)
-    return NodeWeights(on_nodes, low, high, 0)
+    return low, high
 
 
-@inline
+@bare
 def mean_and_variance(points: Points, weights: Floats, nodes: Floats) -> tuple[float, float]:
     first = second = filled(0.0)
     for at in range(0, points.size, WIDTH):
@@ -194,13 +205,9 @@ def mean_and_variance(points: Points, weights: Floats, nodes: Floats) -> tuple[f
     return nodes[points.node] + step * mean, step * step * (blocks.total(second) - mean * mean)
 
 
-@inline
-def add_counts(
-    evidence: Evidence, person: int, weights: NodeWeights, mass: float, counts: Floats
-) -> None:
-    """Adds the person's posterior mass to each of their rows."""
-    first, last = np.uint64(evidence.start[person]), np.uint64(evidence.start[person + 1])
-    for node in range(weights.low, weights.high, WIDTH):
-        weight = load(weights.values, node - weights.origin) * mass
-        for at in range(first, last):
-            add_to(counts, (evidence.rows[at], node), weight)
+@bare
+def add_counts(evidence: Evidence, person: int, node: int, mass: Block, counts: Floats) -> None:
+    """Adds the person's posterior mass at a block of nodes to each of their rows."""
+    block = np.uint64(node) // np.uint64(WIDTH)
+    for at in range(np.uint64(evidence.start[person]), np.uint64(evidence.start[person + 1])):
+        add_to(counts, (block, evidence.rows[at], 0), mass)

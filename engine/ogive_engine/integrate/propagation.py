@@ -4,8 +4,6 @@ A person costs dimensions³ + dimensions × nodes, where a product grid would co
 """
 
 import math
-from functools import reduce
-from operator import iadd
 
 import numpy as np
 from scipy.special import ndtri
@@ -22,13 +20,14 @@ from ogive_engine.integrate.expectation import (
     Parameters,
     RowsOf,
 )
+from ogive_engine.integrate.grid import GridQuality
 from ogive_engine.integrate.linear_response import linear_response, prior_scores
 from ogive_engine.integrate.packing import Packing
-from ogive_engine.integrate.passes import GridQuality, Windows
 from ogive_engine.integrate.posterior import Evidence
 from ogive_engine.integrate.rows import Rows
 from ogive_engine.integrate.scores import ScoreRows, ScoreTable, expanded_scores
 from ogive_engine.integrate.sweeps import Found, Joint, sweep_persons
+from ogive_engine.integrate.windows import Windows
 from ogive_engine.items.parameters import ItemCurves
 
 # Between iterations the sites go on settling as the parameters do; a score has only the one pass.
@@ -72,20 +71,22 @@ class Propagation(Integration):
         evidence, joint = self._inputs(parameters, curves, _WHILE_FITTING)
         mean, log_marginal = np.empty_like(joint.mean), np.empty(len(mass))
 
-        def count(chunk: tuple[int, int]) -> tuple[Floats, Floats, float, int]:
-            total, counts = np.zeros_like(joint.covariance), windows.new_counts()
+        def count(chunk: tuple[int, int], counts: Floats) -> tuple[Floats, float, int]:
+            total = np.zeros_like(joint.covariance)
             own = Found(mean, log_marginal, np.empty((0, 0, 0)), total, counts)
             at_edge, n_refined = sweep_persons(evidence, joint, np.arange(*chunk), mass, own)
-            return windows.packing.fold(counts), total[:, : self._size], at_edge, n_refined
+            return total[:, : self._size], at_edge, n_refined
 
-        counts, within, at_edge, n_refined = zip(*in_parallel(count, self._chunks), strict=True)
+        parts = [slice(first * self._size, last * self._size) for first, last in self._chunks]
+        counts, found = windows.counted(count, self._chunks, parts)
+        within, at_edge, n_refined = zip(*found, strict=True)
         residual, size = mean - joint.mean, mass.sum()
         second = (residual.T * mass) @ residual + sum(within)
         return Expectation(
             parameters,
             self.grid,
             curves,
-            reduce(iadd, counts),
+            counts,
             Moments(np.array([size]), mass[None] @ residual / size, second[None] / size, residual),
             log_marginal,
             float(mass @ log_marginal),
@@ -99,7 +100,7 @@ class Propagation(Integration):
         mean, log_marginal = np.empty_like(joint.mean), np.empty(len(joint.mean))
         covariances = np.empty((len(persons), self._size, self._size))
         total = np.zeros_like(joint.covariance)
-        own = Found(mean, log_marginal, covariances, total, np.empty((0, 0)))
+        own = Found(mean, log_marginal, covariances, total, np.empty((0, 0, 0)))
         at_edge, _ = sweep_persons(evidence, joint, persons, self.responses.mass, own)
         return mean[persons] - joint.mean[persons], covariances, at_edge
 

@@ -15,21 +15,21 @@ from ogive_engine.integrate.expectation import (
     Parameters,
     RowsOf,
 )
+from ogive_engine.integrate.grid import GridQuality
 from ogive_engine.integrate.packing import Packing
 from ogive_engine.integrate.passes import (
     NO_DRAWS,
     Draws,
     GeneralPass,
     GridPrior,
-    GridQuality,
     Totals,
-    Windows,
     summary_pass,
 )
 from ogive_engine.integrate.posterior import Evidence
 from ogive_engine.integrate.rows import Rows
 from ogive_engine.integrate.scores import ScoreRows, ScoreTable, expanded_scores
 from ogive_engine.integrate.shortcut import LEAST_COHORT, ShortCut, sort_into_cohorts
+from ogive_engine.integrate.windows import Windows
 from ogive_engine.items.parameters import ItemCurves
 
 # Patterns to a bundle. A row of nodes is long, and their table should stay in the cache.

@@ -111,7 +111,7 @@ def _project(
 
     The polynomials come from their three-term recurrence, whose first terms are the `shape`.
     """
-    present, previous, product, on_nodes = scratch[0], scratch[1], scratch[2], scratch[3]
+    present, previous, product = scratch[0], scratch[1], scratch[2]
     for point in range(points.size):
         present[point], previous[point] = 1.0, 0.0
     store(product, points.size, filled(0.0))
@@ -122,10 +122,7 @@ def _project(
             product[point] = weights[point] * present[point]
             center += product[point] * present[point] * point
         if degree < len(projections):
-            spread = onto_nodes(evidence.stencils, points, product, on_nodes)
-            low, high = spread.low, spread.high
-            for node in range(low, high, WIDTH):
-                store(projections, (degree, node), load(spread.values, node - spread.origin))
+            low, high = onto_nodes(evidence.stencils, points, product, projections[degree])
         squares = 1e-300
         for point in range(points.size):
             following = (point - center) * present[point] - norm * previous[point]
@@ -156,7 +153,7 @@ def _expand(
 ) -> None:
     scores, person_start, person_form, form_start, form_items = layout
     (on_nodes, weights), depth = new_scratch(evidence), rows.values.shape[1]
-    scratch, size = np.zeros((4, len(weights))), 0
+    scratch, size = np.zeros((3, len(weights))), 0
     projections = np.empty((first_degree + depth, len(evidence.nodes)))
     entry_of = np.full(table.size, -1)  # one item marked by two raters has one entry
     for index, person in enumerate(persons):

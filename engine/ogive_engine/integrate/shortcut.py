@@ -15,9 +15,9 @@ from ogive_engine.arrays import Floats, Ints
 from ogive_engine.blocks import WIDTH, add_to, filled, load, store
 from ogive_engine.compiled import in_parallel, inline, kernel, split_evenly
 from ogive_engine.data.responses import Responses
-from ogive_engine.integrate.grid import MARGIN, SHARPEST
+from ogive_engine.integrate.grid import MARGIN, SHARPEST, GridQuality
 from ogive_engine.integrate.packing import Packing
-from ogive_engine.integrate.passes import GridPrior, GridQuality, Totals
+from ogive_engine.integrate.passes import GridPrior, Totals
 from ogive_engine.integrate.posterior import (
     STENCILS,
     Evidence,
@@ -183,8 +183,9 @@ def _one_by_one(
     """As one person without rows, whose prior is C, tilted by each t in turn."""
     start, rows, group = np.zeros(2, np.int64), tables.rows[:0], np.zeros(1, np.int32)
     tilt, window, prior = np.zeros((1, 2)), np.zeros((1, 2), np.int16), common.reshape(1, -1)
+    table = np.empty((0, 0, WIDTH))
     evidence = Evidence(
-        start, rows, prior, group, prior, tilt, tables.nodes, window, tables.stencils
+        start, rows, table, group, prior, tilt, tables.nodes, window, tables.stencils
     )
     (on_nodes, weights), at_edge = new_scratch(evidence), 0.0
     for index, person in enumerate(persons):
@@ -193,9 +194,9 @@ def _one_by_one(
         at_edge = max(at_edge, mass_at_edge(points, weights, len(common)))
         mean = mean_and_variance(points, weights, tables.nodes)[0]
         _credit(person, points.log_marginal, mean, tables, sums)
-        spread = onto_nodes(tables.stencils, points, weights, on_nodes)
-        for node in range(spread.low, spread.high, WIDTH):
-            add_to(node_mass, node, load(spread.values, node - spread.origin) * tables.mass[person])
+        low, high = onto_nodes(tables.stencils, points, weights, on_nodes)
+        for node in range(low, high, WIDTH):
+            add_to(node_mass, node, load(on_nodes, node) * tables.mass[person])
     return at_edge
 
 

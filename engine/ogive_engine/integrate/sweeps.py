@@ -12,7 +12,7 @@ import numpy as np
 
 from ogive_engine.arrays import Floats, Ints
 from ogive_engine.blocks import WIDTH, add_to, load, store
-from ogive_engine.compiled import inline, kernel
+from ogive_engine.compiled import bare, kernel
 from ogive_engine.integrate.grid import SHARPEST
 from ogive_engine.integrate.posterior import (
     Evidence,
@@ -48,10 +48,10 @@ class Found(NamedTuple):
     log_marginal: Floats  # (persons,)
     covariances: Floats  # (persons of this pass, dimensions, dimensions)
     total_covariance: Floats  # Σ mass · covariance, padded as the prior's
-    counts: Floats  # (rows, nodes)
+    counts: Floats  # as the table of the evidence
 
 
-@inline
+@bare
 def _absorb(state: Floats, dimension: int, shift: float, precision: float) -> tuple[float, float]:
     """Multiplies a normal by a site. Its `state` is the covariance, the mean and a spare row.
 
@@ -139,6 +139,8 @@ def sweep_persons(
                 at_edge = max(at_edge, mass_at_edge(points, all_weights[d], len(evidence.nodes)))
                 n_refined += points.fineness > 1
                 if len(found.counts):
-                    spread = onto_nodes(evidence.stencils, points, all_weights[d], on_nodes)
-                    add_counts(evidence, person * size + d, spread, mass[person], found.counts)
+                    low, high = onto_nodes(evidence.stencils, points, all_weights[d], on_nodes)
+                    for node in range(low, high, WIDTH):
+                        held = load(on_nodes, node) * mass[person]
+                        add_counts(evidence, person * size + d, node, held, found.counts)
     return at_edge, n_refined
