@@ -7,7 +7,7 @@ ability the copies share one free shift, which is how much the learners have gai
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -24,14 +24,21 @@ from ogive_engine.data.responses import Responses
 from ogive_engine.integrate.quadrature import Quadrature
 from ogive_engine.items.constraints import Constraints
 from ogive_engine.items.distribution import Posteriors
-from ogive_engine.items.parameters import ItemErrors, Items
-from ogive_engine.items.priors import GaussianPrior, Prior, Quadratic, log_prior, named_priors
+from ogive_engine.items.parameters import ItemErrors
+from ogive_engine.items.priors import (
+    GaussianPrior,
+    OnlyOn,
+    Prior,
+    Quadratic,
+    log_prior,
+    named_priors,
+)
 from ogive_engine.items.specification import Specification
 from ogive_engine.items.unused import held_gap_covariance, still_unused, tie_own
 from ogive_engine.learning.climb import Posterior, climb
 from ogive_engine.learning.shrinkage import Shrinkage
 from ogive_engine.progress import Progress
-from ogive_engine.solve.complete_data import complete_data, takers_moments
+from ogive_engine.solve.complete_data import complete_data
 from ogive_engine.solve.em import Effort
 from ogive_engine.solve.fit import fit
 from ogive_engine.solve.model import Model
@@ -220,7 +227,7 @@ def _constant(problem: _Problem) -> tuple[_Found, _Outcome]:
 def _errors(problem: _Problem, model: Model, responses: Responses) -> ItemErrors:
     found, start = Quadrature(responses, model.start).expect(model.start), model.start.items
     information = complete_data(found).items.information
-    posterior, takers = problem.posterior(information), takers_moments(found)
+    posterior, takers = problem.posterior(information), found.takers
     shares = (posterior.covariance @ information)[:, 0] * ~problem.columns.is_copy[:, None]
     # The share of the slope's precision that these responses supply, at their takers' mean.
     reliability = shares[:, 0] - takers[1] / takers[0] * shares[:, start.steps].sum(axis=1)
@@ -275,15 +282,10 @@ def _changing(problem: _Problem) -> tuple[_Found, _Outcome]:
 
 def _of_new_items(window: Window, item: Ints, is_new: Mask, width: int) -> list[Prior]:
     """A known item's estimate has these priors in it already."""
-    named = partial(_only_on, is_new, named_priors(window.model, window.items.layout.extras))
+    named = OnlyOn(is_new, named_priors(window.model, window.items.layout.extras))
     if window.model.priors != "auto":
         return [named]
     prior = new_item_prior(window, window.scale, window.intake.provisional)
     weight = is_new / np.where(window.n_fresh[item] < LEAST_UNSHRUNK, 1.0, _WIDE**2)
     precision = prior.precision[item, :width, :width] * weight[:, None, None]
     return [named, GaussianPrior(prior.mean[item, :width], precision)]
-
-
-def _only_on(chosen: Mask, priors: list[Prior], items: Items, sums: Quadratic) -> None:
-    for total, part in zip(sums, log_prior(priors, items.take(chosen)), strict=True):
-        total[chosen] += part

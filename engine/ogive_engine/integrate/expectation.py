@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar, NamedTuple
 
@@ -45,6 +45,28 @@ class Expectation:
     log_likelihood: float
     quality: GridQuality
     of_shortcut: Sufficient | None = None
+    occupied: tuple[int, int] | None = None  # the nodes beyond which `counts` are 0, if known
+
+    def at(self, items: Items) -> "Expectation":
+        """The same counts, were the items' values these."""
+        moved = replace(self.parameters, items=items)
+        return replace(self, parameters=moved, curves=moved.answered.curves(self.grid.nodes))
+
+    @cached_property
+    def takers(self) -> Floats:
+        """The mass of each item's takers, and their Σθ and Σθ²: (3, items)."""
+        raters, layout, powers = (
+            self.parameters.raters,
+            self.curves.layout,
+            self.grid.powers.T.copy(),
+        )
+        moments = np.zeros((len(layout.n_categories), 3))
+        if self.of_shortcut:
+            moments += self.of_shortcut.exposure @ powers
+        by_row = self.counts @ powers if self.counts.size else None
+        for block in () if by_row is None else layout.blocks:
+            moments[block.items] += np.einsum("jkm->jm", block.of_table(by_row))
+        return (moments if raters is None else raters.sum_by_item(moments)).T
 
     @cached_property
     def sufficient(self) -> Sufficient:

@@ -20,7 +20,9 @@ from ogive_engine.items.layout import Layout
 # A bundle's table is built on every pass, so it must have fewer rows than there are persons.
 _PERSONS_PER_PATTERN = 12
 # Gaps are packed where at least this share of the cells is observed, mostly in rare forms.
-_MOSTLY_OBSERVED, _FOR_GAPS = 0.6, 243
+_MOSTLY_OBSERVED, _FOR_GAPS = 0.6, 81
+# Bundles get smaller, down to pairs, until their table is no larger than this.
+_FLOATS_IN_CACHE = 2**18
 _ROWS_PER_THREAD = 40_000
 
 
@@ -35,7 +37,10 @@ class Packing:
     categories: Ints  # the rows of the items' categories, in the order of the `Layout`
 
     @classmethod
-    def of(cls, responses: Responses, layout: Layout, most_patterns: int) -> "Packing":
+    def of(
+        cls, responses: Responses, layout: Layout, most_patterns: int, width: int = 2
+    ) -> "Packing":
+        """With up to so many patterns to a bundle, for a table with so many columns."""
         sizes = np.bincount(responses.person_form, minlength=responses.n_forms)
         n_categories, first_row, arrays = layout.n_categories, layout.first_row, responses.layout
         categories = np.arange(layout.n_rows)
@@ -49,10 +54,14 @@ class Packing:
             arrays, sizes = _with_gaps(arrays, layout.n_categories), np.array([n_persons])
             most_patterns = _FOR_GAPS
         _, person_start, person_form, form_start, form_items = arrays
-        limits = np.minimum(sizes // _PERSONS_PER_PATTERN, most_patterns)
-        members, member_start, form_rows, n_rows = _plan_bundles(
-            form_start, form_items, limits, n_categories, first_row
-        )
+        while True:
+            limits = np.minimum(sizes // _PERSONS_PER_PATTERN, most_patterns)
+            members, member_start, form_rows, n_rows = _plan_bundles(
+                form_start, form_items, limits, n_categories, first_row
+            )
+            most_patterns //= 2
+            if n_rows * width <= _FLOATS_IN_CACHE or most_patterns < n_categories.min() ** 2:
+                break
         start = np.zeros(n_persons + 1, np.int64)
         np.cumsum(form_rows[person_form], out=start[1:])
         rows = np.empty(start[-1], np.uint32)
@@ -72,26 +81,24 @@ class Packing:
         _fold_bundles(by_row, self.members)
         return by_row.take(self.categories, axis=0)
 
-    def by_blocks(self, by_category: Floats) -> Floats:
-        """A `table` for each block of nodes: (blocks, rows, WIDTH). One of them fits the cache."""
-        tables = self.new_blocks(by_category.shape[1])
+    def by_blocks(self, by_category: Floats, tables: Floats) -> Floats:
+        """Fills a `table` for each block of nodes: (blocks, rows, WIDTH). One fits the cache."""
 
         def fill(chunk: tuple[int, int]) -> None:
             _fill_blocks(tables, by_category, self.categories, self.members, *chunk)
 
-        list(in_parallel(fill, self._chunks(len(tables))))
+        list(in_parallel(fill, self._chunks(0, len(tables))))
         return tables
 
-    def fold_blocks(self, by_blocks: Floats, used: Ints) -> Floats:
-        """The transpose of `by_blocks`, summed over several, of which each has `used` the blocks
-        in a range, (low, high). Leaves them all 0."""
-        n_blocks = by_blocks.shape[1]
-        by_category = np.empty((len(self.categories), n_blocks * WIDTH))
+    def fold_blocks(self, parts: Floats, low: int, high: int) -> Floats:
+        """The transpose of `by_blocks`, summed over several, which are 0 beyond a range of nodes.
+        Leaves them all 0."""
+        by_category = np.zeros((len(self.categories), parts.shape[1] * WIDTH))
 
         def fold(chunk: tuple[int, int]) -> None:
-            _fold_blocks(by_blocks, used, by_category, self.categories, self.members, *chunk)
+            _fold_blocks(parts, by_category, self.categories, self.members, *chunk)
 
-        list(in_parallel(fold, self._chunks(n_blocks)))
+        list(in_parallel(fold, self._chunks(low // WIDTH, high // WIDTH)))
         return by_category
 
     def new_blocks(self, n_nodes: int, *copies: int) -> Floats:
@@ -101,8 +108,10 @@ class Packing:
         skip = -buffer.ctypes.data % 64 // 8
         return buffer[skip : skip + math.prod(shape)].reshape(shape)
 
-    def _chunks(self, n_blocks: int) -> list[tuple[int, int]]:
-        return split_evenly(np.arange(n_blocks + 1) * self.n_rows, _ROWS_PER_THREAD)
+    def _chunks(self, first: int, last: int) -> list[tuple[int, int]]:
+        """Of this range of blocks, for threads."""
+        cuts = split_evenly(np.arange(first, last + 1) * self.n_rows, _ROWS_PER_THREAD, most=4)
+        return [(first + low, first + high) for low, high in cuts]
 
 
 @kernel
@@ -189,9 +198,10 @@ def _set_sum(table: Floats, row: int, one: int, other: int) -> None:
 
 @bare_kernel
 def _fill_bundles(table: Floats, members: Ints) -> None:
-    """The bundles' rows must be 0."""
     for member in range(len(members)):
         first, patterns, item_row, size = members[member]
+        for column in range(table.shape[1] if patterns == 1 else 0):
+            table[as_index(first), column] = 0.0
         # Category 0 comes last, because its patterns take the place of the earlier ones.
         for category in range(size - 1, -1, -1):
             for earlier in range(first, first + patterns):
@@ -234,7 +244,6 @@ def _fill_blocks(
 @kernel
 def _fold_blocks(
     parts: Floats,
-    used: Ints,
     by_category: Floats,
     categories: Ints,
     members: Ints,
@@ -244,10 +253,13 @@ def _fold_blocks(
     for block in range(first, last):
         sums = parts[0, block]
         for part in range(1, len(parts)):
-            for row in range(len(sums) if used[part, 0] <= block < used[part, 1] else 0):
+            for row in range(len(sums)):
                 add_to(sums, (row, 0), load(parts, (part, block, row, 0)))
                 store(parts, (part, block, row, 0), filled(0.0))
         _fold_bundles(sums, members)
-        for at, row in enumerate(categories):
-            store(by_category, (at, block * WIDTH), load(sums, (row, 0)))
-        sums[:] = 0
+    for at, row in enumerate(categories):
+        for block in range(first, last):
+            store(by_category, (at, block * WIDTH), load(parts, (0, block, row, 0)))
+    for block in range(first, last):
+        for row in range(parts.shape[2]):
+            store(parts, (0, block, row, 0), filled(0.0))

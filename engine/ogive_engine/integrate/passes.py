@@ -24,9 +24,8 @@ from ogive_engine.integrate.posterior import (
 from ogive_engine.integrate.windows import Windows, span_of
 
 _FOR_DRAWS = 0.03  # a sharpness at which a histogram of the posterior is as good as its density
-# Persons are taken in batches, block by block of nodes, so that a block's table stays in the cache
-# while they use it. A batch uses each row about this often.
-_USES_PER_ROW, _LEAST_BATCH, _MOST_BATCH = 8, 32, 8_192
+# So many persons are taken at once, block by block of nodes, whose table then stays in the cache.
+_BATCH = 256
 
 
 class GridPrior(NamedTuple):
@@ -61,31 +60,40 @@ class GeneralPass:
     """The E-step for these `persons`."""
 
     def __init__(self, windows: Windows, persons: Ints) -> None:
-        self._windows, self._persons = windows, persons
+        # Each thread has a run of persons: it would be slow for two to write near each other.
+        cuts = windows.chunks(np.diff(windows.packing.start)[persons])
+        self._windows, self._chunks = windows, [persons[first:last].copy() for first, last in cuts]
 
     def totals(
         self, evidence: Evidence, mass: Floats, draws: Draws, log_marginal: Floats, mean: Floats
     ) -> tuple[Totals, GridQuality]:
         windows = self._windows
-        if windows.n_passes in (0, 2):
-            # Neighbours with the same window use the same part of the table, and branch alike.
-            low, high = evidence.windows[self._persons].T
-            order = np.argsort(low // WIDTH * 128 + high // WIDTH, kind="stable")
-            self._persons = self._persons[order]
-            self._chunks = windows.chunks(np.diff(evidence.start)[self._persons])
         windows.n_passes += 1
 
-        def count(chunk: tuple[int, int], counts: Floats) -> tuple[Floats, float, int]:
+        def count(chunk: int, counts: Floats) -> tuple[Floats, float, int]:
             own = Totals(counts, np.zeros(evidence.log_weights.shape), log_marginal, mean)
-            return own.occupancy, *_count_pass(
-                evidence, self._persons[slice(*chunk)], mass, draws, own
-            )
+            if windows.n_passes in (1, 2, 4):
+                _sort_by_window(self._chunks[chunk], windows.ranges, windows.grid.size)
+            return own.occupancy, *_count_pass(evidence, self._chunks[chunk], mass, draws, own)
 
-        persons = [self._persons[first:last] for first, last in self._chunks]
-        counts, found = windows.counted(count, self._chunks, persons)
+        counts, found = windows.counted(count, len(self._chunks))
         occupancy, at_edge, n_refined = zip(*found, strict=True)
-        totals = Totals(counts, reduce(iadd, occupancy), log_marginal, mean)
-        return totals, windows.quality(sum(n_refined), len(self._persons), max(at_edge))
+        quality = windows.quality(sum(n_refined), sum(map(len, self._chunks)), max(at_edge))
+        return Totals(counts, reduce(iadd, occupancy), log_marginal, mean), quality
+
+
+@kernel
+def _sort_by_window(persons: Ints, windows: Ints, n_nodes: int) -> None:
+    """Neighbours with the same window branch alike. A counting sort, in place."""
+    n_blocks, before = n_nodes // WIDTH + 1, persons.copy()
+    keys, place = np.empty(len(persons), np.uint32), np.zeros(n_blocks**2 + 1, np.int64)
+    for at, person in enumerate(before):
+        keys[at] = windows[person, 0] // WIDTH * n_blocks + windows[person, 1] // WIDTH
+        place[keys[at] + 1] += 1
+    place = np.cumsum(place)
+    for at, person in enumerate(before):
+        persons[place[keys[at]]] = person
+        place[keys[at]] += 1
 
 
 class _Batch(NamedTuple):
@@ -101,12 +109,10 @@ def _count_pass(
 ) -> tuple[float, int]:
     """Gives the most mass at an end node, and how many persons needed finer points."""
     on_nodes, weights = new_scratch(evidence)
-    size = _USES_PER_ROW * evidence.table.shape[1] * len(mass) // (len(evidence.rows) + 1)
-    size = min(max(size, _LEAST_BATCH), _MOST_BATCH, len(persons) + 1)
-    values, spans = np.empty((size, len(on_nodes))), np.empty((size, 2), np.int16)
+    values, spans = np.empty((_BATCH, len(on_nodes))), np.empty((_BATCH, 2), np.int16)
     at_edge, n_refined = 0.0, 0
-    for first in range(0, len(persons), size):
-        some = persons[first : first + size]
+    for first in range(0, len(persons), _BATCH):
+        some = persons[first : first + _BATCH]
         batch = _Batch(some, values, spans[: len(some)])
         _open_windows(evidence, batch)
         _sum_rows(evidence, batch, *span_of(batch.spans))

@@ -48,7 +48,7 @@ class Propagation(Integration):
         n_parts = responses.n_persons * size
         # A row for each person and dimension.
         self._parts = responses.regrouped(person * size + dimension[item], item, n_parts)
-        packing = Packing.of(self._parts, parameters.answered.layout, most_patterns=64)
+        packing = Packing.of(self._parts, parameters.answered.layout, most_patterns=64, width=WIDTH)
         self._windows = Windows(packing, np.zeros(n_parts, np.int32), self.grid)
         self._chunks = self._windows.chunks(np.diff(packing.start[::size]), size)
         self._sites = np.zeros((responses.n_persons, size, 2))
@@ -71,14 +71,14 @@ class Propagation(Integration):
         evidence, joint = self._inputs(parameters, curves, _WHILE_FITTING)
         mean, log_marginal = np.empty_like(joint.mean), np.empty(len(mass))
 
-        def count(chunk: tuple[int, int], counts: Floats) -> tuple[Floats, float, int]:
+        def count(chunk: int, counts: Floats) -> tuple[Floats, float, int]:
             total = np.zeros_like(joint.covariance)
             own = Found(mean, log_marginal, np.empty((0, 0, 0)), total, counts)
-            at_edge, n_refined = sweep_persons(evidence, joint, np.arange(*chunk), mass, own)
+            persons = np.arange(*self._chunks[chunk])
+            at_edge, n_refined = sweep_persons(evidence, joint, persons, mass, own)
             return total[:, : self._size], at_edge, n_refined
 
-        parts = [slice(first * self._size, last * self._size) for first, last in self._chunks]
-        counts, found = windows.counted(count, self._chunks, parts)
+        counts, found = windows.counted(count, len(self._chunks))
         within, at_edge, n_refined = zip(*found, strict=True)
         residual, size = mean - joint.mean, mass.sum()
         second = (residual.T * mass) @ residual + sum(within)

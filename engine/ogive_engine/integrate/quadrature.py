@@ -6,6 +6,7 @@ import numpy as np
 
 from ogive_engine.ability.base import Moments, NormalPriors, Populations
 from ogive_engine.arrays import Floats, Ints
+from ogive_engine.blocks import WIDTH
 from ogive_engine.compiled import in_parallel, split_evenly
 from ogive_engine.data.responses import Responses
 from ogive_engine.integrate.expectation import (
@@ -34,6 +35,7 @@ from ogive_engine.items.parameters import ItemCurves
 
 # Patterns to a bundle. A row of nodes is long, and their table should stay in the cache.
 _FOR_NODES, _FOR_SCORES = 64, 256
+_LEAST_SHARE = 0.1  # of the persons, for whom the short cut's own tables pay
 
 
 class Quadrature(Integration):
@@ -46,13 +48,17 @@ class Quadrature(Integration):
         super().__init__(responses, parameters)
         self._layout, self._group = parameters.answered.layout, parameters.ability.group
         is_sufficient = shortcut and self._layout.is_exponential
-        least = LEAST_COHORT if is_sufficient else responses.n_persons + 1
+        nobody = responses.n_persons + 1
+        least = LEAST_COHORT if is_sufficient else nobody
         self._cohorts, self._others = sort_into_cohorts(responses, self._group, least)
+        if 0 < len(self._cohorts.persons) < _LEAST_SHARE * responses.n_persons:
+            self._cohorts, self._others = sort_into_cohorts(responses, self._group, nobody)
 
     @cached_property
     def _windows(self) -> Windows:
         is_shared = len(self._cohorts.persons) > len(self._others) > 0
-        packing = Packing.of(self.responses, self._layout, _FOR_SCORES if is_shared else _FOR_NODES)
+        most_patterns = _FOR_SCORES if is_shared else _FOR_NODES
+        packing = Packing.of(self.responses, self._layout, most_patterns, WIDTH)
         return Windows(packing, self._group, self.grid)
 
     @cached_property
@@ -74,10 +80,10 @@ class Quadrature(Integration):
             tilt = priors.offset[:, 0] / variance[self._group]
         return GridPrior(self.grid.nodes, self.grid.log_weights(populations), populations.sd, tilt)
 
-    def _evidence(self, curves: ItemCurves, prior: GridPrior) -> Evidence:
+    def _evidence(self, curves: ItemCurves, prior: GridPrior, *, passing: bool = False) -> Evidence:
         if len(prior.tilt):
             self._windows.tilt[:, 0] = prior.tilt
-        return self._windows.evidence(self.grid, curves.table, prior.log_weights)
+        return self._windows.evidence(self.grid, curves.table, prior.log_weights, passing=passing)
 
     def expect(
         self, parameters: Parameters, mass: Floats | None = None, draws: Draws = NO_DRAWS
@@ -87,7 +93,7 @@ class Quadrature(Integration):
         curves, prior = items.curves(self.grid.nodes), self._on_grid(priors)
         log_marginal, mean = np.empty((2, len(mass)))
         if len(self._others):
-            evidence = self._evidence(curves, prior)
+            evidence = self._evidence(curves, prior, passing=True)
             totals, quality = self._general.totals(evidence, mass, draws, log_marginal, mean)
         else:
             counts, occupancy = np.empty((0, 0)), np.zeros(prior.log_weights.shape)
@@ -108,6 +114,7 @@ class Quadrature(Integration):
             float(mass @ log_marginal),
             quality,
             sufficient,
+            self._windows.occupied if len(self._others) else None,
         )
 
     def _moments(self, priors: NormalPriors, totals: Totals, mass: Floats) -> Moments:

@@ -24,9 +24,12 @@ class Windows:
         self.packing, self.group, self.grid, self.n_passes = packing, group, grid, 0
         self.ranges, self.tilt = np.zeros((len(group), 2), np.int16), np.zeros((len(group), 2))
         self.ranges[:, 1] = grid.size
-        self._counts = packing.new_blocks(0, 0)
+        self._table, self._counts = packing.new_blocks(0), packing.new_blocks(0, 0)
 
-    def evidence(self, grid: Grid, log_p: Floats, log_weights: Floats) -> Evidence:
+    def evidence(
+        self, grid: Grid, log_p: Floats, log_weights: Floats, *, passing: bool = False
+    ) -> Evidence:
+        """A `passing` one is spoilt by the next, which spares it fresh memory."""
         if grid != self.grid:  # each window keeps its place on the scale
             places = (self.grid.low + self.grid.spacing * self.ranges - grid.low) / grid.spacing
             n_blocks = grid.size // WIDTH
@@ -34,10 +37,14 @@ class Windows:
             blocks[:, 1] = np.maximum(blocks[:, 1], blocks[:, 0] + 1)
             self.ranges, self.grid, self.n_passes = (WIDTH * blocks).astype(np.int16), grid, 0
         packing = self.packing
+        if passing and len(self._table) != grid.size // WIDTH:
+            self._table = packing.new_blocks(grid.size)
         return Evidence(
             start=packing.start,
             rows=packing.rows,
-            table=packing.by_blocks(log_p),
+            table=packing.by_blocks(
+                log_p, self._table if passing else packing.new_blocks(grid.size)
+            ),
             group=self.group,
             log_weights=log_weights,
             tilt=self.tilt,
@@ -51,22 +58,18 @@ class Windows:
         work = np.cumsum(np.append(0, n_rows + _ROWS_PER_PERSON * n_posteriors))
         return split_evenly(work, max(30_000, 15 * self.packing.n_rows), most=4)
 
-    def counted(
-        self,
-        count: Callable[[tuple[int, int], Floats], R],
-        chunks: list[tuple[int, int]],
-        persons: Sequence[Ints | slice],
-    ) -> tuple[Floats, list[R]]:
-        """Has each chunk, of these `persons`, `count` into a table of its own. Gives the sum of the
-        tables, (rows of categories, nodes), and whatever else each chunk found."""
-        if self._counts.shape[:2] != (len(chunks), self.grid.size // WIDTH):
-            self._counts = self.packing.new_blocks(self.grid.size, len(chunks))
+    def counted(self, count: Callable[[int, Floats], R], n_chunks: int) -> tuple[Floats, list[R]]:
+        """Has each chunk, by its number, `count` into a table of its own. Gives the sum
+        of the tables, (rows of categories, nodes), and whatever else each chunk found."""
+        if self._counts.shape[:2] != (n_chunks, self.grid.size // WIDTH):
+            self._counts = self.packing.new_blocks(self.grid.size, n_chunks)
+        found = list(in_parallel(lambda at: count(at, self._counts[at]), range(n_chunks)))
+        return self.packing.fold_blocks(self._counts, *self.occupied), found
 
-        def work(at: int) -> tuple[R, tuple[int, int]]:
-            return count(chunks[at], self._counts[at]), span_of(self.ranges[persons[at]])
-
-        found, used = zip(*in_parallel(work, range(len(chunks))), strict=True)
-        return self.packing.fold_blocks(self._counts, np.array(used) // WIDTH), list(found)
+    @property
+    def occupied(self) -> tuple[int, int]:
+        """The range of nodes that holds all the windows."""
+        return span_of(self.ranges)
 
     def quality(self, n_refined: int, n_posteriors: int, at_edge: float) -> GridQuality:
         """Where the table is small beside the persons, more nodes cost less than interpolation."""

@@ -15,6 +15,8 @@ from ogive_engine.arrays import Floats, Ints, Mask
 from ogive_engine.items.families.base import Family, family_of
 from ogive_engine.schema.models import ItemModel
 
+_FLOATS_IN_CACHE = 120_000
+
 
 class ItemBlock(NamedTuple):
     """The items of one family with one number of categories."""
@@ -28,6 +30,18 @@ class ItemBlock(NamedTuple):
     def of_table(self, table: Floats) -> Floats:
         """A view as (items, categories, …)."""
         return table[self.rows].reshape(len(self.items), self.n_categories, *table.shape[1:])
+
+    def pieces(self, size: int) -> list["ItemBlock"]:
+        """Of at most so many items each."""
+        pieces = []
+        for first in range(0, len(self.items), size):
+            items, row = (
+                self.items[first : first + size],
+                self.rows.start + first * self.n_categories,
+            )
+            rows = slice(row, row + len(items) * self.n_categories)
+            pieces.append(ItemBlock(self.family, self.n_categories, items, self.columns, rows))
+        return pieces
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,6 +122,15 @@ class Layout:
             blocks.append(ItemBlock(family, size, items, np.array([*range(size), *extras]), rows))
             first = rows.stop
         return blocks
+
+    def pieces(self, n_nodes: int) -> list[ItemBlock]:
+        """The blocks, cut so that the curves of each piece at so many nodes fit the cache."""
+        pieces = []
+        for block in self.blocks:
+            each = block.n_categories * (2 + len(block.columns)) * n_nodes
+            size = _FLOATS_IN_CACHE // each + 1
+            pieces += [block] if len(block.items) <= 2 * size else block.pieces(size)
+        return pieces
 
     @cached_property
     def is_uniform(self) -> bool:

@@ -1,5 +1,6 @@
 """The items' parameters as the solvers hold them, and the curves that they define."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -7,14 +8,15 @@ from typing import NamedTuple
 import numpy as np
 
 from ogive_engine.arrays import Floats, Ints, Mask
-from ogive_engine.blocks import WIDTH
-from ogive_engine.compiled import kernel
+from ogive_engine.blocks import WIDTH, load, store
+from ogive_engine.compiled import in_parallel, kernel
 from ogive_engine.items.exponential import Exponential
 from ogive_engine.items.families.base import SLOPE, Curves
 from ogive_engine.items.layout import ItemBlock, Layout
 
 # The least gap between the intercepts of a cumulative family.
-_LEAST_GAP = 1e-6
+_LEAST_GAP = 1e-4
+_SHARES = 4  # of the pieces, for threads
 _NO_ERRORS = (np.empty(0),) * 3
 
 
@@ -70,7 +72,28 @@ class ItemCurves:
         """Log probabilities as (rows, nodes), for a whole number of SIMD blocks."""
         if self.layout.is_exponential:
             return self.items.exponential.log_p(self.nodes)
-        return self.layout.as_table([curves.log_p for curves in self.by_block])
+        table = np.empty((self.layout.n_rows, len(self.nodes)))
+        self.for_each_piece(lambda piece, curves, _: np.copyto(piece.of_table(table), curves.log_p))
+        return table
+
+    def for_each_piece(
+        self, work: Callable[[ItemBlock, Curves, slice], None], needed: slice = slice(None)
+    ) -> None:
+        """Does `work` on the curves of some items at a range of nodes that holds the `needed`.
+
+        Many items' curves are made afresh in pieces, which is quicker than keeping them in memory.
+        """
+        blocks, pieces = self.layout.blocks, self.layout.pieces(len(self.nodes))
+        if len(pieces) == len(blocks):
+            for block, curves in zip(blocks, self.by_block, strict=True):
+                work(block, curves, slice(0, len(self.nodes)))
+            return
+
+        def on_pieces(some: list[ItemBlock]) -> None:
+            for piece in some:
+                work(piece, self.items.curves_of(piece, self.nodes[needed]), needed)
+
+        list(in_parallel(on_pieces, [pieces[at::_SHARES] for at in range(_SHARES)]))
 
     @cached_property
     def gradient(self) -> Floats:
@@ -157,20 +180,19 @@ class Items:
     def curves(self, nodes: Floats) -> ItemCurves:
         return ItemCurves(self, nodes)
 
-    def curves_of(self, block: ItemBlock, nodes: Floats) -> Curves:
-        """With `errors`, `p` is the mean probability, and `log_p` the mean of its log.
+    def curves_of(self, block: ItemBlock, nodes: Floats, rows: Floats | None = None) -> Curves:
+        """At the block's own values, or at these `rows`.
 
-        That is log p(k · logits)/k for the `attenuation` k, whose derivative is the mean residual.
+        With `errors`, `p` is the mean probability, and `log_p` the mean of its log. That
+        is log p(k · logits)/k for the `attenuation` k, whose derivative is the mean residual.
         """
-        is_whole = self.layout.is_uniform
-        values = self.values if is_whole else self.values[block.items[:, None], block.columns]
+        rows = self.values.take(block.items, axis=0) if rows is None else rows
+        values = rows.take(block.columns, axis=1)
         if self.errors is None or self.attenuation is None:
-            return block.family.curves(np.ascontiguousarray(values), nodes)
-        factor, flatter = self.attenuation[block.items, None, None], values.copy()
-        flatter[:, : block.n_categories] *= factor[:, 0]
-        curves = block.family.curves(flatter, nodes)
-        _average(curves.log_p, factor[:, 0, 0], self.errors.take(block.items), nodes)
-        curves.gradient[:, :, block.n_categories :] /= factor[:, None]
+            return block.family.curves(values, nodes)
+        _flatten(values, block.items, block.n_categories, self.attenuation)
+        curves = block.family.curves(values, nodes)
+        _average(curves, block.items, self.attenuation, self.errors, nodes)
         return curves
 
     def ability_gradients(self, curves: ItemCurves) -> list[Floats]:
@@ -214,17 +236,29 @@ class Items:
 
 
 @kernel
-def _average(log_p: Floats, attenuation: Floats, errors: ItemErrors, nodes: Floats) -> None:
-    for item in range(len(log_p)):
-        factor, weight, center = (
-            1 / attenuation[item],
-            errors.precision[item] / 2,
-            errors.center[item],
-        )
-        for category in range(log_p.shape[1]):
-            for node in range(len(nodes)):
-                cost = weight * (nodes[node] - center) ** 2
-                log_p[item, category, node] = log_p[item, category, node] * factor - cost
+def _flatten(values: Floats, items: Ints, n_categories: int, attenuation: Floats) -> None:
+    for at, item in enumerate(items):
+        for column in range(n_categories):
+            values[at, column] *= attenuation[item]
+
+
+@kernel
+def _average(
+    curves: Curves, items: Ints, attenuation: Floats, errors: ItemErrors, nodes: Floats
+) -> None:
+    (_, log_p, gradient), (_, n_categories, width, _) = curves, curves.gradient.shape
+    for at, item in enumerate(items):
+        factor, weight = 1 / attenuation[item], errors.precision[item] / 2
+        if factor == 1 and weight == 0:
+            continue
+        for node in range(0, len(nodes), WIDTH):
+            apart = load(nodes, node) - errors.center[item]
+            for x in range(n_categories):
+                averaged = load(log_p, (at, x, node)) * factor - apart * apart * weight
+                store(log_p, (at, x, node), averaged)
+                for extra in range(n_categories, width):
+                    place = at, x, extra, node
+                    store(gradient, place, load(gradient, place) * factor)
 
 
 def typical_unit(slopes: Floats) -> float:

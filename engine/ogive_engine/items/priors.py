@@ -1,5 +1,6 @@
 """Priors on item parameters: those that a user names, and the one learned from the items."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -8,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit, log_expit
 
-from ogive_engine.arrays import Floats
+from ogive_engine.arrays import Floats, Ints, Mask
 from ogive_engine.items.families.base import SLOPE
 from ogive_engine.items.parameters import Items
 from ogive_engine.schema.models import BetaPrior, ItemModel, LogNormalPrior, NormalPrior, Priors
@@ -28,30 +29,67 @@ class Quadratic(NamedTuple):
         return cls(np.zeros(n_items), np.zeros((n_items, width)), np.zeros((n_items, width, width)))
 
 
-# Adds its log density, gradient and information at these items to the three arrays.
-Prior = Callable[[Items, Quadratic], None]
+class Prior(ABC):
+    @abstractmethod
+    def add_to(self, sums: Quadratic, items: Items) -> None:
+        """Its log density, gradient and information at these items."""
+
+    @abstractmethod
+    def take(self, chosen: Ints) -> "Prior":
+        """For only these items."""
 
 
 def log_prior(priors: Sequence[Prior], items: Items) -> Quadratic:
     sums = Quadratic.zeros(*items.values.shape)
     for prior in priors:
-        prior(items, sums)
+        prior.add_to(sums, items)
     return sums
 
 
 @dataclass(frozen=True, eq=False)
-class GaussianPrior:
+class GaussianPrior(Prior):
     """A normal density on each item's row. An item with precision 0 has no prior."""
 
     mean: Floats  # (items, columns)
     precision: Floats  # (items, columns, columns)
 
-    def __call__(self, items: Items, sums: Quadratic) -> None:
+    def add_to(self, sums: Quadratic, items: Items) -> None:
         deviation = items.values - self.mean
         weighted = np.einsum("jab,jb->ja", self.precision, deviation)
         sums.value[:] -= 0.5 * np.einsum("ja,ja->j", deviation, weighted)
         sums.gradient[:] -= weighted
         sums.information[:] += self.precision
+
+    def take(self, chosen: Ints) -> Prior:
+        return GaussianPrior(self.mean[chosen], self.precision[chosen])
+
+
+@dataclass(frozen=True, eq=False)
+class OnlyOn(Prior):
+    """Priors that are the same for every item, on some of the items."""
+
+    members: Mask
+    priors: Sequence[Prior]
+
+    def add_to(self, sums: Quadratic, items: Items) -> None:
+        for total, part in zip(sums, log_prior(self.priors, items.take(self.members)), strict=True):
+            total[self.members] += part
+
+    def take(self, chosen: Ints) -> Prior:
+        return OnlyOn(self.members[chosen], self.priors)
+
+
+@dataclass(frozen=True, eq=False)
+class _OnEach(Prior):
+    """The same for every item."""
+
+    add: Callable[[Items, Quadratic], None]
+
+    def add_to(self, sums: Quadratic, items: Items) -> None:
+        self.add(items, sums)
+
+    def take(self, chosen: Ints) -> Prior:
+        return self
 
 
 def named_priors(model: ItemModel, extras: Sequence[str]) -> list[Prior]:
@@ -59,7 +97,7 @@ def named_priors(model: ItemModel, extras: Sequence[str]) -> list[Prior]:
     if model.priors == "none":
         return []
     named = DEFAULT_PRIORS if model.priors == "auto" else model.priors
-    priors: list[Prior] = [
+    priors = [
         partial(_beta, density, column)
         for column, name in enumerate(extras, -len(extras))
         if (density := getattr(named, name))
@@ -70,7 +108,7 @@ def named_priors(model: ItemModel, extras: Sequence[str]) -> list[Prior]:
         priors.append(partial(_on_steps, named.intercept, False))
     if named.difficulty:
         priors.append(partial(_on_steps, named.difficulty, True))
-    return priors
+    return [_OnEach(prior) for prior in priors]
 
 
 def _beta(density: BetaPrior, column: int, items: Items, sums: Quadratic) -> None:

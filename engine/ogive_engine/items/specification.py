@@ -41,6 +41,15 @@ class Specification:
         """With other starting values, which must obey the constraints."""
         return replace(self, start=items)
 
+    def take(self, chosen: Ints) -> "Specification":
+        return replace(
+            self,
+            start=self.start.take(chosen),
+            constraints=self.constraints.take(chosen),
+            located=self.located[chosen],
+            anchored=self.anchored[chosen],
+        )
+
 
 def specify(
     model: ItemModel, item_ids: Sequence[str], n_categories: Ints, totals: Floats

@@ -17,6 +17,7 @@ TOLERANCE = 1e-5
 _MEMORY = 8
 # Quadrature leaves about this much relative noise in an objective.
 _NOISE = 1e-9
+_LONG_STEP = 0.02
 
 
 class Step(NamedTuple, Generic[State]):
@@ -60,25 +61,34 @@ def ascend(
     history = _History(len(start))
     point, step, iterations = start, evaluate(start), 1
     while True:
-        while adapt(step.state):
+        plain = float(np.abs(step.proposal - point).max())
+        is_stopped = iterations >= max_iterations or stop(step.state)
+        # A long step gains far more than a change of the objective amounts to, so it can stand.
+        is_stale = adapt(step.state)
+        if is_stale and (is_stopped or plain < _LONG_STEP):
             step = evaluate(point)
+            continue
         extrapolated = history.extrapolate(point, step.proposal) if extrapolate else None
         trial = step.proposal if extrapolated is None else confine(extrapolated)
-        distance = max(np.abs(step.proposal - point).max(), np.abs(trial - point).max())
-        if distance < tolerance or iterations >= max_iterations or stop(step.state):
+        distance = max(plain, np.abs(trial - point).max())
+        if distance < tolerance or is_stopped:
             return Maximum(point, step, iterations, bool(distance < tolerance))
-        progress("estimating", min(max(np.log(distance) / np.log(tolerance), 0.0), 1.0))
-        least, length = step.objective - _NOISE * (1 + abs(step.objective)), 1.0
-        if extrapolated is None:
-            length /= 2
+        progress("estimating", min(max(math.log(distance, tolerance), 0.0), 1.0))
+        length = 0.5 if extrapolated is None else 1.0
         # An extrapolation that falls gives way to the plain step, and that to ever shorter ones.
-        while not (tried := evaluate(trial)).objective >= least:
+        while _falls(step, tried := evaluate(trial)):
+            if is_stale:
+                step, is_stale = evaluate(point), False
             iterations += 1
             if length < 1e-4 or iterations >= max_iterations:
                 return Maximum(point, step, iterations, bool(distance < 10 * tolerance))
             history.forget()
             trial, length = point + length * (step.proposal - point), length / 2
         point, step, iterations = trial, tried, iterations + 1
+
+
+def _falls(before: Step[State], after: Step[State]) -> bool:
+    return not after.objective >= before.objective - _NOISE * (1 + abs(before.objective))
 
 
 class _History:

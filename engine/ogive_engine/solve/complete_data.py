@@ -8,12 +8,14 @@ import numpy as np
 from ogive_engine import blocks
 from ogive_engine.arrays import Floats, Ints
 from ogive_engine.blocks import WIDTH, filled, load, store
-from ogive_engine.compiled import kernel
+from ogive_engine.compiled import in_parallel, kernel
 from ogive_engine.integrate.expectation import Expectation, Parameters
 from ogive_engine.items.exponential import Sufficient
 from ogive_engine.items.families.base import SLOPE, Curves
-from ogive_engine.items.parameters import Items
+from ogive_engine.items.layout import ItemBlock
 from ogive_engine.items.priors import Quadratic
+
+_NUDGE = 1e-5  # well below the least gap between a graded item's intercepts
 
 
 class OfRaters(NamedTuple):
@@ -47,20 +49,15 @@ def complete_data(found: Expectation, *, observed: bool = False) -> CompleteData
     )
 
 
-def takers_moments(found: Expectation) -> Floats:
-    """The mass of each item's takers, and their Σθ and Σθ²: (3, items)."""
-    raters, moments = found.parameters.raters, found.sufficient.exposure @ found.grid.powers.T
-    return (moments if raters is None else raters.sum_by_item(moments)).T
-
-
-def narrowed(found: Expectation, items: Items, chosen: Ints) -> Expectation:
-    """The same counts for only the `chosen` items, were their values those of `items`."""
+def narrowed(found: Expectation, chosen: Ints) -> Expectation:
+    """For only the `chosen` items."""
     now, answered, raters = found.parameters, chosen, found.parameters.raters
+    items = now.items.take(chosen)
     if raters is not None:
         answered = np.flatnonzero(np.isin(raters.item, chosen))
         place = np.searchsorted(chosen, raters.item[answered])
-        raters = raters.of_pairs(items.take(chosen), place, answered)
-    some = Parameters(items.take(chosen), now.ability, raters)
+        raters = raters.of_pairs(items, place, answered)
+    some = Parameters(items, now.ability, raters)
     first_row = now.answered.layout.first_row[answered]
     blocks = some.answered.layout.blocks
     rows = np.concatenate(
@@ -96,65 +93,93 @@ def _of_answered(found: Expectation) -> Quadratic:
     if layout.is_exponential:
         derivatives = items.exponential.derivatives(found.sufficient, found.grid.nodes)
         return Quadratic(np.zeros(n_items), *derivatives)
-    parts = [
-        Quadratic(np.zeros(len(block.items)), *_summed(block.of_table(found.counts), curves))
-        for block, curves in zip(layout.blocks, found.curves.by_block, strict=True)
-    ]
-    sums = parts[0]
-    if not layout.is_uniform:
-        sums = Quadratic.zeros(n_items, width)
-        for block, part in zip(layout.blocks, parts, strict=True):
-            sums.gradient[block.items[:, None], block.columns] = part.gradient
-            sums.information[np.ix_(block.items, block.columns, block.columns)] = part.information
+    sums = Quadratic.zeros(n_items, width)
+
+    def add(piece: ItemBlock, curves: Curves, nodes: slice) -> None:
+        _add_sums(
+            piece.of_table(found.counts), nodes.start, curves, piece.items, piece.columns, sums
+        )
+
+    found.curves.for_each_piece(add, _occupied(found))
     if items.attenuation is not None:
         sums.information[:] *= items.attenuation[:, None, None]
     return sums
 
 
+def _occupied(found: Expectation) -> slice:
+    return slice(*found.occupied or (0, found.grid.size))
+
+
 def _hessians(found: Expectation) -> Floats:
     """Minus each item's. Differencing the gradient spares each family its second derivatives."""
-    items, nodes = found.parameters.answered, found.grid.nodes
-    information = np.zeros((*items.values.shape, items.layout.width))
-    for block in items.layout.blocks:
-        some, counts = items.take(block.items), block.of_table(found.counts)
-        for column in block.columns.tolist():
-            nudge = np.zeros(items.layout.width)
-            nudge[column] = 1e-5 / (max(1.0, np.abs(nodes).max() / 6) if column == SLOPE else 1)
-            up, down = (
-                some.at(some.values + change).curves(nodes).by_block[0].gradient
-                for change in (nudge, -nudge)
-            )
-            change = np.einsum("jkq,jkaq->ja", counts, down - up) / (2 * nudge[column])
-            information[block.items[:, None], column, block.columns] = change
+    items, occupied = found.parameters.answered, _occupied(found)
+    nodes, width = found.grid.nodes[occupied], items.layout.width
+    information, nudges = np.zeros((len(items), width, width)), np.full(width, _NUDGE)
+    nudges[SLOPE] /= max(1.0, np.abs(nodes).max() / 6)
+
+    def difference(piece: ItemBlock) -> None:
+        # A copy of the piece for each column and direction.
+        changes = np.diag(nudges)[piece.columns]
+        changes = np.stack([changes, -changes], axis=1).reshape(-1, 1, width)
+        copies = piece._replace(items=np.tile(piece.items, len(changes)))
+        values = (items.values[piece.items] + changes).reshape(-1, width)
+        gradient = items.curves_of(copies, nodes, values).gradient
+        counts = piece.of_table(found.counts)
+        _add_differences(counts, occupied.start, gradient, piece.items, piece.columns, information)
+
+    list(in_parallel(difference, items.layout.pieces(len(nodes) * width)))
+    information /= 2 * nudges[:, None]
     return (information + information.transpose(0, 2, 1)) / 2
 
 
 @kernel
-def _summed(counts: Floats, curves: Curves) -> tuple[Floats, Floats]:
-    """Σ counts·gradient, and Σ exposure·p·gradient·gradientᵀ, for each item."""
+def _add_differences(
+    counts: Floats, first: int, gradient: Floats, items: Ints, columns: Ints, information: Floats
+) -> None:
+    """Σ counts·(gradient below − gradient above), where the counts' nodes begin at `first`."""
+    _, n_categories, width, n_nodes = gradient.shape
+    for at, item in enumerate(items):
+        for one in range(width):
+            above, below = 2 * one * len(items) + at, (2 * one + 1) * len(items) + at
+            for other in range(width):
+                summed = filled(0.0)
+                for x in range(n_categories):
+                    for node in range(0, n_nodes, WIDTH):
+                        change = load(gradient, (below, x, other, node))
+                        change = change - load(gradient, (above, x, other, node))
+                        summed = summed + change * load(counts, (at, x, first + node))
+                information[item, columns[one], columns[other]] = blocks.total(summed)
+
+
+@kernel
+def _add_sums(
+    counts: Floats, first: int, curves: Curves, items: Ints, columns: Ints, sums: Quadratic
+) -> None:
+    """Σ counts·gradient, and Σ exposure·p·gradient·gradientᵀ, where the counts' nodes begin at
+    `first`."""
     p, gradient = curves.p, curves.gradient
-    n_items, n_categories, width, n_nodes = gradient.shape
-    score = np.empty((n_items, width))
-    information, expected = np.empty((n_items, width, width)), np.empty((n_categories, n_nodes))
-    for item in range(n_items):
-        for at in range(0, n_nodes, WIDTH):
+    _, n_categories, width, n_nodes = gradient.shape
+    expected = np.empty((n_categories, n_nodes))
+    for at, item in enumerate(items):
+        for node in range(0, n_nodes, WIDTH):
             exposure = filled(0.0)
             for x in range(n_categories):
-                exposure = exposure + load(counts, (item, x, at))
+                exposure = exposure + load(counts, (at, x, first + node))
             for x in range(n_categories):
-                store(expected, (x, at), exposure * load(p, (item, x, at)))
+                store(expected, (x, node), exposure * load(p, (at, x, node)))
         for one in range(width):
             summed = filled(0.0)
             for x in range(n_categories):
-                for at in range(0, n_nodes, WIDTH):
-                    own = load(gradient, (item, x, one, at))
-                    summed = summed + own * load(counts, (item, x, at))
-            score[item, one] = blocks.total(summed)
+                for node in range(0, n_nodes, WIDTH):
+                    own = load(gradient, (at, x, one, node))
+                    summed = summed + own * load(counts, (at, x, first + node))
+            sums.gradient[item, columns[one]] = blocks.total(summed)
             for other in range(one + 1):
                 summed = filled(0.0)
                 for x in range(n_categories):
-                    for at in range(0, n_nodes, WIDTH):
-                        own = load(gradient, (item, x, one, at)) * load(expected, (x, at))
-                        summed = summed + own * load(gradient, (item, x, other, at))
-                information[item, one, other] = information[item, other, one] = blocks.total(summed)
-    return score, information
+                    for node in range(0, n_nodes, WIDTH):
+                        own = load(gradient, (at, x, one, node)) * load(expected, (x, node))
+                        summed = summed + own * load(gradient, (at, x, other, node))
+                joint = blocks.total(summed)
+                sums.information[item, columns[one], columns[other]] = joint
+                sums.information[item, columns[other], columns[one]] = joint

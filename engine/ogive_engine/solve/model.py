@@ -109,6 +109,11 @@ class Model:
     def confine(self, point: Floats) -> Floats:
         return self.pack(self.confined(self.unpack(point)))
 
+    def of_items(self, chosen: Ints) -> "Model":
+        """As far as it bears on the steps of these items."""
+        priors = [prior.take(chosen) for prior in self.item_priors]
+        return Model(self.specification.take(chosen), self.ability, priors)
+
     @cached_property
     def _bounds(self) -> Floats:
         """On the size of each of the items' values."""

@@ -10,7 +10,7 @@ from ogive_engine.integrate.expectation import Expectation, Integration
 from ogive_engine.items.priors import log_prior
 from ogive_engine.solve.errors import inverted, is_small, prior_blocks
 from ogive_engine.solve.information import ObservedInformation
-from ogive_engine.solve.maximization import LONGEST_STEP, step_lengths
+from ogive_engine.solve.item_step import LONGEST_STEP, step_lengths
 from ogive_engine.solve.model import Model
 
 # A share of the complete-data information is added, so no step is over 1,000 times that of EM.

@@ -41,7 +41,7 @@ class Runaways:
         if not suspect.any():
             return running
         information = log_prior(model.item_priors, items).information
-        own = complete_data(narrowed(found, items, np.flatnonzero(suspect))).items.information
+        own = complete_data(narrowed(found, np.flatnonzero(suspect))).items.information
         if steepness.max() > self._next_look and not is_long_test(self._integration.responses):
             self._next_look, looked_at = 1.2 * steepness.max(), steepness > _VERY_STEEP
             responses = self._integration.responses

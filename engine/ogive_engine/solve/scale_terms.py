@@ -9,7 +9,6 @@ from ogive_engine.arrays import Floats
 from ogive_engine.integrate.expectation import Expectation
 from ogive_engine.items.parameters import ItemErrors, Items
 from ogive_engine.items.priors import Prior, Quadratic, log_prior
-from ogive_engine.solve.complete_data import takers_moments
 from ogive_engine.solve.model import Model
 
 # Per person. Such a force moves the origin by this much, and the unit by half of it.
@@ -44,7 +43,7 @@ def scale_terms(
 
 def cost_of_errors(model: Model, found: Expectation, errors: ItemErrors) -> ScaleTerms:
     """Σ −precision·(θ − center)²/2 over each item's takers, as the scales move their θ."""
-    size, first, second = takers_moments(found) * errors.precision
+    size, first, second = found.takers * errors.precision
     by_item = first - errors.center * size, second - errors.center * first, size, first, second
     by_shift, by_stretch, size, first, second = by_item @ model.scale_items.T
     information = np.array([[size, first], [first, second + by_stretch]])
@@ -66,7 +65,7 @@ def balanced(model: Model, found: Expectation, items: Items) -> Model:
     moved = model.free_part(model.scale_directions(items))
     gradient = np.tensordot(moved, log_prior([model.learned.items], items).gradient, 2)
     by_shift, by_stretch = gradient.reshape(2, -1) + cost_of_errors(model, found, errors).gradient
-    size, first, second = takers_moments(found) @ model.scale_items.T
+    size, first, second = found.takers @ model.scale_items.T
     if (
         np.hypot(by_shift, by_stretch) * model.stretchable < _SLIGHT * found.moments.size.sum()
     ).all():

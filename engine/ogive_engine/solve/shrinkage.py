@@ -16,7 +16,7 @@ from ogive_engine.items.distribution import LEVEL, ItemDistribution, Posteriors,
 from ogive_engine.items.families.base import SLOPE
 from ogive_engine.items.parameters import ItemErrors
 from ogive_engine.items.specification import Specification
-from ogive_engine.solve.complete_data import complete_data, takers_moments
+from ogive_engine.solve.complete_data import complete_data
 from ogive_engine.solve.em import Effort, iterate
 from ogive_engine.solve.information import ObservedInformation
 from ogive_engine.solve.maximization import maximize
@@ -114,7 +114,7 @@ def learn_priors(
         rough = replace(effort.at_most(_MOST_FREE_ITERATIONS), tolerance=_ROUGHLY)
         reached = iterate(free, integration, point, rough)
         found, spent = reached.step.state, reached.iterations
-        size, first, _ = takers_moments(found)
+        size, first, _ = found.takers
         focused = ItemDistribution.vague(found.parameters.items, given.spread, first / size)
         vague = replace(vague, items=focused)
 
@@ -162,7 +162,7 @@ def _refined(
     (likelihood, of_raters), now = complete_data(found), found.parameters
     likelihood.information[:] *= np.sqrt(np.outer(observed[0], observed[0]))
     posteriors = learned.items.posteriors(now.items, likelihood, varies)
-    errors = item_errors(posteriors, learned.items.focus, takers_moments(found), shrunk.items)
+    errors = item_errors(posteriors, learned.items.focus, found.takers, shrunk.items)
     sd, variance = learned.severity_sd, None
     if now.raters and of_raters:
         of_raters.information[:] *= observed[1, 0]
@@ -194,7 +194,7 @@ def _rescaled(learned: _Learned, origin: Floats, unit: Floats) -> _Learned:
 
 def _are_targeted(found: Expectation, integration: Integration) -> bool:
     """Whether the item explains a material share of the variance of its takers' scores."""
-    size, first, _ = takers_moments(found)
+    size, first, _ = found.takers
     mean = first / size
     between = float(np.mean(size * (mean - np.average(mean, weights=size)) ** 2))
     # Chance alone gives the scores' variance. That needs a pass, which most data can spare.
