@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -19,6 +20,7 @@ from ogive_engine.ability.base import (
     ScaleTerms,
 )
 from ogive_engine.arrays import Floats, Ints, Mask
+from ogive_engine.compiled import kernel
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +34,10 @@ class Groups(Ability):
         estimated = np.full((2, len(populations.mean)), free).ravel()
         return cls(np.concatenate(populations), estimated, members)
 
-    @property
+    def at(self, values: Floats) -> Self:
+        return type(self)(values, self.free, self.group)
+
+    @cached_property
     def populations(self) -> Populations:
         size = len(self.values) // 2
         return Populations(self.values[:size], self.values[size:])
@@ -53,15 +58,8 @@ class Groups(Ability):
     def maximized(self, moments: Moments, items: ScaleTerms | None, stretch: Mask) -> Expansion:
         origin, unit = self._scale_step(moments, items, bool(stretch[0]))
         move = np.array([origin]), np.array([unit])
-        if not self.free.any():
-            return Expansion(self, *move)
-        (mean, sd), (free_mean, free_sd) = self.populations, self.free.reshape(2, -1)
-        residual = moments.first[:, 0]
-        center = (mean + residual - origin) / unit
-        variance = np.maximum(moments.second[:, 0, 0] - residual**2, 1e-12) / unit**2
-        mean = np.where(free_mean, center, mean)
-        sd = np.where(free_sd, np.sqrt(variance + (center - mean) ** 2), sd)
-        return Expansion(self.at(np.concatenate([mean, sd])), *move)
+        values = _matched(self.values, self.free, moments.first, moments.second, origin, unit)
+        return Expansion(self.at(values), *move)
 
     def _scale_step(
         self, moments: Moments, items: ScaleTerms | None, stretch: bool
@@ -70,9 +68,10 @@ class Groups(Ability):
 
         Where that group's mean or SD is fixed, its posterior moments draw the scale toward them.
         """
-        mean, sd = self.values.reshape(2, -1)[:, 0].tolist()
-        free_mean, free_sd = self.free.reshape(2, -1)[:, 0].tolist()
-        size, first, second = moments.size[0], moments.first[0, 0], moments.second[0, 0, 0]
+        reference = slice(None, None, len(self.values) // 2)
+        mean, sd = self.values[reference].tolist()
+        free_mean, free_sd = self.free[reference].tolist()
+        size, first, second = moments.size.item(0), moments.first.item(0), moments.second.item(0)
         pivot = mean + first * free_mean
         by_shift = by_stretch = shift_information = stretch_information = 0.0
         if items is not None:
@@ -95,13 +94,19 @@ class Groups(Ability):
         return shift + pivot * (1 - unit), unit
 
     def confined(self, start: Self) -> Self:
-        if not self.free.any():
+        if start._bounds is None:
             return start
-        mean, sd = start.populations
+        return self.at(np.minimum(np.maximum(self.values, start._bounds[0]), start._bounds[1]))
+
+    @cached_property
+    def _bounds(self) -> tuple[Floats, Floats] | None:
+        """On values that start from these; None if all are held."""
+        if not self.free.any():
+            return None
+        mean, sd = self.populations
         low = np.concatenate([mean - WIDEST_SD * sd, NARROWEST_SD * sd])
         high = np.concatenate([mean + WIDEST_SD * sd, WIDEST_SD * sd])
-        inside = np.minimum(np.maximum(self.values, low), high)
-        return self.at(np.where(self.free, inside, start.values))
+        return np.where(self.free, low, self.values), np.where(self.free, high, self.values)
 
     def rescaled(self, origin: Floats, unit: Floats) -> Self:
         return self.at(np.concatenate(self.populations.rescaled(origin[0], unit[0])))
@@ -127,3 +132,19 @@ class Groups(Ability):
         information[mean_at, sd_at] = information[sd_at, mean_at] = weight * 2 * z
         information[sd_at, sd_at] = weight * (3 * squares - 1)
         return np.append(size * z / sd, size * (squares - 1) / sd), information
+
+
+@kernel
+def _matched(
+    values: Floats, free: Mask, first: Floats, second: Floats, origin: float, unit: float
+) -> Floats:
+    """The `free` values that match the posteriors' moments, on the scale (θ − origin)/unit."""
+    values, size = values.copy(), len(first)
+    for group in range(size):
+        center = (values[group] + first[group, 0] - origin) / unit
+        variance = max(second[group, 0, 0] - first[group, 0] ** 2, 1e-12) / unit**2
+        if free[group]:
+            values[group] = center
+        if free[size + group]:
+            values[size + group] = np.sqrt(variance + (center - values[group]) ** 2)
+    return values

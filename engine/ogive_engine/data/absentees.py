@@ -69,9 +69,8 @@ def find_absentees(coding: Coding) -> Absentees | None:
     responses = coding.responses
     if responses.ratings:  # a rater's 0 is a judgement
         return None
-    rows = (responses.raw_scores == 0) & (responses.heads > 0)
     counts: Floats = np.bincount(responses.raw_scores, responses.heads, 3).astype(float)
-    if not (counts[0] and counts[1:].any()):
+    if counts[0] <= _SPIKE * counts[1:3].max() or not counts[1:].any():
         return None
     reached = counts[1:].cumsum()
     low, median, high = 1 + np.searchsorted(reached, reached[-1] * np.array([0.25, 0.5, 0.75]))
@@ -84,6 +83,7 @@ def find_absentees(coding: Coding) -> Absentees | None:
     if not any(_stands_apart(counts[0], counts[1 : width + 1], middling) for width in widths):
         return None
     expected = _CURVATURE * counts[1] * min((counts[1] + 0.5) / (counts[2] + 0.5), 1.0)
+    rows = (responses.raw_scores == 0) & (responses.heads > 0)
     return Absentees(rows, float(counts[0]), float(expected), responses.raw_scores == 1)
 
 

@@ -1,6 +1,7 @@
 """Decides which items can be fitted, and which category each submitted score stands for."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from math import gcd
 
 import numpy as np
@@ -22,7 +23,7 @@ class Coding:
     scores: Mask  # (fitted items, submitted scores): those that stand for a category
     left_out: dict[int, ItemStatus]  # why the other items are not fitted
 
-    @property
+    @cached_property
     def n_categories(self) -> Ints:
         return self.scores.sum(axis=1)  # type: ignore[no-any-return]
 
@@ -43,8 +44,10 @@ class Coding:
 
     def constant_items(self, totals: Mask) -> dict[int, ItemStatus]:
         """The items with nothing but their lowest or their highest category in `totals`."""
-        top = totals[np.arange(len(totals)), np.minimum(self.n_categories, totals.shape[1]) - 1]
         single = totals.sum(axis=1) == 1
+        if not single.any():
+            return {}
+        top = totals[np.arange(len(totals)), np.minimum(self.n_categories, totals.shape[1]) - 1]
         lowest = single & totals[:, 0]
         highest = single & top & (self.n_categories <= totals.shape[1])
         found: dict[int, ItemStatus] = dict.fromkeys(np.flatnonzero(lowest).tolist(), "all_lowest")
@@ -56,14 +59,12 @@ def code_scores(responses: Responses, model: ItemModel) -> Coding:
     answered = any_along(seen)
     if not answered.any():
         raise InputError("no_responses", "The data hold no responses.")
-    ids = enumerate(responses.item_ids)
-    anchors = {at: model.anchors[name] for at, name in ids if name in model.anchors}
     is_ordered = np.array(model.are_ordered(responses.item_ids))
     require_binary(responses, model.type, ~is_ordered)
     scores = np.ones_like(seen)
     if is_ordered.any():
         _refuse_stray_scores(responses, model.max_score)
-        scores = ordered_marks(responses, anchors, model)
+        scores = ordered_marks(responses, model.anchors_by_place(responses.item_ids), model)
         scores[~is_ordered] = np.arange(scores.shape[1]) < 2
         _refuse_unanchored_scores(responses, scores)
     excluded = responses.excluded_items
@@ -85,7 +86,7 @@ def refuse_score(responses: Responses, wrong: Mask, fault: str) -> InputError:
 
 
 def require_binary(responses: Responses, model: str, items: Mask | bool = True) -> None:
-    if (any_along(responses.totals[:, 2:]) & items).any():
+    if responses.totals.shape[1] > 2 and (any_along(responses.totals[:, 2:]) & items).any():
         raise refuse_score(
             responses,
             (responses.scores > 1)

@@ -47,6 +47,8 @@ def ordered_marks(responses: Responses, anchors: dict[int, Anchor], model: ItemM
 def unused_between(totals: Floats | Mask) -> Mask:
     """The empty categories with a used one on either side: (…, categories)."""
     used = totals > 0
+    if used.shape[-1] < 3:
+        return np.zeros(used.shape, np.bool_)
     reached = used.cumsum(axis=-1)
     return ~used & (reached > 0) & (reached < reached[..., -1:])
 

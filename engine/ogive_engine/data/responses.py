@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import iadd
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ import polars as pl
 from numpy.typing import ArrayLike
 
 from ogive_engine.arrays import Floats, Ints, Mask
-from ogive_engine.compiled import in_parallel, kernel, split_evenly
+from ogive_engine.compiled import bare_kernel, in_parallel, kernel, split_evenly
 from ogive_engine.data import intake
 from ogive_engine.data.attempts import Attempts
 from ogive_engine.data.forms import NOT_OBSERVED, gather_forms, sort_by_person
@@ -304,8 +305,12 @@ class Responses:
         """`totals` under other weights."""
         shape = self.n_items, max(2, int(self.scores.max(initial=0)) + 1)
         chunks = split_evenly(self.person_start, 200_000)
-        parts = in_parallel(lambda chunk: _tally(self.layout, mass, shape, *chunk), chunks)
-        return sum(parts, np.zeros(shape))
+
+        def part(chunk: tuple[int, int]) -> Floats:
+            _tally(self.layout, mass, totals := np.zeros(shape), *chunk)
+            return totals
+
+        return reduce(iadd, in_parallel(part, chunks))
 
     def items_of(self, form: int) -> Ints:
         """The items of a form, in the order of its persons' scores, which need not ascend."""
@@ -377,18 +382,14 @@ def _int32(indices: Ints) -> Ints:
     return indices.view(np.int32) if indices.dtype == np.uint32 else indices.astype(np.int32)
 
 
-@kernel
-def _tally(
-    layout: tuple[Ints, ...], mass: Floats, shape: tuple[int, int], first: int, last: int
-) -> Floats:
+@bare_kernel
+def _tally(layout: tuple[Ints, ...], mass: Floats, totals: Floats, first: int, last: int) -> None:
     scores, person_start, person_form, form_start, form_items = layout
-    totals = np.zeros(shape)
     for person in range(first, last):
         own = scores[person_start[person] : person_start[person + 1]]
         items, weight = form_items[form_start[person_form[person]] :], mass[person]
         for position in range(len(own)):
             totals[np.uint32(items[position]), np.uint8(own[position])] += weight
-    return totals
 
 
 @kernel

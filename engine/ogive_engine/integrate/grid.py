@@ -10,6 +10,7 @@ import numpy as np
 from ogive_engine.ability.base import Populations
 from ogive_engine.arrays import Floats
 from ogive_engine.blocks import WIDTH
+from ogive_engine.compiled import kernel
 from ogive_engine.items.parameters import Items
 
 # The largest (spacing / posterior SD)² at which nodes integrate a posterior to 1e-7.
@@ -74,7 +75,17 @@ class Grid:
 
     def log_weights(self, populations: Populations) -> Floats:
         """(populations, nodes)"""
-        return populations.log_density(self.nodes) + math.log(self.spacing)
+        return _log_weights(self.nodes, self.spacing, *map(np.ascontiguousarray, populations))
+
+
+@kernel
+def _log_weights(nodes: Floats, spacing: float, mean: Floats, sd: Floats) -> Floats:
+    weights = np.empty((len(mean), len(nodes)))
+    for own in range(len(mean)):
+        peak = np.log(spacing / (sd[own] * np.sqrt(2 * np.pi)))
+        for node in range(len(nodes)):
+            weights[own, node] = peak - 0.5 * ((nodes[node] - mean[own]) / sd[own]) ** 2
+    return weights
 
 
 def _span(populations: Populations, reach: float) -> tuple[float, float]:
@@ -89,4 +100,4 @@ def _coarsest(items: Items, populations: Populations) -> float:
         if block.family.is_exponential and block.n_categories > 4:
             steepness[block.items] *= math.sqrt(block.n_categories - 1) / 1.8
     for_items = _STEEPEST / max(float(steepness.max()), 1e-9)
-    return min(_COARSEST * float(min(populations.sd)), for_items)
+    return min(_COARSEST * min(populations.sd.tolist()), for_items)

@@ -157,7 +157,7 @@ def _plan_bundles(
     return members, member_start, form_rows, n_rows
 
 
-@kernel
+@bare_kernel
 def _pack(
     layout: tuple[Ints, ...],
     members: Ints,

@@ -7,7 +7,7 @@ import numpy as np
 from ogive_engine.ability.base import Moments, NormalPriors, Populations
 from ogive_engine.arrays import Floats, Ints
 from ogive_engine.blocks import WIDTH
-from ogive_engine.compiled import in_parallel, split_evenly
+from ogive_engine.compiled import in_parallel, kernel, split_evenly
 from ogive_engine.data.responses import Responses
 from ogive_engine.integrate.expectation import (
     Abilities,
@@ -91,7 +91,7 @@ class Quadrature(Integration):
         mass = self.responses.mass if mass is None else mass
         items, priors = parameters.answered, parameters.ability.priors()
         curves, prior = items.curves(self.grid.nodes), self._on_grid(priors)
-        log_marginal, mean = np.empty((2, len(mass)))
+        log_marginal, mean = np.empty(len(mass)), np.empty(len(mass))
         if len(self._others):
             evidence = self._evidence(curves, prior, passing=True)
             totals, quality = self._general.totals(evidence, mass, draws, log_marginal, mean)
@@ -111,22 +111,22 @@ class Quadrature(Integration):
             totals.counts,
             self._moments(priors, totals, mass),
             log_marginal,
-            float(mass @ log_marginal),
+            float(mass.dot(log_marginal)),
             quality,
             sufficient,
             self._windows.occupied if len(self._others) else None,
         )
 
     def _moments(self, priors: NormalPriors, totals: Totals, mass: Floats) -> Moments:
-        size, first, second = self.grid.powers @ totals.occupancy.T
-        center, residual = priors.mean[:, 0], None
-        first, second = first - size * center, second - center * (2 * first - size * center)
-        if priors.offset is not None:
-            offset, apart = priors.offset[:, 0], totals.mean - center[self._group]
-            first = first - np.bincount(self._group, mass * offset)
-            second = second - np.bincount(self._group, mass * offset * (2 * apart - offset))
-            residual = (apart - offset)[:, None]
-        return Moments(size, (first / size)[:, None], (second / size)[:, None, None], residual)
+        size, first, second = _moments_about(
+            np.ascontiguousarray(priors.mean), self.grid.nodes, totals.occupancy
+        )
+        if priors.offset is None:
+            return Moments(size, first, second)
+        offset, apart = priors.offset[:, 0], totals.mean - priors.mean[self._group, 0]
+        first[:, 0] -= np.bincount(self._group, mass * offset) / size
+        second[:, 0, 0] -= np.bincount(self._group, mass * offset * (2 * apart - offset)) / size
+        return Moments(size, first, second, (apart - offset)[:, None])
 
     def abilities(self, parameters: Parameters, uniform: Floats | None = None) -> Abilities:
         persons = np.arange(self.responses.n_persons)
@@ -172,3 +172,19 @@ class Quadrature(Integration):
             return [ScoreRows(rows, Rows.of(*ability.chain(persons, by_mean, by_variance)))]
 
         return rows_of
+
+
+@kernel
+def _moments_about(
+    center: Floats, nodes: Floats, occupancy: Floats
+) -> tuple[Floats, Floats, Floats]:
+    """Each group's mass, and its means of θ − center and of the square, shaped as in `Moments`."""
+    size = len(center)
+    mass, first, second = np.zeros(size), np.zeros((size, 1)), np.zeros((size, 1, 1))
+    for group in range(size):
+        mass[group] = occupancy[group].sum()
+        for node in range(len(nodes)):
+            share, apart = occupancy[group, node] / mass[group], nodes[node] - center[group, 0]
+            first[group, 0] += share * apart
+            second[group, 0, 0] += share * apart * apart
+    return mass, first, second

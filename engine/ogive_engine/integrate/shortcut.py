@@ -13,7 +13,7 @@ import numpy as np
 from ogive_engine import blocks
 from ogive_engine.arrays import Floats, Ints
 from ogive_engine.blocks import WIDTH, add_to, filled, load, store
-from ogive_engine.compiled import in_parallel, inline, kernel, split_evenly
+from ogive_engine.compiled import bare, in_parallel, inline, kernel, split_evenly
 from ogive_engine.data.responses import Responses
 from ogive_engine.integrate.grid import MARGIN, SHARPEST, GridQuality
 from ogive_engine.integrate.packing import Packing
@@ -50,7 +50,10 @@ class Cohorts(NamedTuple):
 
 def sort_into_cohorts(responses: Responses, group: Ints, least: int) -> tuple[Cohorts, Ints]:
     """The cohorts of `least` persons or more, and the other persons."""
-    n_groups = int(group.max()) + 1
+    n_groups, n_persons = int(group.max()) + 1, len(group)
+    if n_groups == responses.n_forms == 1 and least <= n_persons < 2 * _PERSONS_PER_THREAD:
+        everybody, first = np.arange(n_persons), np.zeros(1, np.int64)
+        return Cohorts(everybody, np.array([0, n_persons]), first, first), everybody[:0]
     key = responses.person_form.astype(np.int64) * n_groups + group
     sizes = np.bincount(key)
     keys = np.flatnonzero(sizes >= least)
@@ -118,7 +121,7 @@ class ShortCut:
 
         def count(chunk: tuple[int, int]) -> tuple[_Sums, GridQuality]:
             by_row, exposure = np.zeros((packing.n_rows, 2)), np.zeros((len(items), len(nodes)))
-            occupancy = np.zeros_like(totals.occupancy)
+            occupancy = np.zeros(totals.occupancy.shape)
             sums = _Sums(by_row, exposure, occupancy, totals.log_marginal, totals.mean)
             return sums, GridQuality(*_shortcut_pass(self._cohorts, tables, sums, *chunk))
 
@@ -200,7 +203,7 @@ def _one_by_one(
     return at_edge
 
 
-@inline
+@bare
 def _credit(person: int, log_normaliser: float, mean: float, tables: _Tables, sums: _Sums) -> None:
     own, by_row = np.uint64(person), sums.by_row
     weight = tables.mass[own]

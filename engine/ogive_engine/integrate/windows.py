@@ -1,6 +1,6 @@
 """What the passes over persons keep from one to the next."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import TypeVar
 
 import numpy as np

@@ -34,10 +34,13 @@ class Constraints:
 
     def newton_step(self, gradient: Floats, information: Floats) -> Floats:
         """The free step that maximises a quadratic with a block of `information` per item."""
-        found = _eliminate_own(self.own, self.shared, gradient, information)
+        found = self._eliminated(gradient, information)
         if not len(found.gradient):
             return found.step
         return found.step + found.response @ np.linalg.solve(found.information, found.gradient)
+
+    def _eliminated(self, gradient: Floats, information: Floats) -> "_Eliminated":
+        return _Eliminated(*_eliminate_own(self.own, self.shared, gradient, information))
 
     def project(self, change: Floats) -> Floats:
         """The nearest free change."""
@@ -54,7 +57,7 @@ class Constraints:
         part that the shared directions cause, which is (items, columns, n_shared).
         """
         nothing = np.zeros(information.shape[:2])
-        found = _eliminate_own(self.own, self.shared, nothing, np.ascontiguousarray(information))
+        found = self._eliminated(nothing, np.ascontiguousarray(information))
         values, vectors = np.linalg.eigh(found.information)
         return found.roots.transpose(0, 2, 1), found.response @ (vectors / np.sqrt(np.abs(values)))
 
@@ -110,7 +113,8 @@ class _Eliminated(NamedTuple):
 @kernel
 def _eliminate_own(
     own: Floats, shared: Floats, gradient: Floats, information: Floats
-) -> _Eliminated:
+) -> tuple[Floats, ...]:
+    """Gives the fields of `_Eliminated`. numba is slow to hand back a named tuple."""
     n_items, width, n_shared = shared.shape
     step, response = np.zeros((n_items, width)), shared.copy()
     shared_gradient, shared_information = np.zeros(n_shared), 1e-12 * np.eye(n_shared)
@@ -153,7 +157,7 @@ def _eliminate_own(
                     for other in range(n_shared):
                         joint = information[item, row, column] * response[item, column, other]
                         shared_information[tie, other] += moved * joint
-    return _Eliminated(step, response, shared_gradient, shared_information, roots)
+    return step, response, shared_gradient, shared_information, roots
 
 
 @inline

@@ -4,6 +4,7 @@ Since log P(x | θ) = x·a·θ + Σ_{k ≤ x} c_k + log P(0 | θ), an item's exp
 only its takers' mass at each node, and each category's mass and Σθ.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -30,15 +31,13 @@ class Exponential(NamedTuple):
     def log_p(self, nodes: Floats) -> Floats:
         """(rows, nodes)"""
         table = np.empty((int(self.n_categories.sum()), len(nodes)))
-        list(in_parallel(lambda some: _fill_log_p(self, nodes, table, True, *some), self._chunks()))
+        self._for_all(_fill_log_p, nodes, table, True)
         return table
 
     def log_p_of_zero(self, nodes: Floats) -> Floats:
         """(items, nodes)"""
         table = np.empty((len(self.values), len(nodes)))
-        list(
-            in_parallel(lambda some: _fill_log_p(self, nodes, table, False, *some), self._chunks())
-        )
+        self._for_all(_fill_log_p, nodes, table, False)
         return table
 
     def linear_terms(self) -> Floats:
@@ -49,17 +48,16 @@ class Exponential(NamedTuple):
         """The gradient and the information of each item's expected log likelihood."""
         gradient, width = np.zeros(self.values.shape), self.values.shape[1]
         information = np.zeros((len(self.values), width, width))
-
-        def fill(some: tuple[int, int]) -> None:
-            _fill_derivatives(self, found, nodes, gradient, information, *some)
-
-        list(in_parallel(fill, self._chunks()))
+        self._for_all(_fill_derivatives, found, nodes, gradient, information)
         return gradient, information
 
-    def _chunks(self) -> list[tuple[int, int]]:
+    def _for_all(self, fill: Callable[..., None], *arguments: object) -> None:
+        """Calls a kernel that takes these items, the `arguments`, and a range of the items."""
         if len(self.values) < 2 * _ITEMS_PER_THREAD:
-            return [(0, len(self.values))]
-        return split_evenly(np.arange(len(self.values) + 1), _ITEMS_PER_THREAD)
+            fill(self, *arguments, 0, len(self.values))
+            return
+        chunks = split_evenly(np.arange(len(self.values) + 1), _ITEMS_PER_THREAD)
+        list(in_parallel(lambda some: fill(self, *arguments, *some), chunks))
 
 
 class Sufficient(NamedTuple):

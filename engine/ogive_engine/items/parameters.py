@@ -229,10 +229,19 @@ class Items:
 
     def rescaled(self, origin: float | Floats, unit: float | Floats) -> "Items":
         """The same curves on the scale (θ − origin)/unit, which may differ by item."""
-        values = self.values.copy()
-        values[:, self.steps] += (origin * self.slopes)[:, None] * self.has_step
-        values[:, SLOPE] *= unit
-        return self.at(values)
+        move = np.empty((2, len(self.values)))
+        move[0], move[1] = origin, unit
+        return self.at(_rescaled(np.ascontiguousarray(self.values), self.layout.n_categories, move))
+
+
+@kernel
+def _rescaled(values: Floats, n_categories: Ints, move: Floats) -> Floats:
+    moved = values.copy()
+    for item in range(len(values)):
+        for step in range(1, n_categories[item]):
+            moved[item, step] += move[0, item] * values[item, SLOPE]
+        moved[item, SLOPE] *= move[1, item]
+    return moved
 
 
 @kernel

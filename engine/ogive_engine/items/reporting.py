@@ -35,7 +35,7 @@ def item_fields(
     names = ["discrimination", "difficulty", "intercept", *items.layout.extras]
     values = np.column_stack([slope, -intercept / slope, intercept, extras, thresholds])
     # Rounding gives anchors back as they were typed.
-    ordered = np.flatnonzero(np.broadcast_to(is_ordered, n_items)).tolist()
+    ordered = np.flatnonzero(np.full(n_items, is_ordered)).tolist()
     fields = _named(names, values.round(12).tolist(), items, ordered)
     for at in ordered:
         fields[at]["categories"] = scores[at].nonzero()[0].tolist()
@@ -65,7 +65,12 @@ def _named(
     fields = [dict(zip(names, row, strict=False)) for row in rows]
     for at in ordered:
         fields[at]["thresholds"] = rows[at][len(names) : len(names) + items.n_categories[at] - 1]
-    for at, extra in np.argwhere(~items.layout.exists[:, items.steps.stop :]).tolist():
+    lacking = (
+        []
+        if items.layout.is_uniform
+        else np.argwhere(~items.layout.exists[:, items.steps.stop :]).tolist()
+    )
+    for at, extra in lacking:
         del fields[at][items.layout.extras[extra]]
     return fields
 

@@ -55,7 +55,7 @@ def specify(
     model: ItemModel, item_ids: Sequence[str], n_categories: Ints, totals: Floats
 ) -> Specification:
     """`totals` is the mass in each category of each item."""
-    anchors = {at: model.anchors[name] for at, name in enumerate(item_ids) if name in model.anchors}
+    anchors = model.anchors_by_place(item_ids)
     for at, anchor in anchors.items():
         _check(anchor, item_ids[at], model, int(n_categories[at]))
     slopes = [a.discrimination for a in anchors.values() if a.discrimination is not None]
@@ -81,7 +81,8 @@ def specify(
 
     located = is_located(model, item_ids)
     anchored = located.copy()
-    anchored[[at for at, anchor in anchors.items() if anchor.discrimination is not None]] = True
+    for at, anchor in anchors.items():
+        anchored[at] |= anchor.discrimination is not None
     unit_is_fixed = fixes_unit(model, item_ids)
     constraints = Constraints(own, tie_around_unused(own, shared, totals, anchors))
     return Specification(start, constraints, located, anchored, unit_is_fixed, center, unit)
@@ -98,12 +99,14 @@ def all_held(items: Items) -> Specification:
 def is_located(model: ItemModel, item_ids: Sequence[str]) -> Mask:
     """Which items have an anchored place on the scale."""
     held = {name for name, anchor in model.anchors.items() if _places(anchor)}
+    if not held:
+        return np.zeros(len(item_ids), np.bool_)
     return np.array([name in held for name in item_ids], np.bool_)
 
 
 def fixes_unit(model: ItemModel, item_ids: Sequence[str]) -> bool:
     """Whether these items fix the unit of their scale: by a slope, or by two places."""
-    anchors = [model.anchors[name] for name in item_ids if name in model.anchors]
+    anchors = model.anchors_by_place(item_ids).values()
     has_slope = any(anchor.discrimination is not None for anchor in anchors)
     places = {place for anchor in anchors for place in _places(anchor)}
     return model.traits.slopes == "one" or has_slope or len(places) > 1

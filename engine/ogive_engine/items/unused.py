@@ -20,6 +20,8 @@ def tie_around_unused(
     own: Floats, shared: Floats, totals: Floats, anchors: dict[int, Anchor]
 ) -> Floats:
     """Changes the items' `own` directions in place, and gives the `shared` ones that remain."""
+    if totals.all():
+        return shared
     unused = unused_between(totals)
     unused[[at for at, anchor in anchors.items() if anchor.thresholds]] = False
     tie_own(own, unused)

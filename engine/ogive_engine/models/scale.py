@@ -26,7 +26,7 @@ def on_reported_scale(
     if is_pooled and (origin.any() or unit.any()):
         sizes = partition.sizes * partition.is_reference
         estimate = estimate.centered_on_persons(sizes, origin, unit & origin)
-    scale = np.broadcast_to(estimate.ability.item_scale, len(estimate.items))
+    scale = np.full(len(estimate.items), estimate.ability.item_scale)
     votes = np.bincount(scale, estimate.items.slopes.clip(-_FULL_VOTE, _FULL_VOTE))
     is_reversed = (votes < 0) & (np.bincount(scale, specification.anchored) == 0)
     return (

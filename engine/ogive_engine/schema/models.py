@@ -194,7 +194,13 @@ class ItemModelOptions(Options):
 
     @property
     def link_function(self) -> Link:
-        return getattr(self, "link", "logit")
+        link: Link = vars(self).get("link", "logit")
+        return link
+
+    def anchors_by_place(self, items: Sequence[str]) -> dict[int, Anchor]:
+        """Those of these items."""
+        named = enumerate(items) if self.anchors else ()
+        return {at: self.anchors[name] for at, name in named if name in self.anchors}
 
     def type_of(self, item: str) -> str:
         return self.item_types.get(item, self.type)

@@ -15,6 +15,7 @@ State = TypeVar("State")
 # On both the plain and the extrapolated step; the second estimates the distance that is left.
 TOLERANCE = 1e-5
 _MEMORY = 8
+_RIDGE = 1 + 1e-9 * np.eye(_MEMORY)
 # Quadrature leaves about this much relative noise in an objective.
 _NOISE = 1e-9
 _LONG_STEP = 0.02
@@ -112,11 +113,11 @@ class _History:
         self._moves[slot], self._changes[slot] = proposal - last[0], residual - last[1]
         self._n_stored += 1
         changes = self._changes[: self._n_stored]
-        gram = changes @ changes.T
-        gram.flat[:: len(gram) + 1] *= 1 + 1e-9
-        _, mix, failed = dposv(gram, changes @ residual)
+        gram = changes.dot(changes.T)
+        gram *= _RIDGE[: len(gram), : len(gram)]
+        _, mix, failed = dposv(gram, changes.dot(residual))
         if failed:
             return None
-        further = -mix @ self._moves[: self._n_stored]
+        back = mix.dot(self._moves[: self._n_stored])
         # Where steps are growing, as on leaving a plateau, the mix points back to where they began.
-        return proposal + (further if (residual + further) @ residual >= 0 else -further)  # type: ignore[no-any-return]
+        return proposal - (back if residual.dot(residual - back) >= 0 else -back)  # type: ignore[no-any-return]

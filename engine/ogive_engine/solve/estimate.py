@@ -84,10 +84,10 @@ class Estimate:
     def centered_on_items(self, scales: Mask | bool = True) -> "Estimate":
         """With the mean of all thresholds at 0, on each of these `scales`. For slopes of 1."""
         items, n_scales = self.items, self.ability.n_scales
-        scale = np.broadcast_to(self.ability.item_scale, len(items))
+        scale = np.full(len(items), self.ability.item_scale)
         share = (scale == np.arange(n_scales)[:, None])[:, :, None] * items.has_step
         share = share / share.sum(axis=(1, 2), keepdims=True) * np.reshape(scales, (-1, 1, 1))
-        origin = -np.tensordot(share, items.intercepts, 2)
+        origin = -(share * items.intercepts).sum(axis=(1, 2))
         if self.covariance is None:
             return self.rescaled(origin, 1.0)
         blocks, factor = (part[: len(items), items.steps] for part in self.covariance[:2])

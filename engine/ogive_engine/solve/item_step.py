@@ -52,7 +52,7 @@ def step_lengths(model: Model, step: Floats) -> Floats:
 def _newton_step(model: Model, found: Expectation, posterior: Quadratic) -> Floats:
     """Where a Hessian curves upward it counts as downward."""
     (_, gradient, information), items = posterior, found.parameters.items
-    if model.at_bounds(items).any():
+    if np.count_nonzero(model.at_bounds(items)):
         information = information + model.active_bounds(items, gradient)
     return model.specification.constraints.newton_step(gradient, information)
 

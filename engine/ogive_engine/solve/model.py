@@ -125,9 +125,13 @@ class Model:
         bounds[~given.constraints.movable] = np.inf
         return bounds
 
+    @cached_property
+    def _near_bounds(self) -> Floats:
+        return 0.98 * self._bounds
+
     def at_bounds(self, items: Items) -> Mask:
         """(items, columns)"""
-        return np.abs(items.values) >= 0.98 * self._bounds
+        return np.abs(items.values) >= self._near_bounds
 
     def active_bounds(self, items: Items, gradient: Floats) -> Floats:
         """An information so large that each value which presses on its bound stays there."""
@@ -149,7 +153,7 @@ class Model:
     @cached_property
     def scale_items(self) -> Mask:
         """The items on each scale: (scales, items)."""
-        scale = np.broadcast_to(self.ability.item_scale, len(self.specification.start))
+        scale = np.full(len(self.specification.start), self.ability.item_scale)
         return scale == np.arange(self.ability.n_scales)[:, None]  # type: ignore[no-any-return]
 
     @cached_property

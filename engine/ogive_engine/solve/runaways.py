@@ -24,13 +24,21 @@ class Runaways:
 
     def __init__(self, model: Model, integration: Integration, watched: Mask) -> None:
         self._model, self._integration, self._watched = model, integration, watched
-        self._next_look = _VERY_STEEP
+        self._next_look, given = _VERY_STEEP, model.specification
+        # While all values are below these, there is nothing to look at.
+        self._harmless = np.full(
+            given.start.layout.width, _REMOTE - abs(given.center) * _STEEP / given.spread
+        )
+        self._harmless[SLOPE] = _STEEP / given.spread
         self.items = np.zeros_like(watched)
+        self._is_watching, self._has_found = bool(watched.any()), False
 
     def __call__(self, found: Expectation) -> bool:
-        if not self.items.any() and self._watched.any():
+        if self._is_watching and not (np.abs(found.parameters.items.values) < self._harmless).all():
             self.items = self._find(found) & self._watched
-        return bool(self.items.any())
+            self._has_found = bool(self.items.any())
+            self._is_watching = not self._has_found
+        return self._has_found
 
     def _find(self, found: Expectation) -> Mask:
         model, items, given = self._model, found.parameters.items, self._model.specification
