@@ -27,5 +27,10 @@ def quoted(text: str) -> str:
 
 def name_some(names: Sequence[str], most: int = 8) -> str:
     """Quotes the first few names, so that a message stays short however many there are."""
-    shown = ", ".join(quoted(str(name)) for name in names[:most])
-    return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
+    return list_some([quoted(str(name)) for name in names[:most]], most, len(names))
+
+
+def list_some(parts: Sequence[str], most: int = 8, n_all: int | None = None) -> str:
+    """`n_all` is how many there are, if `parts` are only the first."""
+    n_more = (len(parts) if n_all is None else n_all) - most
+    return ", ".join(parts[:most]) + (f" and {n_more:,} more" if n_more > 0 else "")

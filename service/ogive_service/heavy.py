@@ -9,17 +9,16 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from functools import cache, partial
-from math import inf
 from typing import Any, TypeVar
 
-from anyio import CapacityLimiter, to_thread
+from anyio import to_thread
 from fastapi import Request, Response
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Scope
 
 from ogive_service.problems import answer_to
 from ogive_service.services import Services
-from ogive_service.turns import Turns
+from ogive_service.turns import WAITING_THREADS, Turns
 from ogive_store.database import Database
 from ogive_store.logs import log
 from ogive_store.settings import Settings
@@ -33,8 +32,6 @@ LARGE_BODY_BYTES = 16 * 1_024
 _HEAVY: set[Callable[..., Any]] = set()
 # More may send their bodies than compute, so that a slow client holds up no other.
 _SENDING, _COMPUTING = Turns(6, 100, "requests that compute"), Turns(2)
-# A thread waits for each request whose turn it is, and must not be one that others need.
-_THREADS = CapacityLimiter(inf)
 _COPIED = "type", "method", "scheme", "server", "path", "root_path", "query_string", "headers"
 
 
@@ -70,7 +67,7 @@ async def answer_aside(request: Request) -> Response:
             if await request.is_disconnected():
                 raise ClientDisconnect
             answer, has_queued = await to_thread.run_sync(
-                call, limiter=_THREADS, abandon_on_cancel=True
+                call, limiter=WAITING_THREADS, abandon_on_cancel=True
             )
     if has_queued:
         running.workers.wake()

@@ -8,7 +8,7 @@ from math import inf
 from typing import TypeVar
 
 import sqlalchemy as sa
-from anyio import move_on_after, to_thread
+from anyio import CapacityLimiter, move_on_after, to_thread
 
 from ogive_store.errors import QueueFull
 
@@ -46,6 +46,8 @@ class Turns:
 # Of the 40 threads that run routes.
 THREADS = Turns(8)
 _QUERIES = Turns(4)
+# A thread waits for each call in another process, and must not be one that others need.
+WAITING_THREADS = CapacityLimiter(inf)
 
 
 async def on_threads(tenant: str, chunks: Iterator[bytes]) -> AsyncIterator[bytes]:

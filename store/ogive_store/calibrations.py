@@ -1,12 +1,13 @@
 """Admits calibration jobs: checks their size, picks their queue and stores them with their data."""
 
+import sqlalchemy as sa
 from pydantic import Field
 
 from ogive_engine import costs
 from ogive_engine.read.dataset import Dataset
 from ogive_engine.schema.request import CalibrationRequest
 from ogive_engine.schema.suitability import require_suitable
-from ogive_store import datasets, jobs
+from ogive_store import datasets, jobs, tables
 from ogive_store.database import Database, new_id
 from ogive_store.errors import TooLarge
 from ogive_store.idempotency import Idempotency
@@ -53,6 +54,11 @@ def submit(
             dataset_id=dataset_id,
             once=once,
         )
+
+
+def order_of(connection: sa.Connection, job: jobs.Job) -> CalibrationOrder:
+    query = sa.select(tables.jobs.c.request).where(jobs.is_job(job.tenant, job.id))
+    return CalibrationOrder.model_validate_json(connection.execute(query).scalar_one())
 
 
 def queue_for(

@@ -104,6 +104,10 @@ def load(snapshot: sa.Connection, tenant: str, dataset_id: str) -> Dataset:
     return Dataset(summary, persons, items, cells)
 
 
+def is_used(connection: sa.Connection, tenant: str, dataset_id: str) -> bool:
+    return connection.scalar(_jobs_on(tenant, dataset_id).limit(1)) is not None
+
+
 def delete(database: Database, tenant: str, dataset_id: str) -> None:
     with database.write() as connection:
         # Hidden first, which waits for any job that is just being submitted on it.

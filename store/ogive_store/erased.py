@@ -11,14 +11,20 @@ from collections.abc import Callable
 import polars as pl
 import sqlalchemy as sa
 
+from ogive_engine.errors import quoted
 from ogive_store.database import upsert
 from ogive_store.frames import StoredFrame
 from ogive_store.jobs import Job
 from ogive_store.tables import erased_persons, jobs, result_chunks
 
 PLACEHOLDER = "(erased)"
-# Wherever one begins, since a message's own apostrophes may pair with an id's quotes.
-_QUOTED = re.compile(r"""(?=('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"))""")
+_ESCAPED = re.compile(r"""(?=('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"))""")
+_MOST_INNER_QUOTES = 20
+
+
+def spellings(person: str) -> set[str]:
+    """How a message may quote an id."""
+    return {quoted(person), repr(person)}
 
 
 def note(connection: sa.Connection, which: sa.ColumnElement[bool], person: str) -> None:
@@ -27,9 +33,10 @@ def note(connection: sa.Connection, which: sa.ColumnElement[bool], person: str) 
         which, jobs.c.status == "running"
     )
     for job in connection.execute(running.order_by(jobs.c.id).with_for_update()).all():
-        digest = _digest(job.id, job.attempt, repr(person))
-        row = {"tenant": job.tenant, "job_id": job.id, "digest": digest}
-        connection.execute(upsert(connection, erased_persons).on_conflict_do_nothing(), row)
+        for text in spellings(person):
+            digest = _digest(job.id, job.attempt, text)
+            row = {"tenant": job.tenant, "job_id": job.id, "digest": digest}
+            connection.execute(upsert(connection, erased_persons).on_conflict_do_nothing(), row)
 
 
 def drop_from_scores(connection: sa.Connection, job: Job) -> None:
@@ -44,9 +51,20 @@ def drop_from_scores(connection: sa.Connection, job: Job) -> None:
 def drop_from_message(connection: sa.Connection, job: Job, message: str) -> str:
     """Hold the job."""
     if is_erased := _test(connection, job):
-        for quoted in filter(is_erased, _QUOTED.findall(message)):
-            message = message.replace(quoted, PLACEHOLDER)
+        for text in filter(is_erased, _quotations(message)):
+            message = message.replace(text, PLACEHOLDER)
     return message
+
+
+def _quotations(message: str) -> list[str]:
+    """Wherever one begins, since a message's own apostrophes may pair with an id's quotes."""
+    quotes = [at for at, sign in enumerate(message) if sign in "'\""]
+    as_typed = [
+        message[start : end + 1]
+        for n, start in enumerate(quotes, 1)
+        for end in quotes[n : n + _MOST_INNER_QUOTES + 1]
+    ]
+    return _ESCAPED.findall(message) + as_typed
 
 
 def _test(connection: sa.Connection, job: Job) -> Callable[[str], bool] | None:
@@ -55,9 +73,9 @@ def _test(connection: sa.Connection, job: Job) -> Callable[[str], bool] | None:
         erased_persons.c.tenant == job.tenant, erased_persons.c.job_id == job.id
     )
     digests = set(connection.scalars(noted))
-    return (lambda quoted: _digest(job.id, job.attempt, quoted) in digests) if digests else None
+    return (lambda text: _digest(job.id, job.attempt, text) in digests) if digests else None
 
 
-def _digest(job_id: str, attempt: int, quoted: str) -> str:
+def _digest(job_id: str, attempt: int, text: str) -> str:
     # A later attempt reads the data anew, and by then the person may have been appended again.
-    return hashlib.blake2b(f"{job_id} {attempt} {quoted}".encode(), digest_size=16).hexdigest()
+    return hashlib.blake2b(f"{job_id} {attempt} {text}".encode(), digest_size=16).hexdigest()

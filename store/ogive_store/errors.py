@@ -2,7 +2,7 @@
 
 import errno
 
-from ogive_engine.errors import CodedError
+from ogive_engine.errors import CodedError, quoted
 
 
 class Refusal(CodedError):
@@ -61,5 +61,6 @@ def temporary_folder_full() -> StorageFull:
 def not_found(what: str, name: str) -> NotFound:
     return NotFound(
         f"{what}_not_found",
-        f"There is no {what} {name[:80]!r}. It may have been deleted, or belong to another tenant.",
+        f"There is no {what} {quoted(name[:80])}. It may have been deleted, or belong to another "
+        "tenant.",
     )

@@ -2,10 +2,12 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from io import BytesIO
+from urllib.parse import quote
 
 import polars as pl
 import pytest
 
+from ogive_engine.errors import quoted
 from ogive_engine.read.inline import from_matrix, from_records
 from ogive_store import attempts, datasets
 from ogive_store.banks import appending, erasure, items, responses
@@ -156,6 +158,22 @@ def test_a_job_that_fails_after_an_erasure_does_not_name_the_person(local):
     ok(local.delete(f"{BANK}/persons/a3"))
     attempts.fail(local.database, attempt, "code", "A person's score: 'a3' and 'a4'.")
     assert local.jobs()[0]["error"]["detail"] == "A person's score: (erased) and 'a4'."
+
+
+@pytest.mark.parametrize("spelt", [quoted, repr])
+@pytest.mark.parametrize("is_running", [True, False])
+def test_an_error_loses_an_erased_id_however_it_is_quoted(spelt, is_running, local):
+    person = 'SCHOOL\\o\'neil "jo"\\'
+    local.append(sitting("a", 5))
+    ok(local.post(f"{BANK}/recalibrations"), 202)
+    attempt = attempts.claim(local.database, local.settings, "pool")
+    steps = [
+        lambda: attempts.fail(local.database, attempt, "code", f"It's {spelt(person)} and 'a4'."),
+        lambda: ok(local.delete(f"{BANK}/persons/{quote(person)}")),
+    ]
+    for step in reversed(steps) if is_running else steps:
+        step()
+    assert local.jobs()[0]["error"]["detail"] == "It's (erased) and 'a4'."
 
 
 def test_an_append_goes_on_through_erasures_and_brings_nobody_back(local, monkeypatch):

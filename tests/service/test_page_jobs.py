@@ -9,7 +9,8 @@ from polars.testing import assert_frame_equal
 from ogive_engine.errors import InputError
 from ogive_engine.read.file import read_file
 from ogive_engine.read.options import ReadOptions
-from ogive_service.pages.keys import key_text, rescored, typed_key
+from ogive_engine.read.rescoring import rescored
+from ogive_service.pages.keys import key_text, typed_key
 from ogive_store import jobs, keys, tables
 from ogive_store.calibrations import KIND, CalibrationOrder
 from tests.support.browsing import KEY, button, calibrated, choices, choose, give_key

@@ -9,7 +9,7 @@ from pydantic import BaseModel
 
 import ogive_engine
 from ogive_cli.calibrate.orders import Given, input_files
-from ogive_engine.errors import InputError
+from ogive_engine.errors import InputError, quoted
 from ogive_engine.export.tables import (
     TableFormat,
     export_coefficients,
@@ -46,7 +46,9 @@ def planned(given: Given) -> dict[str, Path]:
         else:
             taken.append(path)
             continue
-        raise InputError("bad_output", f"`{option}`: {str(path)!r} {fault}. Choose another name.")
+        raise InputError(
+            "bad_output", f"`{option}`: {quoted(str(path))} {fault}. Choose another name."
+        )
     is_graded = given.keys() & {"scale", "cuts"}
     if "persons_out" in paths and given.get("diagnostics") == "none" and not is_graded:
         raise InputError(

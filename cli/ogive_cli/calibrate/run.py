@@ -1,18 +1,17 @@
 """Reads, fits, writes and prints, and words whatever goes wrong."""
 
-import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NoReturn
 
 import typer
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
 
 import ogive_engine
 from ogive_cli.calibrate import orders, outputs, scoring
 from ogive_cli.calibrate.apart import read_apart
 from ogive_cli.calibrate.terminal import Terminal
-from ogive_engine.errors import InputError, name_some
+from ogive_engine.errors import InputError, name_some, quoted
 from ogive_engine.export.calibrations import read_calibration
 from ogive_engine.read.file import read_file
 from ogive_engine.schema.links import LinkOptions
@@ -30,7 +29,8 @@ def run(options: orders.Given, work: Callable[[orders.Given, Terminal], None]) -
     except BrokenPipeError:
         raise  # as in `| head`; typer ends quietly
     except OSError as error:
-        _stop(terminal, f"{error.filename!r}: {error.strerror}." if error.filename else str(error))
+        name = error.filename and quoted(str(error.filename))
+        _stop(terminal, f"{name}: {error.strerror}." if name else str(error))
     except MemoryError:
         _stop(terminal, "The data do not fit in this machine's memory. Use a sample of persons.")
 
@@ -55,13 +55,8 @@ def calibrate_file(given: orders.Given, terminal: Terminal) -> None:
         )
         progress("writing", 0)
         outputs.write(paths, result, typer.format_filename(file.name), dataset.summary)
-    if given["json"]:
-        _print_json(result)
-        terminal.show_notes(result.warnings)
-    else:
-        terminal.show_result(result)
-    for path in paths.values():
-        terminal.remark(f"Wrote {path}")
+    terminal.show(result, as_json=given["json"])
+    terminal.show_written(paths.values())
 
 
 def score_file(given: orders.Given, terminal: Terminal) -> None:
@@ -73,7 +68,7 @@ def score_file(given: orders.Given, terminal: Terminal) -> None:
     if result.raters and "rater" not in dataset.cells:
         terminal.remark("Note: Without `rater`, all is scored as by an average rater.", "yellow")
     outputs.write_persons(path, scoring.scored(dataset, result, given))
-    terminal.remark(f"Wrote {path}")
+    terminal.show_written([path])
 
 
 def link_files(given: orders.Given, terminal: Terminal) -> None:
@@ -84,18 +79,8 @@ def link_files(given: orders.Given, terminal: Terminal) -> None:
         moved, reference, exclude_items=given.get("exclude_items", ()), **options
     )
     outputs.write_tables(paths, linking)
-    if given["json"]:
-        _print_json(linking)
-        terminal.show_notes(linking.warnings)
-    else:
-        terminal.show_link(linking)
-    for path in paths.values():
-        terminal.remark(f"Wrote {path}")
-
-
-def _print_json(result: BaseModel) -> None:
-    # ASCII, so that no id can steer a terminal, whatever its encoding.
-    sys.stdout.write(result.model_dump_json(ensure_ascii=True).replace("\x7f", r"\u007f") + "\n")
+    terminal.show(linking, as_json=given["json"])
+    terminal.show_written(paths.values())
 
 
 def _first_fault(faults: list[Any], given: orders.Given) -> str:

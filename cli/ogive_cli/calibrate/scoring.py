@@ -1,6 +1,5 @@
 """Scores a file against a saved result, and estimates nothing."""
 
-import json
 from pathlib import Path
 
 import polars as pl
@@ -8,6 +7,7 @@ import polars as pl
 import ogive_engine
 from ogive_cli.calibrate.orders import Given
 from ogive_engine.errors import InputError
+from ogive_engine.export.saved import saved_json
 from ogive_engine.read.dataset import Dataset
 from ogive_engine.read.options import ReadOptions
 from ogive_engine.schema.results import Calibration
@@ -27,11 +27,8 @@ def saved_result(given: Given) -> Calibration:
     if "persons_out" not in given:
         raise InputError("bad_output", "`score_with` needs `persons_out`. Name the file to write.")
     try:
-        found = json.loads(Path(given["score_with"]).read_bytes())
-        return Calibration.model_validate(
-            found.get("result", found) if isinstance(found, dict) else found
-        )
-    except (ValueError, RecursionError):
+        return Calibration.model_validate(saved_json(Path(given["score_with"])))
+    except ValueError:
         raise InputError(
             "invalid_result",
             "`score_with` takes the whole result of an item model, as `json` prints it or the API "

@@ -1,8 +1,10 @@
 """What the command shows. The result goes to standard output, and all else to standard error."""
 
 import re
+import sys
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 from rich import box
 from rich.console import Console
@@ -64,7 +66,22 @@ class Terminal:
         for note in notes:
             self.remark(f"Note: {note.message}", "yellow")
 
-    def show_result(self, result: Result) -> None:
+    def show_written(self, paths: Iterable[Path]) -> None:
+        for path in paths:
+            self.remark(f"Wrote {path}")
+
+    def show(self, found: Result | Linking, as_json: bool) -> None:
+        if as_json:
+            # ASCII, so that no id can steer a terminal, whatever its encoding.
+            text = found.model_dump_json(ensure_ascii=True).replace("\x7f", r"\u007f")
+            sys.stdout.write(f"{text}\n")
+            self.show_notes(found.warnings)
+        elif isinstance(found, Linking):
+            self._show_link(found)
+        else:
+            self._show_result(found)
+
+    def _show_result(self, result: Result) -> None:
         verdict = verdict_on(result)
         self._show_table(main_table(result, brief=True))
         for section in _sections(result) if isinstance(result, Calibration) else ():
@@ -83,7 +100,7 @@ class Terminal:
             self._say(self._out, "For the others, write `report` or `items_out`.")
         self.show_notes(verdict.notes)
 
-    def show_link(self, linking: Linking) -> None:
+    def _show_link(self, linking: Linking) -> None:
         for table in filter(None, link.tables(linking)):
             self._show_table(table)
         for sentence in link.sentences(linking):

@@ -15,7 +15,7 @@ from ogive_engine.ability.catalog import structure_of
 from ogive_engine.arrays import Floats
 from ogive_engine.data.responses import Responses
 from ogive_engine.diagnose.flags import shown_flags
-from ogive_engine.errors import InputError, name_some
+from ogive_engine.errors import InputError, name_some, quoted
 from ogive_engine.models.fitting import Fitted, fit_model
 from ogive_engine.schema.diagnostics import DiagnosticName, FlagCode
 from ogive_engine.schema.fairness import ComparedGroup, ComparedItem, Fairness
@@ -46,7 +46,9 @@ def require_covariates(names: Sequence[str], responses: Responses) -> None:
         )
     for name in names:
         if not 2 <= (size := _labels(name, responses).drop_nulls().n_unique()) <= _MOST_GROUPS:
-            message = f"`dif` compares 2 to {_MOST_GROUPS} groups, and {name!r} forms {size:,}."
+            message = (
+                f"`dif` compares 2 to {_MOST_GROUPS} groups, and {quoted(name)} forms {size:,}."
+            )
             raise InputError("invalid_option", f"{message} Name another column.")
 
 
@@ -121,7 +123,7 @@ def _flag(item: Item, reference: str) -> str | None:
         return None
     return (
         f"At equal totals, it is {'harder' if worst.delta < 0 else 'easier'} for group "
-        f"{worst.group!r} than for {reference!r} (ETS class C). Check it for bias."
+        f"{quoted(worst.group)} than for {quoted(reference)} (ETS class C). Check it for bias."
     )
 
 
@@ -130,7 +132,7 @@ def with_flags(items: Sequence[Item], found: Sequence[Fairness]) -> list[Item]:
     reasons = defaultdict[str, list[str]](list)
     for one in found:
         for item in filter(lambda item: item.flag, one.items):
-            reasons[item.id].append(f"By {one.covariate!r}: {item.flag}")
+            reasons[item.id].append(f"By {quoted(one.covariate)}: {item.flag}")
 
     def flagged(item: Item) -> Item:
         own: dict[FlagCode, str] = {flag.code: flag.message for flag in item.flags}

@@ -1,20 +1,11 @@
 """Item parameters from an earlier result, as the `anchors` of a new one."""
 
-import json
 import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import polars as pl
-
-from ogive_engine.errors import InputError
-from ogive_engine.export.escaping import unescape
-from ogive_engine.read.formats.source import open_table
-from ogive_engine.read.options import ReadOptions
-from ogive_engine.read.table import Table, tidy_all
-from ogive_engine.read.values import interpret
+from ogive_engine.export.saved import SavedTable, saved_json
 from ogive_engine.schema.models import (
     Anchor,
     anchors_from_items,
@@ -24,11 +15,10 @@ from ogive_engine.schema.models import (
 )
 from ogive_engine.schema.types import ITEM_TYPES
 
-MAX_BYTES = 2**28
 _PARAMETER = re.compile(
-    r"(discrimination|difficulty|guessing|upper|reversed_from|n|population_(?:n|mean|sd))"
-    r"|(thresholds|categories)_(\d+)"
-    r"|scale_(intercept|slope|decimals|lowest|highest)"
+    r"(?P<single>discrimination|difficulty|guessing|upper|reversed_from|n|population_(n|mean|sd))"
+    r"|(?P<list>thresholds|categories)_(?P<place>\d+)"
+    r"|scale_(?P<of_scale>intercept|slope|decimals|lowest|highest)"
 )
 _WORDS = {"item_type": [*ITEM_TYPES], "model": [*ITEM_TYPES], "link": ["logit", "probit"]}
 
@@ -39,23 +29,12 @@ def read_anchors(path: str | Path) -> dict[str, Anchor]:
     The JSON may be a job, its result, a list of items, or anchors as a model takes them.
     """
     path = Path(path)
-    if path.stat().st_size <= MAX_BYTES and (anchors := _anchors_in_json(path)):
+    if (found := saved_json(path)) is not None and (anchors := _anchors_in(found)):
         return anchors
-    return anchors_from_items(items_in_file(path))
+    return anchors_from_items(items_in_table(path))
 
 
-def items_in_file(path: Path) -> list[Mapping[str, Any]]:
-    with open_table(path, ReadOptions(), MAX_BYTES) as table:
-        return _items_in_table(table)
-
-
-def _anchors_in_json(path: Path) -> dict[str, Anchor] | None:
-    """None if the file is not JSON."""
-    try:
-        found = json.loads(path.read_bytes())
-    except (ValueError, RecursionError):
-        return None
-    found = found.get("result", found) if isinstance(found, dict) else found
+def _anchors_in(found: Any) -> dict[str, Anchor]:
     if isinstance(found, dict) and isinstance(items := found.get("items"), list):
         found = items_with_origin(found) if all(isinstance(i, dict) for i in items) else items
     if isinstance(found, dict) and all(isinstance(fields, dict) for fields in found.values()):
@@ -65,37 +44,24 @@ def _anchors_in_json(path: Path) -> dict[str, Anchor] | None:
     raise no_parameters()
 
 
-def _items_in_table(table: Table) -> list[Mapping[str, Any]]:
-    names = [name.lower() for name in table.names]
-    id_column = next((names.index(name) for name in ("id", "item") if name in names), None)
-    blocks = list(table.blocks)
-    if id_column is None or not blocks:
+def items_in_table(path: Path) -> list[Mapping[str, Any]]:
+    if (table := SavedTable.read(path, ("id", "item"))) is None:
         raise no_parameters()
-    cells = [tidy_all(column) for column in pl.concat(blocks)]
-    ids = cells[id_column] if table.format == "parquet" else unescape(cells[id_column])
-    items: list[dict[str, Any]] = [{"id": name} for name in ids]
-    for name in {"status", "dimension", "testlet"}.intersection(names):
-        for item, word in zip(items, cells[names.index(name)], strict=True):
+    items: list[dict[str, Any]] = [{"id": name} for name in table.ids]
+    for name in {"status", "dimension", "testlet"}.intersection(table.names):
+        for item, word in zip(items, table.texts(name), strict=True):
             item[name] = word or None
-    for name in _WORDS.keys() & names:
-        for item, word in zip(items, cells[names.index(name)], strict=True):
+    for name in _WORDS.keys() & table.names:
+        for item, word in zip(items, table.texts(name), strict=True):
             # An office's own table may have such a column, with words like "essay".
             item[name] = word if word in _WORDS[name] else None
-    matches = [
-        (m, column) for column, name in enumerate(names) if (m := _PARAMETER.fullmatch(name))
-    ]
-    for match, column in sorted(matches, key=lambda found: int(found[0][3] or 0)):
-        meanings = interpret(cells[column].str.replace(",", "."))
-        if (faulty := np.isnan(meanings.number) & ~meanings.blank).any():
-            raise InputError(
-                "invalid_anchors",
-                f"The value at {table.place(column, faulty.argmax())} is not a number. Correct it.",
-            )
-        for row in np.flatnonzero(~meanings.blank):
-            if match[1]:
-                items[row][match[1]] = float(meanings.number[row])
-            elif match[4]:
-                items[row].setdefault("scale", {})[match[4]] = float(meanings.number[row])
+    matches = [(m, at) for at, name in enumerate(table.names) if (m := _PARAMETER.fullmatch(name))]
+    for match, column in sorted(matches, key=lambda found: int(found[0]["place"] or 0)):
+        for row, number in table.numbers(column, "invalid_anchors").items():
+            if match["single"]:
+                items[row][match["single"]] = number
+            elif match["of_scale"]:
+                items[row].setdefault("scale", {})[match["of_scale"]] = number
             else:
-                items[row].setdefault(match[2], []).append(float(meanings.number[row]))
+                items[row].setdefault(match["list"], []).append(number)
     return [item for item in items if item["id"]]

@@ -1,14 +1,14 @@
 """An earlier calibration, as far as a link needs it, from its JSON or its exported items."""
 
-import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 
-from ogive_engine.errors import InputError
-from ogive_engine.export.anchors import MAX_BYTES, items_in_file
+from ogive_engine.errors import InputError, quoted
+from ogive_engine.export.anchors import items_in_table
+from ogive_engine.export.saved import saved_json
 from ogive_engine.schema.results import Calibration
 
 # An export does not hold these, and a link does not use them.
@@ -19,21 +19,13 @@ def read_calibration(path: str | Path) -> Calibration:
     """The JSON may be a job or its result."""
     path = Path(path)
     try:
-        return Calibration.model_validate(_in_json(path) or _in_export(items_in_file(path)))
+        return Calibration.model_validate(saved_json(path) or _in_export(items_in_table(path)))
     except (ValidationError, KeyError):
         raise InputError(
             "not_a_calibration",
-            f"{path.name!r} is not a calibration with one set of items. Give its result as JSON, "
-            "or its exported items with all their columns.",
+            f"{quoted(path.name)} is not a calibration with one set of items. Give its result as "
+            "JSON, or its exported items with all their columns.",
         ) from None
-
-
-def _in_json(path: Path) -> Any:
-    try:
-        found = json.loads(path.read_bytes()) if path.stat().st_size <= MAX_BYTES else None
-    except (ValueError, RecursionError):
-        return None
-    return found.get("result") or found if isinstance(found, dict) else found
 
 
 def _in_export(items: Sequence[Mapping[str, Any]]) -> dict[str, Any]:

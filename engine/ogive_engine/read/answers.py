@@ -157,18 +157,18 @@ def _check_key(items: pl.DataFrame, answered: Ints, right: Ints) -> list[Notice]
             f"No answer in the file equals its `key`: for {brief(name)} that is {brief(key)}. "
             "Spell the key as the file spells the choices, or leave it out if the file is scored.",
         )
-    findings = {
-        "key_never_chosen": (never, "Nobody gave the answer that `key` calls right for {}."),
-        "not_in_key": (
-            items.filter(pl.col("key").is_null()),
-            "`key` has no answer for {}, so the values there were taken as scores.",
-        ),
-    }
-    return [
-        Notice(code=code, message=message.format(name_some(ids)), items=ids[:100])
-        for code, (found, message) in findings.items()
-        if (ids := found["id"].to_list())
-    ]
+    notices = [never_chosen(never["id"].to_list())] if len(never) else []
+    if ids := items.filter(pl.col("key").is_null())["id"].to_list():
+        message = (
+            f"`key` has no answer for {name_some(ids)}, so the values there were taken as scores."
+        )
+        notices.append(Notice(code="not_in_key", message=message, items=ids[:100]))
+    return notices
+
+
+def never_chosen(items: list[str]) -> Notice:
+    message = f"Nobody gave the answer that `key` calls right for {name_some(items)}."
+    return Notice(code="key_never_chosen", message=message, items=items[:100])
 
 
 def _not_a_score(text: str, is_unclear: bool, place: str) -> ReadError:

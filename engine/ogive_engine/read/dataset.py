@@ -9,7 +9,7 @@ import polars as pl
 from pydantic import Field
 
 from ogive_engine.arrays import Floats, Mask
-from ogive_engine.errors import InputError, name_some
+from ogive_engine.errors import InputError, name_some, quoted
 from ogive_engine.limits import MAX_DIMENSIONS
 from ogive_engine.read.options import Layout
 from ogive_engine.schema.base import Notice, Record
@@ -174,21 +174,23 @@ class Dataset:
     def locate(self, person: int, item: int) -> str:
         """Words the place of a response as its sender would look for it."""
         person_id, item_id = self.persons["id"][int(person)], self.items["id"][int(item)]
-        whose = f"person {person_id!r}, item {item_id!r}"
+        person_id, item_id = quoted(person_id), quoted(item_id)
+        whose = f"person {person_id}, item {item_id}"
         if "row" not in self.cells:
             return whose
         cells = self.counted("person", "item", "row")
         row = cells.filter(person=int(person), item=int(item))["row"].first()
         match self.summary.format, self.summary.layout:
             case "inline", "long":
-                return f"records[{row!r}] ({whose})"
+                return f"records[{row!s}] ({whose})"
             case "inline", "wide":
-                return f"responses[{row!r}][{item}] ({whose})"
+                return f"responses[{row!s}][{item}] ({whose})"
             case _, "long":
-                return f"column {self.summary.columns['score']!r}, row {row!r} (item {item_id!r})"
+                column = quoted(self.summary.columns["score"])
+                return f"column {column}, row {row!s} (item {item_id})"
             case _, "items-in-rows":
-                return f"column {person_id!r}, row {row!r}"
-        return f"column {item_id!r}, row {row!r}"
+                return f"column {person_id}, row {row!s}"
+        return f"column {item_id}, row {row!s}"
 
 
 def _among(ids: pl.Series, chosen: Collection[str], option: str) -> Mask:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from ogive_engine.errors import name_some
+from ogive_engine.errors import list_some, name_some
 from ogive_engine.limits import MAX_FILE_BYTES
 from ogive_engine.read.answers import Answers
 from ogive_engine.read.assemble import (
@@ -140,8 +140,7 @@ def _attempts(answers: Answers, scan: Scan, plan: Plan, table: Table) -> Attempt
 
 def _skipped(table: Table) -> list[Notice]:
     rows = [f"{row} ({reason})" for row, reason in sorted(table.skipped.items())]
-    listed = ", ".join(rows[:8]) + (f" and {len(rows) - 8:,} more" if rows[8:] else "")
-    message = f"These rows hold no person's answers, and were left out: {listed}."
+    message = f"These rows hold no person's answers, and were left out: {list_some(rows)}."
     return [Notice(code="skipped_rows", message=message)] if rows else []
 
 

@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from ogive_engine.arrays import Mask
+from ogive_engine.errors import quoted
 from ogive_engine.limits import MAX_ID_LENGTH
 from ogive_engine.read.codebook import Coded, Codes, code_all, n_distinct
 from ogive_engine.read.dataset import Role
@@ -51,7 +52,7 @@ def ids_of(role: Role, column: Coded, kept: Mask, position: int, table: Table) -
         row = int(column.where(rounded).argmax())
         raise ReadError(
             "rounded_id",
-            f"The id {column.text(row)!r} at {table.place(position, row)} was rounded by a "
+            f"The id {quoted(column.text(row))} at {table.place(position, row)} was rounded by a "
             "spreadsheet, so different ids may now be equal. Format the column as text and save "
             "the file again, or send the workbook itself.",
         )
@@ -98,7 +99,7 @@ def _check_no_gaps(column: Coded, used: pl.Series, kept: Mask, position: int, ta
         row = int((kept & column.where(column.texts.is_in(NO_IDS))).argmax())
         raise ReadError(
             "no_id",
-            f"The cell at {table.place(position, row)} says {column.text(row)!r} in place of an "
-            "id. Fill in the id, or remove the rows that have none.",
+            f"The cell at {table.place(position, row)} says {quoted(column.text(row))} in place "
+            "of an id. Fill in the id, or remove the rows that have none.",
             [table.names[position]],
         )

@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from ogive_engine.errors import InputError
+from ogive_engine.errors import InputError, quoted
 
 EITHER = "|"  # between several right answers
 ANY_ANSWER = "*"  # credit for all
@@ -36,7 +36,7 @@ def key_from_rows(rows: Sequence[Sequence[str]]) -> dict[str, str]:
         if not answers or item in key:
             raise InputError(
                 "invalid_key",
-                f"The key needs each item once, with its answer; see {item[:60]!r}. "
+                f"The key needs each item once, with its answer; see {quoted(item[:60])}. "
                 f"Write {_EXAMPLE}.",
             )
         key[item] = EITHER.join(filter(None, answers))

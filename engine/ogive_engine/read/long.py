@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from ogive_engine.errors import name_some
+from ogive_engine.errors import name_some, quoted
 from ogive_engine.read.answers import Answers, Marking, items_with_keys, score_answers
 from ogive_engine.read.codebook import Coded, at, rows_where
 from ogive_engine.read.columns import Plan
@@ -57,6 +57,7 @@ def keyed_by_id(ids: pl.Series, plan: Plan, table: Table, options: ReadOptions) 
         raise ReadError(
             "unknown_item",
             f"`key` names {name_some(unknown)}, which the column "
-            f"{table.names[plan.roles['item']]!r} does not hold. Spell the ids as the file does.",
+            f"{quoted(table.names[plan.roles['item']])} does not hold. Spell the ids as the "
+            "file does.",
         )
     return items_with_keys(ids, [key.get(name) for name in ids] if key else [])

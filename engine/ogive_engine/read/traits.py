@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from ogive_engine.arrays import Ints, Mask
+from ogive_engine.errors import quoted
 from ogive_engine.limits import MAX_ID_LENGTH
 from ogive_engine.read.codebook import Coded, code_all
 from ogive_engine.read.dataset import COVARIATE
@@ -88,7 +89,9 @@ def with_coded_gaps(
             if len(found := values[is_code & applies]):
                 listed = " or ".join(f"{value:.12g}" for value in np.unique(found))
                 name = column.name.removeprefix(COVARIATE)
-                message = f"The covariate {name!r} is {listed} for {len(found):,} of the persons."
+                message = (
+                    f"The covariate {quoted(name)} is {listed} for {len(found):,} of the persons."
+                )
                 notices.append(Notice(code=code, message=f"{message} That {fate}."))
     return persons, notices
 
@@ -112,10 +115,10 @@ def _values(
     is_number = ~np.isnan(number) & texts.str.contains(r"\d").to_numpy()  # `yes` is text here
     is_gap = meanings.blank | interpret(texts, codes, decimal).missing
     if (is_number | is_gap | ~used).all():  # `with_coded_gaps` judges the codes that are numbers
-        return pl.Series(np.where(is_number, number, np.nan)).fill_nan(
-            None
-        ), lengths <= MAX_ID_LENGTH
-    return as_labels(texts).set(pl.Series(is_gap), None), lengths <= MAX_ID_LENGTH
+        values = pl.Series(np.where(is_number, number, np.nan)).fill_nan(None)
+    else:
+        values = as_labels(texts).set(pl.Series(is_gap), None)
+    return values, lengths <= MAX_ID_LENGTH
 
 
 def _first_rows(person: Ints, chosen: Mask, n_persons: int) -> Ints:

@@ -1,6 +1,6 @@
 """Words how a file was read."""
 
-from ogive_engine.errors import name_some, quoted
+from ogive_engine.errors import list_some, name_some, quoted
 from ogive_engine.read.dataset import DatasetSummary
 
 _FORMATS = {
@@ -28,9 +28,6 @@ def how_read(summary: DatasetSummary, most: int = 40) -> dict[str, str]:
         _LAYOUTS[summary.layout],
         (summary.header_row or 0) > 1 and f"column names in row {summary.header_row}",
     ]
-    items = name_some(summary.first_items[:most], most)
-    if summary.n_items > most:
-        items += f" and {summary.n_items - most:,} more"
     left_out = [f"{quoted(left.column)} ({left.reason})" for left in summary.left_out]
     rows = "rows with counts" if "count" in summary.columns else "persons"
     facts = {
@@ -42,7 +39,7 @@ def how_read(summary: DatasetSummary, most: int = 40) -> dict[str, str]:
             for role, name in summary.columns.items()
         ),
         "Covariates": name_some(summary.covariates, most),
-        "Items": items,
+        "Items": list_some([*map(quoted, summary.first_items)], most, summary.n_items),
         "Left out": ", ".join(left_out[:most] + ["…"] * (len(left_out) > most)),
     }
     return {label: value for label, value in facts.items() if value}

@@ -8,6 +8,7 @@ from typing import TypeVar
 
 from ogive_engine.report.blocks import Column, Table
 from ogive_engine.report.words import FAULTS
+from ogive_engine.schema.frames import set_by_item
 from ogive_engine.schema.latent_classes import LatentClassFit
 from ogive_engine.schema.logistic_mixtures import LogisticMixtureFit
 from ogive_engine.schema.request import Result
@@ -95,7 +96,7 @@ def _item_columns(result: Calibration) -> list[Column]:
 
 
 def _set_of(heading: str, sets: dict[str, list[str]]) -> Column:
-    name_of = {item: name for name, items in sets.items() for item in items}
+    name_of = set_by_item(sets)
     return Brief(heading, lambda item: name_of.get(item.id), "")
 
 

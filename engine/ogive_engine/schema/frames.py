@@ -16,8 +16,7 @@ def short_table(result: Mapping[str, Any]) -> pl.DataFrame:
 def item_table(result: Mapping[str, Any]) -> pl.DataFrame:
     rows = result.get("items", [])
     for column in "dimension", "testlet":
-        if sets := result.get("model", {}).get(f"{column}s"):
-            name_of = {item: name for name, items in sets.items() for item in items}
+        if name_of := set_by_item(result.get("model", {}).get(f"{column}s") or {}):
             rows = [{"id": row["id"], column: name_of.get(row["id"])} | row for row in rows]
     if "classes" in result:
         shared = {item["id"]: item for item in rows}
@@ -29,6 +28,10 @@ def item_table(result: Mapping[str, Any]) -> pl.DataFrame:
     elif "components" in result:
         rows = [{"component": n} | row for n, row in enumerate(result["components"], 1)]
     return flat_table(rows)
+
+
+def set_by_item(sets: Mapping[str, Iterable[str]]) -> dict[str, str]:
+    return {item: name for name, items in sets.items() for item in items}
 
 
 def flat_table(rows: Iterable[Mapping[str, Any]]) -> pl.DataFrame:

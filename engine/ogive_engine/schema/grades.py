@@ -4,6 +4,7 @@ from typing import Annotated, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
+from ogive_engine.errors import quoted
 from ogive_engine.schema.base import Options, Record
 
 LOWEST_LEVEL = "below"
@@ -60,7 +61,7 @@ class Grading(Options):
             assert self.scale
             is_low = self.scale.lowest is not None and cut <= self.scale.lowest
             if is_low or (self.scale.highest is not None and cut > self.scale.highest):
-                raise ValueError(f"the cut {name!r} must lie between `lowest` and `highest`")
+                raise ValueError(f"the cut {quoted(name)} must lie between `lowest` and `highest`")
         return self
 
 

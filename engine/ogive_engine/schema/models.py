@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import BaseModel, Field, ValidationError, field_validator, model_validator
 
-from ogive_engine.errors import InputError
+from ogive_engine.errors import InputError, quoted
 from ogive_engine.limits import (
     MAX_CATEGORIES,
     MAX_COVARIATES,
@@ -14,6 +14,7 @@ from ogive_engine.limits import (
     MAX_TESTLETS,
 )
 from ogive_engine.schema.base import Options
+from ogive_engine.schema.frames import set_by_item
 from ogive_engine.schema.grades import ReportingScale
 from ogive_engine.schema.types import (
     ITEM_TYPES,
@@ -77,7 +78,8 @@ def anchors_from_items(items: Iterable[Mapping[str, Any]]) -> dict[str, Anchor]:
             continue
         if name in anchors:
             raise InputError(
-                "invalid_anchors", f"The item {name!r:.60} has two sets of parameters. Keep one."
+                "invalid_anchors",
+                f"The item {quoted(name[:60])} has two sets of parameters. Keep one.",
             )
         anchors[name] = checked_anchor(name, given)
     if not anchors:
@@ -92,8 +94,7 @@ def items_with_origin(result: Mapping[str, Any]) -> list[dict[str, Any]]:
         return items
     origin = {"model": model["type"], "link": model.get("link", "logit")}
     for column in "dimension", "testlet":
-        sets = model.get(f"{column}s") or {}
-        name_of = {one: name for name, own in sets.items() for one in own}
+        name_of = set_by_item(model.get(f"{column}s") or {})
         items = [item | {column: name_of.get(item.get("id"))} for item in items]
     return [item | origin | {"scale": result.get("scale")} for item in items]
 
@@ -105,7 +106,7 @@ def checked_anchor(name: str, fields: Mapping[str, Any]) -> Anchor:
         fault = error.errors()[0]
         raise InputError(
             "invalid_anchors",
-            f"The anchor {name!r:.60} is faulty. {fault['loc'][0]}: {fault['msg']}.",
+            f"The anchor {quoted(name[:60])} is faulty. {fault['loc'][0]}: {fault['msg']}.",
         ) from None
 
 
@@ -253,7 +254,9 @@ class ItemModelOptions(Options):
                 self.reverse.append(name)
             if anchor.item_type not in (None, self.type_of(name)):
                 if name in self.item_types:
-                    raise ValueError(f"`item_types` and the anchor of {name!r} differ in its type")
+                    raise ValueError(
+                        f"`item_types` and the anchor of {quoted(name)} differ in its type"
+                    )
                 self.item_types[name] = str(anchor.item_type)
         return self
 

@@ -5,7 +5,7 @@ This is no validator, since stored requests and results must open whatever they 
 
 import numpy as np
 
-from ogive_engine.errors import InputError
+from ogive_engine.errors import InputError, quoted
 from ogive_engine.schema.logistic_mixtures import LogisticMixtureModel
 from ogive_engine.schema.models import Anchor, ItemModel, Priors
 from ogive_engine.schema.request import CalibrationRequest
@@ -58,23 +58,25 @@ def require_suitable_model(model: ItemModel) -> None:
     for name, anchor in model.anchors.items():
         _require_same_curve(name, anchor, model)
         if fault := _anchor_fault(anchor, not model.are_ordered([name])[0]):
-            raise InputError("invalid_anchor", f"The anchor of item {name!r} {fault}. Correct it.")
+            raise InputError(
+                "invalid_anchor", f"The anchor of item {quoted(name)} {fault}. Correct it."
+            )
 
 
 def _require_same_curve(name: str, anchor: Anchor, model: ItemModel) -> None:
     if anchor.link not in (None, model.link_function):
         raise InputError(
             "invalid_anchor",
-            f"The anchor of item {name!r} was calibrated with the {anchor.link} link, and this "
-            f"model has the {model.link_function} link, under which its slope means something "
+            f"The anchor of item {quoted(name)} was calibrated with the {anchor.link} link, and "
+            f"this model has the {model.link_function} link, under which its slope means something "
             "else. Use the `link` that the anchors came from.",
         )
     kinds = anchor.item_type or anchor.model, model.type_of(name)
     if kinds[0] and len(anchor.thresholds or ()) > 1 and kinds.count("grm") == 1:
         raise InputError(
             "invalid_anchor",
-            f"The thresholds of the anchor {name!r} are those of {kinds[0]!r}, and mean something "
-            f"else under {kinds[1]!r}. Use the model that the anchors came from.",
+            f"The thresholds of the anchor {quoted(name)} are those of {kinds[0]!r}, and mean "
+            f"something else under {kinds[1]!r}. Use the model that the anchors came from.",
         )
 
 

@@ -14,7 +14,8 @@ from ogive_engine.score.grades import Grader
 from ogive_service.banks.source import Source
 from ogive_service.banks.versions import MAX_VERSION
 from ogive_service.heavy import heavy
-from ogive_service.jobs.outputs import Scores, persons_response
+from ogive_service.jobs.outputs import Scores
+from ogive_service.predicting import tables_response
 from ogive_service.routing import new_router
 from ogive_service.services import Running, Tenant
 from ogive_store.banks import catalog, responses, versions
@@ -80,7 +81,7 @@ def score_with_bank(
     persons = pl.concat([part.persons for part in parts], how="diagonal_relaxed")
     ignored = list(dict.fromkeys(item for part in parts for item in part.ignored_items))
     persons = Grader(bank.options.scale, bank.options.cuts).graded(persons)
-    return persons_response(persons, version=version, ignored_items=ignored)
+    return tables_response(persons=persons, version=version, ignored_items=ignored)
 
 
 @lru_cache(maxsize=64)

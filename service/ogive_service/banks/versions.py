@@ -11,11 +11,11 @@ from ogive_engine.export.tables import MEDIA_TYPES, TableFormat, export_items
 from ogive_engine.read.inline import Id
 from ogive_engine.schema.banks import AbilityPrior, GivenItem, Parameters
 from ogive_engine.schema.base import Options
+from ogive_service.aside import aside
 from ogive_service.heavy import heavy
 from ogive_service.jobs import answers
 from ogive_service.jobs.answers import STARTS_A_JOB, Once, Wait
 from ogive_service.links import calibration_of
-from ogive_service.pages.aside import aside
 from ogive_service.routing import Limit, json_response, new_router
 from ogive_service.services import Running, Tenant
 from ogive_service.turns import promptly

@@ -19,7 +19,6 @@ from ogive_service.heavy import heavy
 from ogive_service.jobs.answers import find_succeeded
 from ogive_service.jobs.downloads import A_TABLE, table_response
 from ogive_service.jobs.outputs import needs_one_set_of_items, shape_of
-from ogive_service.pages.history import order_of
 from ogive_service.predicting import (
     Learner,
     PredictionRequest,
@@ -29,7 +28,7 @@ from ogive_service.predicting import (
 )
 from ogive_service.routing import new_router
 from ogive_service.services import Running, Services, Tenant
-from ogive_store import datasets, results
+from ogive_store import calibrations, datasets, results
 from ogive_store.database import Database
 from ogive_store.errors import Conflict, NotFound, not_found
 from ogive_store.jobs import Job
@@ -135,7 +134,7 @@ def _records(
     try:
         with running.database.snapshot() as connection:
             dataset = datasets.load(connection, job.tenant, job.dataset_id or "").reached()
-            order = order_of(connection, job.tenant, job.id)
+            order = calibrations.order_of(connection, job)
     except NotFound:
         raise Conflict(
             "no_dataset",

@@ -5,10 +5,10 @@ from typing import Annotated
 from fastapi import Query, Response
 from starlette.concurrency import run_in_threadpool
 
+from ogive_service.aside import aside
 from ogive_service.jobs import answers
 from ogive_service.jobs.answers import STARTS_A_JOB, Once, Wait
 from ogive_service.jobs.schema import Job, JobPage, JobRequest, JobSummary
-from ogive_service.pages.aside import aside
 from ogive_service.routing import Cursor, Limit, cut_page, json_response, new_router
 from ogive_service.services import Running, Tenant
 from ogive_store import calibrations, jobs

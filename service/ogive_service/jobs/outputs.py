@@ -18,6 +18,7 @@ from ogive_engine.schema.request import Result
 from ogive_engine.schema.results import Calibration, Item, ItemStatus, JobScoring
 from ogive_service.heavy import heavy
 from ogive_service.jobs.answers import find_succeeded
+from ogive_service.predicting import tables_response
 from ogive_service.routing import json_response, new_router
 from ogive_service.services import Running, Services, Tenant
 from ogive_store import calibrations, results
@@ -121,7 +122,7 @@ def list_persons(
     job, offset = find_succeeded(running, tenant, job_id), int(cursor or 0)
     persons = stored_persons(running, job, offset, limit + 1)
     next_cursor = str(offset + limit) if persons.height > limit else None
-    return persons_response(persons.head(limit), next_cursor=next_cursor)
+    return tables_response(persons=persons.head(limit), next_cursor=next_cursor)
 
 
 @router.post("/scores", response_model=Scores)
@@ -130,7 +131,7 @@ def score_records(job_id: str, request: ScoreRequest, running: Running, tenant: 
     """Scores new responses with the job's item parameters, at once. Nothing is stored."""
     scorer = _scorer(running.database, find_succeeded(running, tenant, job_id))
     dataset = from_records(request.records, request.repeats)
-    return persons_response(scorer.score(dataset, scoring=request.scoring))
+    return tables_response(persons=scorer.score(dataset, scoring=request.scoring))
 
 
 def shape_of(job: Job) -> TypeAdapter[Result]:
@@ -153,12 +154,6 @@ def stored_persons(running: Services, job: Job, offset: int, limit: int) -> pl.D
             "Submit it again without that option.",
         )
     return persons
-
-
-def persons_response(persons: pl.DataFrame, **fields: object) -> Response:
-    """`{"persons": […], **fields}`, without a Python object per person."""
-    rest = "".join(f',"{name}":{to_json(value).decode()}' for name, value in fields.items())
-    return json_response(f'{{"persons":{persons.write_json()}{rest}}}')
 
 
 # These caches hold item parameters only, and are asked only about jobs that still exist.

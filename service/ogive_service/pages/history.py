@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from ogive_engine.errors import name_some
+from ogive_engine.errors import name_some, quoted
 from ogive_engine.read.dataset import DatasetSummary
+from ogive_engine.read.rescoring import CORRECTED
 from ogive_service.pages.choice import in_brief, options_of
-from ogive_service.pages.keys import CORRECTED
 from ogive_store import calibrations, tables
 from ogive_store.calibrations import CalibrationOrder
 
@@ -22,10 +22,10 @@ class Particulars(NamedTuple):
 
 
 def of_dataset(summary: DatasetSummary) -> list[str]:
-    roles = [f"{name!r} as {role}" for role, name in summary.columns.items()]
+    roles = [f"{quoted(name)} as {role}" for role, name in summary.columns.items()]
     facts = [
         f"{summary.n_persons:,} persons × {summary.n_items:,} items",
-        summary.sheet and f"sheet {summary.sheet!r}",
+        summary.sheet and f"sheet {quoted(summary.sheet)}",
         ", ".join(roles),
         summary.covariates and f"covariates {name_some(summary.covariates, 4)}",
         summary.blanks_scored_wrong and "blanks wrong",
@@ -58,15 +58,3 @@ def of_jobs(
 def _of_request(request: str) -> list[str]:
     options = options_of(CalibrationOrder.model_validate_json(request))
     return [in_brief(name, value) for name, value in options.items()]
-
-
-def order_of(connection: sa.Connection, tenant: str, job_id: str) -> CalibrationOrder:
-    job = tables.jobs.c
-    query = sa.select(job.request).where(job.tenant == tenant, job.id == job_id)
-    return CalibrationOrder.model_validate_json(connection.execute(query).scalar_one())
-
-
-def is_used(connection: sa.Connection, tenant: str, dataset_id: str) -> bool:
-    job = tables.jobs.c
-    query = sa.select(job.id).where(job.tenant == tenant, job.dataset_id == dataset_id)
-    return connection.scalar(query.limit(1)) is not None

@@ -14,9 +14,9 @@ from ogive_engine.read.item_sheet import ItemSheet, read_item_sheet
 from ogive_engine.read.options import ReadOptions
 from ogive_engine.read.preview import Preview, preview_file
 from ogive_engine.read.refusal import ReadError
+from ogive_service.aside import aside
 from ogive_service.datasets import Dataset, store_upload
-from ogive_service.pages import history, keys
-from ogive_service.pages.aside import aside
+from ogive_service.pages import keys
 from ogive_service.pages.controls import Typed
 from ogive_service.pages.refusals import option_of, plainly
 from ogive_service.services import Services
@@ -124,7 +124,7 @@ def _look(
 def drop_if_unused(database: Database, tenant: str, dataset_id: str) -> None:
     """For a reading that a later one of the same file has replaced."""
     with database.read() as connection:
-        if history.is_used(connection, tenant, dataset_id):
+        if datasets.is_used(connection, tenant, dataset_id):
             return
     with suppress(NotFound, Conflict):
         datasets.delete(database, tenant, dataset_id)

@@ -12,12 +12,12 @@ from starlette.concurrency import run_in_threadpool
 
 from ogive_engine.report.reading import how_read
 from ogive_service import datasets
+from ogive_service.aside import aside
 from ogive_service.heavy import heavy
 from ogive_service.jobs import life_cycle
 from ogive_service.jobs.answers import find
 from ogive_service.jobs.schema import JobSummary
 from ogive_service.pages import controls, history, keys
-from ogive_service.pages.aside import aside
 from ogive_service.pages.choice import Kept, ModelChoice, model_form, options_of
 from ogive_service.pages.reading import Reading, drop_if_unused, read
 from ogive_service.pages.rendering import page
@@ -109,7 +109,7 @@ def refit_page(request: Request, job_id: str, running: Running, tenant: Tenant) 
     if job.kind != calibrations.KIND or job.dataset_id is None:
         raise Conflict("no_dataset", "This job belongs to an item bank. Recalibrate the bank.")
     with running.database.read() as connection:
-        options = options_of(history.order_of(connection, tenant, job_id))
+        options = options_of(calibrations.order_of(connection, job))
     return _choice_page(request, running, tenant, job.dataset_id, options, job.model)
 
 

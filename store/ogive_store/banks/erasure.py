@@ -133,8 +133,10 @@ def _from_texts(connection: sa.Connection, which: sa.ColumnElement[bool], person
     found = connection.execute(tables.jobs.select().where(which)).all()
     for job in found:
         this = is_job(job.tenant, job.id)
-        if job.error_detail and repr(person) in job.error_detail:
-            detail = job.error_detail.replace(repr(person), erased.PLACEHOLDER)
+        detail = job.error_detail
+        for text in erased.spellings(person):
+            detail = detail and detail.replace(text, erased.PLACEHOLDER)
+        if detail != job.error_detail:
             connection.execute(tables.jobs.update().where(this).values(error_detail=detail))
         request = from_json(job.request)
         if person in request.get("exclude_persons", ()):

@@ -102,3 +102,9 @@ def test_a_key_that_does_not_fit_is_refused(refusal):
     assert refusal("id,q1\nx,1\ny,2\n", key={"q1": "A"}).code == "key_matches_nothing"
     assert "'q9'" in refusal("id,q1\nx,A\n", key={"q9": "A"}).message
     assert "'q9'" in refusal("id,item,answer\nx,q1,A\n", key={"q9": "A"}).message
+
+
+def test_a_refusal_spells_names_as_they_were_typed(read, refusal):
+    content = "person,a\\b,score\nx,q\\1,1\ny,q\\1,7\n"
+    assert "'a\\b' does not hold" in refusal(content, item="a\\b", key={"q2": "1"}).message
+    assert read(content, item="a\\b").locate(1, 0) == "column 'score', row 3 (item 'q\\1')"

@@ -1,5 +1,6 @@
 """A link between two calibrations, as tables and in words."""
 
+from ogive_engine.errors import quoted
 from ogive_engine.report.blocks import Column, Table
 from ogive_engine.report.words import counted
 from ogive_engine.schema.links import EquatedMark, Linking
@@ -41,4 +42,5 @@ def _carried(level: str, mark: EquatedMark) -> str:
     equated, interval = mark.true_score, ""
     if se := mark.se_true_score:
         interval = f" (95% from {equated - 1.96 * se:.1f} to {equated + 1.96 * se:.1f})"
-    return f"{level!r} took {mark.reference_mark} marks, which equal {equated:.1f} now{interval}."
+    took = f"{quoted(level)} took {mark.reference_mark} marks"
+    return f"{took}, which equal {equated:.1f} now{interval}."

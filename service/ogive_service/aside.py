@@ -1,24 +1,21 @@
-"""A form cannot go to another process whole, as `@heavy` requests do. Its heavy steps can."""
+"""Sends one step to another process, where the whole request cannot go as `@heavy` ones do."""
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from math import inf
 from pathlib import Path
 from shutil import copyfileobj
 from tempfile import TemporaryDirectory
 from typing import Any, BinaryIO, TypeVar
 
-from anyio import CapacityLimiter, to_thread
+from anyio import to_thread
 
 from ogive_service.services import Services
-from ogive_service.turns import Turns
+from ogive_service.turns import WAITING_THREADS, Turns
 from ogive_store.settings import MIB
 
 T = TypeVar("T")
 
 _TURNS = Turns(1, 100, "forms")
-# A thread waits for each call whose turn it is, and must not be one that others need.
-_THREADS = CapacityLimiter(inf)
 
 
 async def aside(
@@ -38,7 +35,7 @@ async def aside(
             return running.aside.call(tenant, function, *arguments, *path)
 
     async with _TURNS.of(tenant):
-        return await to_thread.run_sync(call, limiter=_THREADS)
+        return await to_thread.run_sync(call, limiter=WAITING_THREADS)
 
 
 @contextmanager
