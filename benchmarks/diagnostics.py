@@ -1,6 +1,7 @@
 """What default diagnostics cost beside the fit: python -m benchmarks.diagnostics [TASK:SHAPE ...]
 
 Each line has the best time of the bare fit, what `auto` adds to it, and the parts of that in ms.
+The goal is at most five times the fit, or 50 ms.
 """
 
 import argparse
@@ -8,15 +9,35 @@ from collections import defaultdict
 from itertools import pairwise
 from time import perf_counter
 
-from benchmarks.workloads import simulate
-from ogive_engine import calibrate
+import numpy as np
+
+from benchmarks.workloads import SHAPES, simulate
+from ogive_engine import Responses, calibrate
 from ogive_engine.diagnose.run import DIAGNOSTICS
 
+# Beside the shared shapes: persons, items, and the groups that the persons are dealt into.
+COMPLETE_SHAPES = {"long": (5_000, 2_000, 1), "schools": (20_000, 60, 400)}
 CASES = [
     *(f"2pl:{shape}" for shape in ("quiz", "exam", "national", "booklets", "practice")),
-    *(f"rasch-cml:{shape}" for shape in ("quiz", "exam", "booklets")),
-    *("rasch-mml:exam", "rasch-mml:practice", "3pl:exam", "gpcm:exam"),
+    *("2pl:wide", "2pl:schools"),
+    *(f"rasch-cml:{shape}" for shape in ("quiz", "exam", "national", "booklets")),
+    *(f"rasch:{shape}" for shape in ("gaps", "long", "wide")),
+    *(f"rasch-mml:{shape}" for shape in ("exam", "practice", "wide")),
+    *("3pl:exam", "gpcm:exam", "gpcm:booklets"),
 ]
+
+
+def workload(case):
+    """The responses and the model."""
+    task, shape = case.split(":")
+    kind, _, method = task.partition("-")
+    model = {"type": kind} | ({"method": method} if method else {})
+    if shape in SHAPES:
+        return simulate(shape, kind).responses(), model
+    n_persons, n_items, n_groups = COMPLETE_SHAPES[shape]
+    matrix = simulate((n_persons, n_items, "complete"), kind).matrix()
+    group = np.arange(n_persons) % n_groups if n_groups > 1 else None
+    return Responses.from_matrix(matrix, group=group), model
 
 
 def timed(responses, model, diagnostics):
@@ -37,10 +58,7 @@ def timed(responses, model, diagnostics):
 
 
 def measure(case, repeats):
-    task, shape = case.split(":")
-    kind, _, method = task.partition("-")
-    responses = simulate(shape, kind).responses()
-    model = {"type": kind} | ({"method": method} if method else {})
+    responses, model = workload(case)
     fit = min(timed(responses, model, "none")[1]["fit"] for _ in range(repeats))
     runs = [timed(responses, model, "auto") for _ in range(repeats)]
     result, stages = min(runs, key=lambda run: sum(run[1].values()))
