@@ -1,5 +1,8 @@
 """Sums of products over pairs of items, and Yen's Q3: the correlations of their residuals."""
 
+from functools import partial, reduce
+from operator import iadd
+
 import numpy as np
 from scipy.sparse import csr_array
 from scipy.special import ndtr
@@ -11,13 +14,14 @@ from ogive_engine.diagnose.case import Case
 from ogive_engine.diagnose.findings import Finding, Skipped, Suspicion
 from ogive_engine.diagnose.flags import discoveries
 from ogive_engine.schema.diagnostics import ItemPair
-from ogive_engine.solve.products import add_products, new_sums
+from ogive_engine.solve.products import add_products, new_sums, sum_over_rows
 
 _MOST_ITEMS = 5_000
 _N_SHOWN, _LEAST_PERSONS = 10, 20
 # Above the mean, and above 0: in a short test, weak items stand out from a mean far below 0.
 _MATERIAL_ADJUSTED, _MATERIAL_RAW = 0.2, 0.1
 _PERSONS_AT_ONCE = 256
+_COMMON = 20_000  # answers on a form, from which its products are worth a call of their own
 
 
 def q3(case: Case) -> Finding:
@@ -104,15 +108,50 @@ def pair_sums(
     persons = np.flatnonzero(mass > 0)
     persons = persons[np.argsort(responses.person_form[persons], kind="stable")]
     given = responses.layout, np.ascontiguousarray(table), place, np.sqrt(mass)
+    form, lengths = responses.person_form[persons], np.diff(responses.form_start)
+    takers = np.bincount(form, minlength=responses.n_forms)
+    is_common, size = takers * lengths >= _COMMON, responses.n_items + 1
+    rare = persons[~is_common[form]]
 
-    def add_up(chunk: tuple[int, int]) -> tuple[Floats, Floats]:
-        products, sums = new_sums(responses.n_items, 1, dense=True), np.zeros(responses.n_items)
-        _add_pairs(*given, persons[slice(*chunk)], products, sums)
-        return products[:, 0, :, 0], sums
+    def add_up(chunk: tuple[int, int]) -> Floats:
+        sums = new_sums(size, 1, dense=True)
+        _add_pairs(*given, rare[slice(*chunk)], sums)
+        return sums[:, 0, :, 0]
 
-    work = np.append(0, np.cumsum(responses.lengths[persons]))
-    products, sums = zip(*in_parallel(add_up, split_evenly(work, 200_000, most=2)), strict=True)
-    return np.sum(products, axis=0), np.sum(sums, axis=0)
+    def squared(members: Ints, some: slice) -> Floats:
+        vectors = _vectors(*given, members[some])
+        return vectors.T @ vectors
+
+    work = np.append(0, np.cumsum(responses.lengths[rare]))
+    sums = reduce(iadd, in_parallel(add_up, split_evenly(work, 200_000, most=2)))
+    for at, last in zip(np.flatnonzero(is_common), takers.cumsum()[is_common], strict=True):
+        members, own = (
+            persons[last - takers[at] : last],
+            np.append(responses.items_of(at), size - 1),
+        )
+        sums[np.ix_(own, own)] += sum_over_rows(partial(squared, members), len(members), len(own))
+    return sums[:-1, :-1], sums[-1, :-1]
+
+
+@kernel
+def _vectors(
+    layout: tuple[Ints, ...], table: Floats, place: Floats, scale: Floats, persons: Ints
+) -> Floats:
+    """Of persons with one form: the value of each response and then a 1, times their `scale`."""
+    scores, person_start, person_form, form_start, form_items = layout
+    form, flat, size = person_form[persons[0]], table.ravel(), np.uint64(table[0].size)
+    cells = form_items[form_start[form] : form_start[form + 1]].astype(np.uint64) * np.uint64(
+        table.shape[2]
+    )
+    vectors = np.empty((len(persons), len(cells) + 1))
+    for index, person in enumerate(persons):
+        node, first, root = np.uint64(place[person]), np.uint64(person_start[person]), scale[person]
+        upper = root * (place[person] - node)
+        for position in range(np.uint64(len(cells))):
+            at = node * size + cells[position] + np.uint8(scores[first + position])
+            vectors[index, position] = (root - upper) * flat[at] + upper * flat[at + size]
+        vectors[index, -1] = root
+    return vectors
 
 
 @kernel
@@ -122,32 +161,13 @@ def _add_pairs(
     place: Floats,
     scale: Floats,
     persons: Ints,
-    products: Floats,
     sums: Floats,
 ) -> None:
-    scores, person_start, person_form, form_start, form_items = layout
+    person_form, form_start, form_items = layout[2], layout[3], layout[4]
     first = 0
     for last in range(1, len(persons) + 1):
         form = person_form[persons[first]]
-        if (
-            last < min(len(persons), first + _PERSONS_AT_ONCE)
-            and person_form[persons[last]] == form
-        ):
-            continue
-        rows = form_items[form_start[form] : form_start[form + 1]].astype(np.int64)
-        vectors = np.empty((last - first, len(rows)))
-        for index in range(first, last):
-            person, out = persons[index], vectors[index - first]
-            own, node = scores[person_start[person] :], int(place[person])
-            low, high, onward, root = (
-                table[node],
-                table[node + 1],
-                place[person] - node,
-                scale[person],
-            )
-            for position in range(len(rows)):
-                item, x = np.uint64(rows[position]), np.uint8(own[position])
-                out[position] = root * (low[item, x] + (high[item, x] - low[item, x]) * onward)
-                sums[item] += root * out[position]
-        add_products(products, vectors, rows, 0)
-        first = last
+        if last == len(persons) or person_form[persons[last]] != form:
+            rows = np.append(form_items[form_start[form] : form_start[form + 1]], len(sums) - 1)
+            add_products(sums, _vectors(layout, table, place, scale, persons[first:last]), rows, 0)
+            first = last

@@ -1,20 +1,25 @@
 """The distribution of a raw score under any item model, mixed over nodes of ability.
 
-A sum of independent scores has the product of their characteristic functions. So the work is a
-few array products and one inverse Fourier transform, exact to about 1e-16 in absolute terms.
+A sum of independent scores has the product of their characteristic functions. So the work is
+those products and one inverse Fourier transform, exact to about 1e-16 in absolute terms. The nodes
+are a whole number of SIMD blocks.
 """
+
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ogive_engine import blocks
 from ogive_engine.ability.base import Populations
 from ogive_engine.arrays import Floats, Ints, Mask
+from ogive_engine.blocks import WIDTH, Block, add_to, filled, load, store
+from ogive_engine.compiled import bare, kernel
 from ogive_engine.conditional.groups import ScoreGroups
 from ogive_engine.integrate.grid import Grid
 from ogive_engine.items.parameters import Items
 
 _ROUNDING = 1e-15
-_MOST_TERMS = 1_000_000  # held at a time
 
 
 def quadrature(items: Items, populations: Populations, length: int) -> tuple[Floats, Floats]:
@@ -26,11 +31,8 @@ def quadrature(items: Items, populations: Populations, length: int) -> tuple[Flo
 
 def score_given_ability(p: Floats, highest: int) -> Floats:
     """From category probabilities (items, categories, nodes) to (nodes, scores)."""
-    product = np.ones((p.shape[2], (highest + 1) // 2 + 1), np.complex128)
-    at_once = max(_MOST_TERMS // product.size, 1)
-    for first in range(0, len(p), at_once):
-        product *= _characteristic(p[first : first + at_once], highest).prod(axis=0)
-    return _inverted(product, highest)
+    transform = _transform(np.ascontiguousarray(p), *_phases(p.shape[1], highest))
+    return _inverted(transform[0] + 1j * transform[1], highest, axis=0).T
 
 
 def chances_by_score(
@@ -70,23 +72,85 @@ def chances_by_matching_score(p: Floats, is_matched: Mask, weights: Floats, high
 
 def _category_and_score(p: Floats, weights: Floats, highest: int) -> Floats:
     """P(an item's category, the raw score): (items, categories, scores)."""
-    own = _characteristic(p, highest)
-    others = np.ones_like(own)
-    np.cumprod(own[:-1], axis=0, out=others[1:])
-    others[:-1] *= np.cumprod(own[:0:-1], axis=0)[::-1]
-    return _inverted((p * weights) @ others * _phases(p.shape[1], highest), highest)
+    cos, sin = _phases(p.shape[1], highest)
+    others = _transforms_of_others(np.ascontiguousarray(p), weights, cos, sin)
+    return _inverted(others * (cos + 1j * sin).T, highest)
 
 
-def _phases(n_categories: int, highest: int) -> NDArray[np.complex128]:
-    frequencies = np.fft.rfftfreq(highest + 1)
-    return np.exp(-2j * np.pi * np.outer(np.arange(n_categories), frequencies))
+@lru_cache(maxsize=64)
+def _phases(n_categories: int, highest: int) -> tuple[Floats, Floats]:
+    """The real and imaginary part of each category's transform: (frequencies, categories)."""
+    angles = -2 * np.pi * np.outer(np.fft.rfftfreq(highest + 1), np.arange(n_categories))
+    return np.cos(angles), np.sin(angles)
 
 
-def _characteristic(p: Floats, highest: int) -> NDArray[np.complex128]:
-    """(items, nodes, frequencies)"""
-    return p.transpose(0, 2, 1) @ _phases(p.shape[1], highest)
-
-
-def _inverted(transform: NDArray[np.complex128], highest: int) -> Floats:
-    chances = np.fft.irfft(transform, highest + 1)
+def _inverted(transform: NDArray[np.complex128], highest: int, axis: int = -1) -> Floats:
+    chances = np.fft.irfft(transform, highest + 1, axis)
     return np.where(chances > _ROUNDING, chances, 0.0)
+
+
+@bare
+def _times_item(
+    real: Block,
+    imaginary: Block,
+    p: Floats,
+    item: int,
+    node: int,
+    cos: Floats,
+    sin: Floats,
+    at: int,
+) -> tuple[Block, Block]:
+    """Multiplies by an item's characteristic function at one frequency, for a block of nodes."""
+    own_real = own_imaginary = filled(0.0)
+    for x in range(p.shape[1]):
+        chance = load(p, (item, x, node))
+        own_real, own_imaginary = (
+            own_real + chance * cos[at, x],
+            own_imaginary + chance * sin[at, x],
+        )
+    return real * own_real - imaginary * own_imaginary, real * own_imaginary + imaginary * own_real
+
+
+@kernel
+def _transform(p: Floats, cos: Floats, sin: Floats) -> Floats:
+    """Of the score on all items: (real and imaginary, frequencies, nodes)."""
+    transform = np.empty((2, len(cos), p.shape[2]))
+    for node in range(0, p.shape[2], WIDTH):
+        for at in range(len(cos)):
+            real, imaginary = filled(1.0), filled(0.0)
+            for item in range(len(p)):
+                real, imaginary = _times_item(real, imaginary, p, item, node, cos, sin, at)
+            store(transform, (0, at, node), real)
+            store(transform, (1, at, node), imaginary)
+    return transform
+
+
+@kernel
+def _transforms_of_others(
+    p: Floats, weights: Floats, cos: Floats, sin: Floats
+) -> NDArray[np.complex128]:
+    """Σ weight · P(category) · the other items' transform: (items, categories, frequencies)."""
+    n_items, size, n_nodes = p.shape
+    found = np.empty((n_items, size, len(cos)), np.complex128)
+    before, sums = np.empty((n_items, 2, WIDTH)), np.empty((n_items, size, 2, WIDTH))
+    for at in range(len(cos)):
+        sums[:] = 0.0
+        for node in range(0, n_nodes, WIDTH):
+            real, imaginary = load(weights, node), filled(0.0)
+            for item in range(n_items):
+                store(before, (item, 0, 0), real)
+                store(before, (item, 1, 0), imaginary)
+                real, imaginary = _times_item(real, imaginary, p, item, node, cos, sin, at)
+            real, imaginary = filled(1.0), filled(0.0)  # now of the items after each
+            for item in range(n_items - 1, -1, -1):
+                first, second = load(before, (item, 0, 0)), load(before, (item, 1, 0))
+                others = first * real - second * imaginary, first * imaginary + second * real
+                for x in range(size):
+                    add_to(sums, (item, x, 0, 0), others[0] * load(p, (item, x, node)))
+                    add_to(sums, (item, x, 1, 0), others[1] * load(p, (item, x, node)))
+                real, imaginary = _times_item(real, imaginary, p, item, node, cos, sin, at)
+        for item in range(n_items):
+            for x in range(size):
+                parts = load(sums, (item, x, 0, 0)), load(sums, (item, x, 1, 0))
+                found[item, x, at] = complex(blocks.total(parts[0]), blocks.total(parts[1]))
+    return found

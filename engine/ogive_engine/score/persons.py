@@ -13,7 +13,9 @@ from ogive_engine.data.pairs import Pairs
 from ogive_engine.data.responses import Responses
 from ogive_engine.errors import InputError
 from ogive_engine.integrate.choice import integration_for
+from ogive_engine.integrate.cohorts import cohorts_of, only
 from ogive_engine.integrate.expectation import Abilities, Parameters
+from ogive_engine.integrate.grid import Grid
 from ogive_engine.items.parameters import Items
 from ogive_engine.learning.log import attempts_of
 from ogive_engine.schema.results import JobScoring, PersonStatus, Scoring
@@ -22,6 +24,7 @@ from ogive_engine.score.prior import ScoringPrior
 
 _STATUSES: tuple[PersonStatus, ...] = get_args(PersonStatus)
 _STATUS_NAMES = pl.Series("status", _STATUSES)
+_AT_EDGE = 1e-7  # of the posterior mass
 
 
 def abilities(
@@ -29,8 +32,9 @@ def abilities(
 ) -> tuple[Floats, Floats]:
     """Abilities and standard errors: NaN without responses, ±infinity without a finite maximum."""
     if scoring == "eap":
-        found = _posteriors(responses, Parameters(items, Groups.of(prior, responses.n_persons)))
-        ability, se = found.mean[:, 0], found.sd[:, 0]
+        ability, se = _expected_abilities(
+            responses, Parameters(items, Groups.of(prior, responses.n_persons))
+        )
     else:
         ability, se = modal_abilities(responses, items, prior, scoring)
     return np.where(responses.lengths > 0, ability, np.nan), se
@@ -141,6 +145,21 @@ def with_absentees(persons: pl.DataFrame, rows: Mask) -> pl.DataFrame:
     absent = pl.Series("absent", rows)
     draws = [own for own in persons if own.name.startswith("plausible_values")]
     return persons.with_columns(absent, *(pl.when(~absent).then(own) for own in draws))
+
+
+def _expected_abilities(responses: Responses, parameters: Parameters) -> tuple[Floats, Floats]:
+    """The mean and SD of each posterior of one ability."""
+    mean, sd = np.full((2, responses.n_persons), np.nan)
+    grid = Grid.covering(parameters.items, parameters.ability.populations)
+    for cohort in cohorts_of(responses, parameters, grid):
+        # A posterior that the grid cuts short is left to the integration, which widens its own.
+        is_whole = cohort.posterior[:, [0, -1]].max(axis=1) < _AT_EDGE
+        mean[cohort.persons] = cohort.at_persons(np.where(is_whole, cohort.mean, np.nan))
+        sd[cohort.persons] = cohort.at_persons(np.sqrt(cohort.variance.clip(0)))
+    if (is_left := np.isnan(mean) & (responses.lengths > 0)).any():
+        found = _posteriors(*only(responses, parameters, is_left))
+        mean[is_left], sd[is_left] = found.mean[:, 0], found.sd[:, 0]
+    return mean, sd
 
 
 def _posteriors(responses: Responses, parameters: Parameters) -> Abilities:

@@ -78,7 +78,8 @@ def _without_overfit(reliability: float, alpha: float | None, fitted: Fitted) ->
 
 def _alpha(responses: Responses, mass: Floats) -> float | None:
     """From the items' mean variance and mean covariance, so that it also exists with gaps."""
-    totals, lengths = responses.tally(mass), responses.lengths.astype(np.float64)
+    totals = responses.totals if mass is responses.mass else responses.tally(mass)
+    lengths = responses.lengths.astype(np.float64)
     scores = np.arange(totals.shape[1])
     mean = totals @ scores / np.maximum(totals.sum(axis=1), 1e-300)
     squares = (totals * (scores - mean[:, None]) ** 2).sum()

@@ -13,11 +13,12 @@ from scipy.sparse import csr_array, vstack
 from ogive_engine.arrays import Floats, Ints
 from ogive_engine.compiled import in_parallel, split_evenly
 from ogive_engine.data.responses import Responses
+from ogive_engine.integrate.cohorts import Cohort, cohorts_of, outside
 from ogive_engine.integrate.expectation import Expectation, Integration
 from ogive_engine.integrate.rows import Rows
 from ogive_engine.integrate.scores import ScoreRows, ScoreTable
-from ogive_engine.items.families.base import SLOPE
 from ogive_engine.solve.complete_data import complete_data
+from ogive_engine.solve.missing import CohortInformation
 from ogive_engine.solve.model import Model
 
 # A wide posterior needs more polynomials to follow the items' curves: this many over its answers.
@@ -43,7 +44,7 @@ class ObservedInformation:
         self.n_blocks = len(parameters.items) + len(parameters.raters or ())
         self.first_of_ability = self.n_blocks * self.width
         self.size = self.first_of_ability + len(parameters.ability.values)
-        self._mass = self._one_per_raw_score() if mass is None else mass
+        self._mass = self._responses.mass if mass is None else mass
         self._kept: dict[int, list[ScoreRows]] = {}
 
         self.complete = complete_data(found, observed=True)
@@ -69,6 +70,8 @@ class ObservedInformation:
             self._joined(rows).add_products(sums[0])
 
         (half,) = self._sum(add, [(self.size, self.size)], _MOST_TERMS)
+        for cohort in self._of_cohorts:
+            cohort.add_products(half)
         matrix = -(half + half.T)
         add_diagonal_blocks(matrix, self.complete_blocks)
         matrix[self.first_of_ability :, self.first_of_ability :] += self._of_ability
@@ -89,6 +92,10 @@ class ObservedInformation:
         of_rows, of_ability, image = self._sum(
             add, shapes, _MOST_TERMS_OF_MANY, keep=bool(given.size)
         )
+        for cohort in self._of_cohorts:
+            cohort.add_blocks(of_rows, of_ability)
+            if given.size:
+                cohort.add_image(given, image)
         return (
             self.complete_blocks - of_rows - of_rows.transpose(0, 2, 1),
             self._of_ability - of_ability - of_ability.T,
@@ -101,9 +108,10 @@ class ObservedInformation:
         def add(rows: ScoreRows, sums: list[Floats]) -> None:
             self._joined(rows).add_image(vectors, sums[0])
 
-        return (
-            self._complete_times(vectors) - self._sum(add, [vectors.shape], _MOST_TERMS_OF_MANY)[0]
-        )
+        (image,) = self._sum(add, [vectors.shape], _MOST_TERMS_OF_MANY)
+        for cohort in self._of_cohorts:
+            cohort.add_image(vectors, image)
+        return self._complete_times(vectors) - image
 
     def scores(self, persons: Ints, mass: Floats) -> csr_array:
         """Each one's gradient of their own log likelihood, times the root of their `mass`."""
@@ -141,13 +149,15 @@ class ObservedInformation:
         most_terms: int,
         keep: bool = False,
     ) -> list[Floats]:
-        """Has `add` put each batch of the missing information into arrays of these `shapes`."""
-        responses, found = self._responses, self._found
+        """Has `add` put the missing information of the persons in no cohort, batch by batch, into
+        arrays of these `shapes`."""
+        responses, found, batches = self._responses, self._found, self._batches_by_form
+        if not batches:
+            return [np.zeros(shape) for shape in shapes]
         n_posteriors = np.count_nonzero(responses.lengths) * found.moments.first.shape[1]
         n_terms = int(np.ceil(_TERMS_BY_LENGTH * n_posteriors / len(responses.scores)))
         n_terms = min(max(n_terms, 2), most_terms)
         rows_of = self._integration.score_spreads(found, self.table, n_terms)
-        batches = self._batches_by_form
         keep &= 8 * (n_terms + 1) * _ENTRIES_AT_ONCE * len(batches) < _MOST_BYTES_KEPT
 
         def batches_of(half: tuple[int, int]) -> Iterator[ScoreRows]:
@@ -168,31 +178,26 @@ class ObservedInformation:
 
     @cached_property
     def _batches_by_form(self) -> list[Ints]:
-        """So that a batch has few items, and its products are dense."""
-        persons = np.flatnonzero(self._mass > 0)
-        return self._batches(persons[np.argsort(self._cohort[persons], kind="stable")])
+        """Of the persons in no cohort. A batch then has few items, and its products are dense."""
+        persons = np.flatnonzero((self._mass > 0) & outside(self._cohorts, len(self._mass)))
+        order = np.lexsort(
+            (self._model.ability.group[persons], self._responses.person_form[persons])
+        )
+        return self._batches(persons[order]) if len(persons) else []
 
     @cached_property
-    def _cohort(self) -> Ints:
-        forms, n_groups = (
-            self._responses.person_form.astype(np.int64),
-            len(self._found.moments.size),
+    def _cohorts(self) -> list[Cohort]:
+        found = self._found
+        return (
+            []
+            if found.parameters.raters
+            else cohorts_of(self._responses, found.parameters, found.grid)
         )
-        return forms * n_groups + self._model.ability.group
 
-    def _one_per_raw_score(self) -> Floats:
-        """With one fixed slope, all who share a form, a prior and a raw score have the same missing
-        information. The first of each such set then gets the mass of all."""
-        responses, items = self._responses, self._found.parameters.items
-        is_rasch = items.layout.is_exponential and not np.ptp(items.slopes)
-        slopes_move = self._model.specification.constraints.movable[:, SLOPE].any()
-        if not is_rasch or slopes_move or self._found.moments.residual is not None:
-            return responses.mass
-        key = self._cohort * (responses.raw_scores.max() + 1) + responses.raw_scores
-        _, first, kind = np.unique(key, return_index=True, return_inverse=True)
-        mass = np.zeros(responses.n_persons)
-        mass[first] = np.bincount(kind, responses.mass)
-        return mass
+    @cached_property
+    def _of_cohorts(self) -> list[CohortInformation]:
+        given = self._mass, self.table, self._found.parameters.ability, self._found.grid.nodes
+        return [CohortInformation(cohort, *given, self.width) for cohort in self._cohorts]
 
 
 def is_long_test(responses: Responses) -> bool:

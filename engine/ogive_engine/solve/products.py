@@ -1,12 +1,18 @@
 """Sums of outer products of sparse vectors, from which information matrices are built."""
 
+from collections.abc import Callable
+from functools import reduce
+from operator import iadd
+
 import numpy as np
 
 from ogive_engine.arrays import Floats, Ints
-from ogive_engine.compiled import kernel
+from ogive_engine.compiled import in_parallel, kernel, split_evenly
 
 # The most free parameters for which an information matrix is formed and inverted whole.
 MOST_DENSE = 2_500
+# A batch should stay in the cache, yet be deep enough for a matrix product to run at speed.
+_ENTRIES_AT_ONCE, _LEAST_ROWS = 60_000, 64
 
 
 def new_sums(n_rows: int, width: int, dense: bool) -> Floats:
@@ -22,6 +28,19 @@ def add_blocks(sums: Floats, blocks: Floats) -> None:
 
 def as_matrix(sums: Floats) -> Floats:
     return sums.reshape(len(sums) * sums.shape[1], -1)
+
+
+def sum_over_rows(term: Callable[[slice], Floats], n_rows: int, length: int) -> Floats:
+    """Adds up a `term` of each batch of the rows of a matrix that is too large to form."""
+    at_once = max(_ENTRIES_AT_ONCE // length, _LEAST_ROWS)
+
+    def add_up(half: tuple[int, int]) -> Floats:
+        first, last = half
+        terms = (term(slice(at, min(at + at_once, last))) for at in range(first, last, at_once))
+        return reduce(iadd, terms)
+
+    halves = split_evenly(np.arange(n_rows + 1), max(at_once // 2, 1), most=2)
+    return reduce(iadd, in_parallel(add_up, halves))
 
 
 @kernel

@@ -9,9 +9,9 @@ from scipy.special import chdtrc
 
 from ogive_engine.ability.base import Populations
 from ogive_engine.arrays import Floats, Ints, Mask
+from ogive_engine.data.subsets import only_persons
 from ogive_engine.diagnose.case import Case
 from ogive_engine.diagnose.findings import Finding, Skipped, Suspicion, records
-from ogive_engine.diagnose.groups.division import only_persons
 from ogive_engine.diagnose.groups.linking import Comparison, compare
 from ogive_engine.errors import quoted
 from ogive_engine.items.constraints import Constraints
@@ -100,7 +100,7 @@ def _marginal_fits(
     precision = (given.constraints.own.any(axis=2) / spread**2)[:, None] * np.eye(len(spread))
     for at in np.flatnonzero(is_large).tolist():
         is_member = (case.groups.population == at) & (case.responses.heads > 0)
-        responses = only_persons(case.responses, is_member)
+        responses = only_persons(case.responses, np.flatnonzero(is_member))
         present, number = np.unique(population[is_member], return_inverse=True)
         origin, unit = populations.mean[present[0]], populations.sd[present[0]]
         unit = 1.0 if given.unit_is_fixed else unit

@@ -13,7 +13,11 @@ import numpy as np
 from ogive_engine.arrays import Floats, Ints
 from ogive_engine.compiled import kernel
 from ogive_engine.conditional.groups import ScoreGroups
+from ogive_engine.data.responses import Responses
 from ogive_engine.integrate.choice import integration_for
+from ogive_engine.integrate.cohorts import cohorts_of, only, outside
+from ogive_engine.integrate.expectation import Parameters
+from ogive_engine.integrate.grid import Grid
 from ogive_engine.models.fitting import Fitted
 
 _N_LEVELS = 64
@@ -88,22 +92,44 @@ class Residuals:
 def posterior_residuals(fitted: Fitted) -> Residuals:
     """With raters, of each pair of item and rater, at the ability less the severity."""
     responses, parameters = fitted.pairs.responses, fitted.estimate.parameters
-    integration = integration_for(responses, parameters, shortcut=False)
-    found = integration.expect(parameters)
-    mass, nodes = found.counts_by_item.sum(axis=1), found.grid.nodes
-    inflation = np.ones(mass.shape)
-    if responses.weight is not None:
-        squares = integration.expect(parameters, responses.mass * responses.weight).counts_by_item
-        inflation = np.clip(squares.sum(axis=1) / (mass + 1e-300), 0, responses.weight.max())
+    grid = Grid.covering(parameters.answered, parameters.ability.priors().extent())
+    masses = [responses.mass] + (
+        [] if responses.weight is None else [responses.mass * responses.weight]
+    )
+    counts, *squares = _posterior_counts(responses, parameters, grid, masses)
+    mass, nodes = counts.sum(axis=1), grid.nodes
     # Far out in a tail, where a cell has next to no mass, the counts are only quadrature error.
     item, node = np.nonzero(np.abs(mass) > 1e-7 * mass.sum(axis=1, keepdims=True))
-    counts = found.counts_by_item[item, :, node]
-    by_cell = counts, found.curves.p[item, :, node], inflation[item, node]
+    inflation = np.ones(len(item))
+    if responses.weight is not None:
+        inflation = (squares[0].sum(axis=1)[item, node] / mass[item, node]).clip(
+            0, responses.weight.max()
+        )
+    by_cell = counts[item, :, node], parameters.answered.curves(nodes).p[item, :, node], inflation
     ability = nodes[node]
     if raters := parameters.raters:
         ability = ability - raters.severity[raters.rater[item]]
         node = np.rint((ability - ability.min()) / (nodes[1] - nodes[0]))
     return Residuals(len(mass), item.astype(np.int32), node.astype(np.int32), ability, *by_cell)
+
+
+def _posterior_counts(
+    responses: Responses, parameters: Parameters, grid: Grid, masses: list[Floats]
+) -> Floats:
+    """Of each answer at the nodes, under each of these weights: (n, items, categories, nodes)."""
+    cohorts, size = cohorts_of(responses, parameters, grid), parameters.answered.steps.stop
+    counts = np.zeros((len(masses), responses.n_items, size, grid.size))
+    for cohort in cohorts:
+        on_nodes = cohort.posterior @ cohort.from_nodes
+        for own, mass in zip(counts, masses, strict=True):
+            own[cohort.items] += cohort.by_answer(mass[cohort.persons], on_nodes, size)
+    if (is_left := outside(cohorts, responses.n_persons)).any():
+        responses, parameters = only(responses, parameters, is_left)
+        integration = integration_for(responses, parameters, shortcut=False)
+        integration.grid = grid
+        for own, mass in zip(counts, masses, strict=True):
+            own += integration.expect(parameters, mass[is_left]).counts_by_item
+    return counts
 
 
 @kernel

@@ -9,9 +9,9 @@ from ogive_engine.ability.base import Populations
 from ogive_engine.arrays import Floats, Ints, Mask
 from ogive_engine.conditional.groups import ScoreGroups
 from ogive_engine.data.responses import Responses
+from ogive_engine.data.subsets import only_persons
 from ogive_engine.diagnose.case import Case
 from ogive_engine.diagnose.findings import Finding, Skipped, chi_square_test
-from ogive_engine.diagnose.groups.division import only_persons
 from ogive_engine.diagnose.rasch.parts import PartFit, fit_part
 from ogive_engine.diagnose.score_distribution import quadrature, score_given_ability
 from ogive_engine.items.constraints import Constraints
@@ -37,7 +37,7 @@ def martin_loef(case: Case) -> Finding:
     if responses.heads @ is_complete < _LEAST_COMPLETE * responses.heads.sum():
         raise Skipped("It needs complete rows, and fewer than half of the persons have one.")
     if responses.heads @ ~is_complete:
-        responses = only_persons(responses, is_complete)
+        responses = only_persons(responses, np.flatnonzero(is_complete))
         notes.append("Over the persons who answered every item.")
     totals = (responses.totals @ np.arange(responses.totals.shape[1])).round(6)
     is_hard = totals <= np.median(totals)
