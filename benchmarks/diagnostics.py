@@ -28,16 +28,16 @@ CASES = [
 
 
 def workload(case):
-    """The responses and the model."""
+    """What makes the responses afresh, as a user would, and the model."""
     task, shape = case.split(":")
     kind, _, method = task.partition("-")
     model = {"type": kind} | ({"method": method} if method else {})
     if shape in SHAPES:
-        return simulate(shape, kind).responses(), model
+        return simulate(shape, kind).responses, model
     n_persons, n_items, n_groups = COMPLETE_SHAPES[shape]
     matrix = simulate((n_persons, n_items, "complete"), kind).matrix()
     group = np.arange(n_persons) % n_groups if n_groups > 1 else None
-    return Responses.from_matrix(matrix, group=group), model
+    return lambda: Responses.from_matrix(matrix, group=group), model
 
 
 def timed(responses, model, diagnostics):
@@ -50,7 +50,7 @@ def timed(responses, model, diagnostics):
         elif stage in ("standard errors", "scoring"):
             marks.append((stage, perf_counter()))
 
-    result = calibrate(responses, model, diagnostics=diagnostics, progress=note)
+    result = calibrate(responses(), model, diagnostics=diagnostics, progress=note)
     stages = defaultdict(float)
     for (stage, start), (_, end) in pairwise([*marks, ("", perf_counter())]):
         stages[stage] += end - start

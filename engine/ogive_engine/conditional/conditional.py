@@ -5,6 +5,8 @@ between 0 and 1 and are only ever added. A long test is cut into *bands* of scor
 that makes its scores likely. One sweep forward over the items and one back give the gradient.
 """
 
+from functools import reduce
+from operator import iadd
 from typing import NamedTuple
 
 import numpy as np
@@ -14,20 +16,13 @@ from ogive_engine.arrays import Floats, Ints
 from ogive_engine.blocks import WIDTH, filled, load, store
 from ogive_engine.compiled import in_parallel, inline, kernel, split_evenly
 from ogive_engine.conditional.groups import GroupArrays, ScoreGroups
-from ogive_engine.conditional.joint import (
-    centred_odds,
-    fill_chances,
-    group_products,
-    log_product,
-    profile,
-    steps_reached,
-)
-from ogive_engine.conditional.saddlepoint import LEAST_VARIANCE, condition
+from ogive_engine.conditional.joint import cell_rows, centred_odds, expected_totals, profile
+from ogive_engine.conditional.saddlepoint import LEAST_VARIANCE
 from ogive_engine.items.parameters import Items
 from ogive_engine.limits import MAX_CATEGORIES
-from ogive_engine.solve.products import new_sums
 
 _BAND = 160  # scores; the least likely of them then stays far above underflow
+_TIED = 1e-8  # logits; between closer items, `_both_passed` would divide rounding errors
 _PAD = MAX_CATEGORIES  # zeros on either side of a row, so that shifted blocks need no checks
 
 
@@ -56,22 +51,13 @@ class Conditional:
         return self._expected_exactly(items, ability)
 
     def _expected_on_long_test(self, items: Items, ability: Floats) -> tuple[float, Floats]:
-        groups, (ability, chances, log_gamma) = self.groups, self._approximately(items, ability)
-        near_ends = np.isnan(log_gamma)
-        chances *= (groups.mass * ~near_ends).repeat(groups.lengths)[:, None]
-        total, expected = float(groups.mass @ np.nan_to_num(log_gamma)), groups.by_item(chances)
+        groups = self.groups
+        ability, expected, log_gamma = expected_totals(groups, items, ability, given_score=True)
+        total, near_ends = float(groups.mass @ np.nan_to_num(log_gamma)), np.isnan(log_gamma)
         if not near_ends.any():
             return total, expected
         exact = Conditional(groups.subset(near_ends))._expected_exactly(items, ability[near_ends])
         return total + exact[0], expected + exact[1]
-
-    def _approximately(self, items: Items, ability: Floats) -> tuple[Floats, Floats, Floats]:
-        """The abilities, chances and log γ. That is NaN near the ends, where the sums are short."""
-        groups, terms = self.groups, np.empty(len(self.groups))
-        ability, chances, log_normalizers = profile(groups, items, ability)
-        chunks = split_evenly(groups.start, 100_000)
-        list(in_parallel(lambda chunk: condition(groups.arrays, chances, terms, *chunk), chunks))
-        return ability, chances, log_normalizers + terms
 
     def _expected_exactly(self, items: Items, ability: Floats) -> tuple[float, Floats]:
         given, centre = self._given(items, ability)
@@ -83,7 +69,8 @@ class Conditional:
         """Each group's log γ, and P(category | raw score) as (cells, categories)."""
         if not self._is_long:
             return self._exactly(items, ability)
-        groups, (ability, chances, log_gamma) = self.groups, self._approximately(items, ability)
+        groups = self.groups
+        ability, chances, log_gamma = profile(groups, items, ability, given_score=True)
         if (near_ends := np.isnan(log_gamma)).any():
             exact = Conditional(groups.subset(near_ends))._exactly(items, ability[near_ends])
             log_gamma[near_ends], chances[near_ends.repeat(groups.lengths)] = exact
@@ -96,20 +83,47 @@ class Conditional:
         return log_gamma + centre * self.groups.score, chances
 
     def information(self, items: Items, ability: Floats, chances: Floats) -> Floats:
-        """Σ mass · Cov(reaching each step | raw score), as dense sums."""
-        given, sums = (
-            self._given(items, ability)[0],
-            new_sums(len(items), items.values.shape[1], dense=True),
-        )
-        _add_pairs(*given, sums)
+        """Σ mass · Cov(reaching each step | raw score): (items, columns, items, columns)."""
+        groups, shape, size = self.groups, items.values.shape * 2, items.values.size
         reached = steps_reached(chances)
-        return sums - group_products(self.groups, reached, self.groups.mass, dense=True)
+        reached *= np.sqrt(groups.mass).repeat(groups.lengths)[:, None]
+        # Column 0, the slope's, is reached by all, and so sums over those who have an item.
+        of_means = (
+            cell_rows(reached, groups.item, groups.start, shape[1]).products(size).reshape(shape)
+        )
+        if shape[1] == 2 and np.diff(np.sort(items.intercepts[:, 0])).min() > _TIED:
+            both = np.zeros(shape)
+            both[:, 1, :, 1] = _both_passed(centred_odds(items)[0][:, 1], of_means[:, 1, :, 0])
+        else:
+            given, most = self._given(items, ability)[0], 2 if size < 1_000 else 1
+            halves = split_evenly(np.append(0, np.cumsum(self._work)), 50_000, most)
+            both = reduce(iadd, in_parallel(lambda half: _both_reached(*given, *half), halves))
+        both[:, 1:, :, 1:] -= of_means[:, 1:, :, 1:]
+        return both
 
     def _given(
         self, items: Items, ability: Floats
     ) -> tuple[tuple[GroupArrays, Ints, Floats, Floats], float]:
         odds, centre = centred_odds(items)
         return (self.groups.arrays, self._bands, odds, ability + centre), centre
+
+
+def steps_reached(chances: Floats) -> Floats:
+    """The chance of each category or a higher one."""
+    reached = chances.copy()
+    for x in range(chances.shape[1] - 2, -1, -1):
+        reached[:, x] += reached[:, x + 1]
+    return reached
+
+
+def _both_passed(odds: Floats, passed: Floats) -> Floats:
+    """Σ mass · P(i and j are both passed | raw score), from Σ mass · P(i) over those who have j.
+
+    With the odds ε, that chance is (ε_j·P(i) − ε_i·P(j))/(ε_j − ε_i).
+    """
+    weighted, apart = passed * odds, odds - odds[:, None]
+    np.fill_diagonal(apart, 1.0)
+    return (weighted - weighted.T) / apart + np.diag(passed.diagonal())  # type: ignore[no-any-return]
 
 
 class _Band(NamedTuple):
@@ -125,6 +139,27 @@ class _Band(NamedTuple):
     log_scale: float  # log γ_s = log partial[−1, s] + log_scale − s · tilt
 
 
+@inline
+def _fill_chances(odds: Floats, item: int, size: int, factor: float, out: Floats, at: int) -> float:
+    """Puts an item's probabilities at ability log(`factor`) in `out[at]`; gives their divisor."""
+    power, whole = 1.0, 0.0
+    for x in range(size):
+        out[at, x] = odds[item, x] * power
+        whole, power = whole + out[at, x], power * factor
+    share = 1 / whole
+    for x in range(size):
+        out[at, x] *= share
+    return whole
+
+
+@inline
+def _log_product(log_so_far: float, product: float, factor: float) -> tuple[float, float]:
+    """Multiplies a number kept as a log times a product, so that few logs need taking."""
+    if product > 1e20:
+        return log_so_far + np.log(product), factor
+    return log_so_far, product * factor
+
+
 @kernel
 def _forward(groups: GroupArrays, first: int, last: int, odds: Floats, ability: Floats) -> _Band:
     start, cell_items, n_categories, _, score, _ = groups
@@ -138,8 +173,8 @@ def _forward(groups: GroupArrays, first: int, last: int, odds: Floats, ability: 
     factor, logs, product = np.exp(tilt), 0.0, 1.0
     for j in range(length):
         sizes[j] = n_categories[items[j]]
-        logs, product = log_product(
-            logs, product, fill_chances(odds, items[j], sizes[j], factor, p, j)
+        logs, product = _log_product(
+            logs, product, _fill_chances(odds, items[j], sizes[j], factor, p, j)
         )
         high[j + 1] = min(high[j] + sizes[j] - 1, score[last - 1])
     low[length] = score[first]
@@ -230,12 +265,12 @@ def _by_group(
 
 
 @kernel
-def _add_pairs(
-    groups: GroupArrays, bands: Ints, odds: Floats, ability: Floats, sums: Floats
-) -> None:
-    """Adds Σ mass · P(two steps are both reached | raw score)."""
-    score, mass = groups[4], groups[5]
-    for at in range(len(bands) - 1):
+def _both_reached(
+    groups: GroupArrays, bands: Ints, odds: Floats, ability: Floats, first: int, last: int
+) -> Floats:
+    """Σ mass · P(two steps are both reached | raw score)."""
+    score, mass, sums = groups[4], groups[5], np.zeros(odds.shape + odds.shape)
+    for at in range(first, last):
         band = _forward(groups, bands[at], bands[at + 1], odds, ability)
         weights, out, items = np.zeros(band.partial.shape[1]), np.empty(band.p.shape), band.items
         for group in range(bands[at], bands[at + 1]):
@@ -255,3 +290,4 @@ def _add_pairs(
             for x in range(len(whole)):
                 band.p[later, x] = whole[x]
             _sweep_back(band, weights, later, later + 1, out)
+    return sums

@@ -6,7 +6,8 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
 
-from ogive_engine.arrays import Ints, Mask
+from ogive_engine.arrays import Floats, Ints, Mask
+from ogive_engine.compiled import kernel
 from ogive_engine.conditional.groups import ScoreGroups
 from ogive_engine.data.coding import Coding
 from ogive_engine.data.links import name_sets
@@ -56,19 +57,19 @@ def estimable_part(coding: Coding, model: RaschModel) -> tuple[Coding, ScoreGrou
             return coding, groups
 
 
-def comparable_sets(groups: ScoreGroups, is_held: Mask) -> Ints:
+def _comparable_sets(groups: ScoreGroups, is_held: Mask) -> Ints:
     """The strong components of "somebody could have traded a point on j for one on l".
 
     Estimates are finite only within one. Persons with one form and raw score can trade among
     themselves, so groups stand in for persons. Anchored items are all on one scale already.
     """
-    n_items, counts = len(is_held), groups.counts > 0
-    at_top = counts[np.arange(len(counts)), groups.n_categories[groups.item] - 1]
-    n_seen = counts.sum(axis=1)
-    can_fall, can_rise = n_seen > counts[:, 0], n_seen > at_top
-    in_one_group = np.add.reduceat(can_fall & can_rise, groups.start[:-1], dtype=int) == n_items
+    n_items = len(is_held)
+    can_fall, can_rise = _movable(groups.counts, groups.item, groups.n_categories)
+    in_one_group = np.logical_and.reduceat(can_fall & can_rise, groups.start[:-1])
     is_one_form = groups.responses.n_forms == 1 and len(groups.item) == len(groups) * n_items
-    if in_one_group.any() or (is_one_form and _all_trade(can_fall, can_rise, n_items)):
+    if (in_one_group & (groups.lengths == n_items)).any() or (
+        is_one_form and _all_trade(can_fall, can_rise, n_items)
+    ):
         return np.zeros(n_items, np.int64)
     group, held = (
         np.arange(n_items, n_items + len(groups)).repeat(groups.lengths),
@@ -95,7 +96,7 @@ def _all_trade(can_fall: Mask, can_rise: Mask, n_items: int) -> bool:
 
 def _strays(groups: ScoreGroups, is_held: Mask) -> Ints:
     """Single items outside the one comparable set. Several such sets are refused."""
-    sets = comparable_sets(groups, is_held)
+    sets = _comparable_sets(groups, is_held)
     sizes = np.bincount(sets, 1.0 + is_held)
     if len(sizes) > 1 and (sizes > 1).sum() != 1:
         raise InputError(
@@ -106,3 +107,15 @@ def _strays(groups: ScoreGroups, is_held: Mask) -> Ints:
             'sets, calibrate each set alone, or use `"method": "mml"`.',
         )
     return np.flatnonzero(sets != sizes.argmax())
+
+
+@kernel
+def _movable(counts: Floats, item: Ints, n_categories: Ints) -> tuple[Mask, Mask]:
+    """The cells in which somebody is above the lowest category, and those below the highest."""
+    can_fall, can_rise = np.empty(len(item), np.bool_), np.empty(len(item), np.bool_)
+    for cell in range(len(item)):
+        above = below = 0.0
+        for x in range(1, n_categories[np.uint32(item[cell])]):
+            above, below = above + counts[cell, x], below + counts[cell, x - 1]
+        can_fall[cell], can_rise[cell] = above > 0, below > 0
+    return can_fall, can_rise

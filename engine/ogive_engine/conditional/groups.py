@@ -8,6 +8,7 @@ import numpy as np
 from ogive_engine.arrays import Floats, Ints, Mask
 from ogive_engine.compiled import in_parallel, kernel, split_evenly
 from ogive_engine.data.responses import Responses
+from ogive_engine.data.subsets import gathered
 
 # Each group's first cell, each cell's item, each item's categories; each group's form, score, mass.
 GroupArrays = tuple[Ints, Ints, Ints, Ints, Ints, Floats]
@@ -64,9 +65,11 @@ class ScoreGroups:
     @cached_property
     def item(self) -> Ints:
         """Each cell's item."""
-        shift = self.responses.form_start[self.form] - self.start[:-1]
-        places: Ints = np.arange(self.start[-1]) + shift.repeat(self.lengths)
-        return self.responses.form_items[places]
+        return gathered(self.responses.form_items, self.responses.form_start[self.form], self.start)
+
+    @cached_property
+    def cell_group(self) -> Ints:
+        return np.arange(len(self), dtype=np.int32).repeat(self.lengths)
 
     @cached_property
     def totals(self) -> Floats:
@@ -85,14 +88,16 @@ class ScoreGroups:
     def subset(self, chosen: Mask) -> "ScoreGroups":
         """Only these groups."""
         number = np.append(np.where(chosen, np.cumsum(chosen) - 1, -1), -1).astype(np.int32)
+        start, width = np.append(0, np.cumsum(self.lengths[chosen])), self.counts.shape[1]
+        counts = gathered(self.counts.ravel(), self.start[:-1][chosen] * width, start * width)
         return replace(
             self,
             person_group=number[self.person_group],
             form=self.form[chosen],
             score=self.score[chosen],
             mass=self.mass[chosen],
-            start=np.append(0, np.cumsum(self.lengths[chosen])),
-            counts=self.counts[chosen.repeat(self.lengths)],
+            start=start,
+            counts=counts.reshape(-1, width),
         )
 
 

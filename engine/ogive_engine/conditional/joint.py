@@ -1,20 +1,35 @@
 """The joint likelihood, with each score group's ability solved for and so profiled out."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from functools import reduce
+from operator import iadd
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from ogive_engine import blocks
 from ogive_engine.arrays import Floats, Ints
-from ogive_engine.compiled import in_parallel, inline, kernel, split_evenly
+from ogive_engine.blocks import WIDTH, add_to, filled, load, store
+from ogive_engine.compiled import bare, in_parallel, kernel, split_evenly
+from ogive_engine.conditional.chances import mean_score, new_scratch, solve_group
 from ogive_engine.conditional.groups import GroupArrays, ScoreGroups
+from ogive_engine.conditional.saddlepoint import condition
+from ogive_engine.integrate.rows import Rows
 from ogive_engine.items.parameters import Items
-from ogive_engine.solve.products import add_blocks, add_products, new_sums
+
+R = TypeVar("R")
 
 
 class Profile(NamedTuple):
     ability: Floats  # (groups,)
     chances: Floats  # (cells, categories)
     log_normalizers: Floats  # (groups,): a person's log likelihood is Σ log odds, less this
+
+
+class Expected(NamedTuple):
+    ability: Floats
+    totals: Floats  # (items, categories)
+    log_normalizers: Floats
 
 
 def log_odds(items: Items) -> Floats:
@@ -30,126 +45,196 @@ def centred_odds(items: Items) -> tuple[Floats, float]:
     return np.exp(log_odds(items) - centre * np.arange(items.values.shape[1])), centre
 
 
-def steps_reached(by_category: Floats) -> Floats:
-    """Sums from each step upward: from (rows, categories) to (rows, steps)."""
-    return np.ascontiguousarray(by_category[:, :0:-1].cumsum(axis=1)[:, ::-1])
+def profile(
+    groups: ScoreGroups, items: Items, guess: Floats | None = None, *, given_score: bool = False
+) -> Profile:
+    """At the abilities whose expected raw scores are the groups' own.
+
+    If `given_score`, the chances and normalisers are the saddlepoint's conditional ones. A group
+    for which that does not hold has the normaliser NaN.
+    """
+    chances, logs = np.empty((groups.start[-1], items.values.shape[1])), np.empty(len(groups))
+    ability, centre, _ = _over_groups(
+        _fill_chances, groups, items, guess, given_score, chances, logs
+    )
+    return Profile(ability, chances, logs + centre * groups.score)
 
 
-def profile(groups: ScoreGroups, items: Items, guess: Floats | None = None) -> Profile:
-    """At the abilities whose expected raw scores are the groups' own."""
+def expected_totals(
+    groups: ScoreGroups, items: Items, guess: Floats | None = None, *, given_score: bool = False
+) -> Expected:
+    """The `profile`, with its chances summed over the persons of the groups that have any."""
+    logs = np.empty(len(groups))
+    ability, centre, parts = _over_groups(_sum_chances, groups, items, guess, given_score, logs)
+    return Expected(ability, reduce(iadd, parts), logs + centre * groups.score)
+
+
+def information_blocks(
+    groups: ScoreGroups, items: Items, guess: Floats | None, mass: Floats
+) -> tuple[Floats, Floats, Floats]:
+    """The abilities; each item's information, Σ mass · Cov(reaching each step), as (items, columns,
+    columns); and what is left of that once the abilities are estimated."""
+    ability, _, parts = _over_groups(_sum_blocks, groups, items, guess, mass)
+    lower = reduce(iadd, parts).reshape(len(items), 2, *[items.values.shape[1]] * 2)
+    whole, lost = np.moveaxis(lower + np.tril(lower, -1).swapaxes(2, 3), 1, 0)
+    return ability, np.ascontiguousarray(whole), whole - lost
+
+
+def ability_rows(groups: ScoreGroups, items: Items, ability: Floats, mass: Floats) -> Rows:
+    """For each group, v such that estimating its ability takes vvᵀ from the information."""
+    by_step = np.empty((groups.start[-1], items.values.shape[1] - 1))
+    _over_groups(_fill_ability_terms, groups, items, ability, mass, by_step)
+    return cell_rows(by_step, groups.item, groups.start, items.values.shape[1])
+
+
+def cell_rows(by_cell: Floats, item: Ints, start: Ints, width: int) -> Rows:
+    """Over all items' values, of which `by_cell` holds each item's last few. Row r has the cells
+    from `start[r]` on."""
+    size = by_cell.shape[1]
+    columns = np.empty(by_cell.shape, np.int32)
+    for at in range(size):
+        np.add(item * width, width - size + at, out=columns[:, at])
+    return Rows(start * size, columns.ravel(), by_cell.reshape(-1, 1))
+
+
+def _over_groups(
+    work: Callable[..., R], groups: ScoreGroups, items: Items, guess: Floats | None, *more: object
+) -> tuple[Floats, float, list[R]]:
+    """Gives the abilities, the centre of the odds, and what the `work` found in each chunk."""
     odds, centre = centred_odds(items)
-    ability = np.zeros(len(groups)) if guess is None else guess + centre
-    chances = np.zeros(groups.counts.shape)
-    chunks = split_evenly(groups.start, 20_000)
-    parts = in_parallel(lambda chunk: _solve(groups.arrays, odds, ability, chances, *chunk), chunks)
-    log_normalizers = np.concatenate(list(parts)) + centre * groups.score
-    return Profile(ability - centre, chances, log_normalizers)
-
-
-def step_covariances(groups: ScoreGroups, chances: Floats, mass: Floats) -> Floats:
-    """Σ mass · Cov(reaching each step), for each item: (items, columns, columns)."""
-    return _step_covariances(groups.arrays, chances, mass)
-
-
-def ability_terms(groups: ScoreGroups, chances: Floats) -> tuple[Floats, Floats]:
-    """Each cell's Cov(step, score), and one over the variance of each group's raw score."""
-    reached = steps_reached(chances)
-    earned = steps_reached(chances * np.arange(chances.shape[1]))
-    with_score = earned - reached * earned[:, :1]  # Cov(step, item score)
-    variance = np.add.reduceat(with_score.sum(axis=1), groups.start[:-1])
-    return with_score, 1 / np.maximum(variance, 1e-300)
-
-
-def profile_information(groups: ScoreGroups, chances: Floats, mass: Floats, dense: bool) -> Floats:
-    """The items' information, less what goes into estimating each group's ability."""
-    with_score, weight = ability_terms(groups, chances)
-    information = -group_products(groups, with_score, mass * weight, dense)
-    add_blocks(information, step_covariances(groups, chances, mass))
-    return information
-
-
-def group_products(groups: ScoreGroups, by_step: Floats, mass: Floats, dense: bool) -> Floats:
-    """Σ mass · vvᵀ over groups, where `by_step` (cells, steps) holds each group's vector."""
-    sums = new_sums(len(groups.n_categories), by_step.shape[1] + 1, dense)
-    vectors = np.ascontiguousarray(by_step * np.sqrt(mass).repeat(groups.lengths)[:, None])
-    _add_by_form(sums, groups.start, groups.item, groups.form, vectors)
-    return sums
-
-
-@inline
-def fill_chances(odds: Floats, item: int, size: int, factor: float, out: Floats, at: int) -> float:
-    """Puts an item's probabilities at ability log(`factor`) in `out[at]`; gives their divisor."""
-    power, whole = 1.0, 0.0
-    for x in range(size):
-        out[at, x] = odds[item, x] * power
-        whole, power = whole + out[at, x], power * factor
-    share = 1 / whole
-    for x in range(size):
-        out[at, x] *= share
-    return whole
-
-
-@inline
-def log_product(log_so_far: float, product: float, factor: float) -> tuple[float, float]:
-    """Multiplies a number kept as a log times a product, so that few logs need taking."""
-    if product > 1e20:
-        return log_so_far + np.log(product), factor
-    return log_so_far, product * factor
+    ability = np.full(len(groups), np.nan) if guess is None else guess + centre
+    given, chunks = (
+        (groups.arrays, odds, ability, *more),
+        split_evenly(groups.start, 40_000, most=4),
+    )
+    found = list(in_parallel(lambda chunk: work(*given, *chunk), chunks))
+    return ability - centre, centre, found
 
 
 @kernel
-def _solve(
-    groups: GroupArrays, odds: Floats, ability: Floats, chances: Floats, first: int, last: int
-) -> Floats:
-    start, items, n_categories, _, score, _ = groups
-    log_normalizers = np.empty(last - first)
+def _fill_chances(
+    groups: GroupArrays,
+    odds: Floats,
+    ability: Floats,
+    given_score: bool,
+    chances: Floats,
+    logs: Floats,
+    first: int,
+    last: int,
+) -> None:
+    start, scratch = groups[0], new_scratch(groups, odds.shape[1])
     for group in range(first, last):
-        low, high, theta = -np.inf, np.inf, ability[group]
-        for _ in range(200):
-            factor, expected, variance, logs, product = np.exp(theta), 0.0, 1e-300, 0.0, 1.0
-            for cell in range(start[group], start[group + 1]):
-                item, mean, square = items[cell], 0.0, 0.0
-                whole = fill_chances(odds, item, n_categories[item], factor, chances, cell)
-                logs, product = log_product(logs, product, whole)
-                for x in range(1, n_categories[item]):
-                    mean, square = mean + x * chances[cell, x], square + x * x * chances[cell, x]
-                expected, variance = expected + mean, variance + square - mean * mean
-            step = (score[group] - expected) / variance
-            if abs(step) < 1e-9:
-                break
-            # Newton's method, kept within what is known of the root.
-            low, high = (theta, high) if step > 0 else (low, theta)
-            theta += min(max(step, -2.0), 2.0)
-            if not low < theta < high:
-                theta = (low + high) / 2
-        ability[group] = theta
-        log_normalizers[group - first] = logs + np.log(product) - score[group] * theta
-    return log_normalizers
+        logs[group] = solve_group(groups, group, group == first, odds, ability, scratch)
+        if given_score:
+            logs[group] += condition(scratch.p, start[group + 1] - start[group])
+        _to_cells(scratch.p, start[group], start[group + 1], chances)
 
 
 @kernel
-def _step_covariances(groups: GroupArrays, chances: Floats, mass: Floats) -> Floats:
-    start, items, n_categories, _, _, _ = groups
-    width = chances.shape[1]
-    sums, reached = np.zeros((len(n_categories), width, width)), np.zeros(width + 1)
-    for group in range(len(mass)):
-        for cell in range(start[group], start[group + 1]):
-            for k in range(width - 1, 0, -1):
-                reached[k] = reached[k + 1] + chances[cell, k]
-            for k in range(1, width):
-                for m in range(1, width):
-                    covariance = reached[max(k, m)] - reached[k] * reached[m]
-                    sums[items[cell], k, m] += mass[group] * covariance
+def _sum_chances(
+    groups: GroupArrays,
+    odds: Floats,
+    ability: Floats,
+    given_score: bool,
+    logs: Floats,
+    first: int,
+    last: int,
+) -> Floats:
+    start, mass, scratch = groups[0], groups[5], new_scratch(groups, odds.shape[1])
+    totals, of_form = np.zeros(odds.shape), np.zeros(scratch.p.shape)
+    for group in range(first, last):
+        length = start[group + 1] - start[group]
+        logs[group] = solve_group(groups, group, group == first, odds, ability, scratch)
+        if given_score:
+            logs[group] += condition(scratch.p, length)
+        if not np.isnan(logs[group]):
+            for x in range(len(of_form)):
+                for at in range(0, length, WIDTH):
+                    add_to(of_form, (x, at), load(scratch.p, (x, at)) * mass[group])
+        _credit_items(groups, group, last, of_form, totals)
+    return totals
+
+
+@kernel
+def _sum_blocks(
+    groups: GroupArrays, odds: Floats, ability: Floats, mass: Floats, first: int, last: int
+) -> Floats:
+    """The lower triangles of the whole information and of what is lost: (items, 2 · columns²)."""
+    start, width, scratch = groups[0], odds.shape[1], new_scratch(groups, odds.shape[1])
+    reached, with_score = scratch.p, np.zeros(scratch.p.shape)
+    sums, of_form = np.zeros((len(odds), 2 * width**2)), np.zeros((2 * width**2, reached.shape[1]))
+    for group in range(first, last):
+        length = start[group + 1] - start[group]
+        solve_group(groups, group, group == first, odds, ability, scratch)
+        share = mass[group] / _by_step(scratch.p, length, with_score)
+        for k in range(1, width):
+            for other in range(1, k + 1):
+                for at in range(0, length, WIDTH):
+                    whole = load(reached, (k, at)) * (1.0 - load(reached, (other, at)))
+                    lost = load(with_score, (k, at)) * load(with_score, (other, at))
+                    add_to(of_form, (k * width + other, at), whole * mass[group])
+                    add_to(of_form, ((width + k) * width + other, at), lost * share)
+        _credit_items(groups, group, last, of_form, sums)
     return sums
 
 
 @kernel
-def _add_by_form(sums: Floats, start: Ints, items: Ints, form: Ints, vectors: Floats) -> None:
-    first = 0
-    for last in range(1, len(form) + 1):
-        if last == len(form) or form[last] != form[first]:
-            rows = items[start[first] : start[first + 1]].astype(np.int64)
-            add_products(
-                sums, vectors[start[first] : start[last]].reshape(last - first, -1), rows, 1
-            )
-            first = last
+def _fill_ability_terms(
+    groups: GroupArrays,
+    odds: Floats,
+    ability: Floats,
+    mass: Floats,
+    by_step: Floats,
+    first: int,
+    last: int,
+) -> None:
+    start, scratch = groups[0], new_scratch(groups, odds.shape[1])
+    with_score = np.zeros(scratch.p.shape)
+    for group in range(first, last):
+        length = start[group + 1] - start[group]
+        solve_group(groups, group, group == first, odds, ability, scratch)
+        scale = np.sqrt(mass[group] / _by_step(scratch.p, length, with_score))
+        for k in range(1, len(with_score)):
+            for position in range(length):
+                by_step[np.uint64(start[group] + position), k - 1] = with_score[k, position] * scale
+
+
+@bare
+def _by_step(p: Floats, length: int, with_score: Floats) -> float:
+    """Turns `p` into the chance of reaching each step, and sets each step's covariance with its
+    item's score. Gives the variance of the raw score."""
+    variance = filled(1e-300)
+    for at in range(0, length, WIDTH):
+        mean, reached, covariance = mean_score(p, at), filled(0.0), filled(0.0)
+        for k in range(len(p) - 1, 0, -1):
+            own = load(p, (k, at))
+            reached, covariance = reached + own, covariance + own * (k - mean)
+            store(p, (k, at), reached)
+            store(with_score, (k, at), covariance)
+            variance = variance + covariance
+    return blocks.total(variance)  # type: ignore[no-any-return]
+
+
+@bare
+def _to_cells(by_position: Floats, first: int, last: int, by_cell: Floats) -> None:
+    for x in range(len(by_position)):
+        for position in range(last - first):
+            by_cell[np.uint64(first + position), x] = by_position[x, position]
+
+
+@bare
+def _credit_items(
+    groups: GroupArrays, group: int, last: int, of_form: Floats, sums: Floats
+) -> None:
+    """After a form's last group, moves its sums by position to the items."""
+    start, items, form = groups[0], groups[1], groups[3]
+    if group + 1 < last and form[group + 1] == form[group]:
+        return
+    length = start[group + 1] - start[group]
+    for row in range(len(of_form)):
+        for position in range(length):
+            sums[np.uint32(items[np.uint64(start[group] + position)]), row] += of_form[
+                row, position
+            ]
+        for at in range(0, length, WIDTH):
+            store(of_form, (row, at), filled(0.0))

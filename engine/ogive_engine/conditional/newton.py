@@ -2,19 +2,20 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Literal
 
 import numpy as np
 from scipy.linalg import lapack
 
 from ogive_engine.arrays import Floats
-from ogive_engine.conditional.conditional import Conditional
+from ogive_engine.conditional.conditional import Conditional, steps_reached
 from ogive_engine.conditional.groups import ScoreGroups
 from ogive_engine.conditional.joint import (
-    Profile,
+    ability_rows,
+    expected_totals,
+    information_blocks,
     log_odds,
-    profile,
-    profile_information,
 )
 from ogive_engine.items.constraints import Constraints
 from ogive_engine.items.parameters import Items
@@ -22,7 +23,7 @@ from ogive_engine.items.specification import Specification
 from ogive_engine.progress import Progress, silent
 from ogive_engine.solve.ascent import TOLERANCE, Step, ascend
 from ogive_engine.solve.estimate import NO_ABILITY, Estimate
-from ogive_engine.solve.products import MOST_DENSE, as_matrix
+from ogive_engine.solve.products import MOST_DENSE, add_diagonal_blocks
 
 Method = Literal["cml", "jml"]
 
@@ -48,38 +49,39 @@ def fit_rasch(
     specification: Specification,
     method: Method = "cml",
     *,
+    totals: Floats | None = None,
     max_iterations: int = 1_000,
     tolerance: float = TOLERANCE,
     progress: Progress = silent,
 ) -> RaschFit:
     """Newton steps. For both methods they use the joint likelihood's information, which is cheap
-    and within a share 1/k of the conditional one; extrapolation makes up the difference."""
+    and within a share 1/k of the conditional one; extrapolation makes up the difference.
+
+    The `totals` of each item's categories take the place of the groups' own.
+    """
+    observed = groups.totals if totals is None else totals
     start, constraints = specification.start, specification.constraints
     conditional = Conditional(groups) if method == "cml" else None
     cost = float(np.diff(groups.start) ** 2.0 @ (np.diff(groups.form, prepend=-1) > 0))
     dense = fits_in_memory(specification) and cost <= _MOST_DENSE_COST
-    solved = profile(groups, start)
-    refreshed_at, solve = start, _solver(groups, specification, solved, method, dense)
+    solver = partial(_solver, groups, specification, information_mass(groups, method), dense)
+    refreshed_at, (ability, solve) = start, solver(start, None)
 
     def newton_step(point: Floats) -> Step[None]:
-        nonlocal solved, refreshed_at, solve
+        nonlocal ability, refreshed_at, solve
         items = start.at(point.reshape(start.values.shape))
-        is_stale = np.abs(items.values - refreshed_at.values).max() > _STALE
-        if is_stale or not conditional:
-            solved = profile(groups, items, solved.ability)
-        if is_stale:
-            refreshed_at, solve = items, _solver(groups, specification, solved, method, dense)
+        if np.abs(items.values - refreshed_at.values).max() > _STALE:
+            refreshed_at, (ability, solve) = items, solver(items, ability)
         if conditional:
-            log_normalizer, expected = conditional.expected(items, solved.ability)
+            log_normalizer, expected = conditional.expected(items, ability)
         else:
-            mass = groups.mass.repeat(groups.lengths)[:, None]
-            log_normalizer = float(groups.mass @ solved.log_normalizers)
-            expected = groups.by_item(solved.chances * mass)
-        gradient = (groups.totals - expected)[:, ::-1].cumsum(axis=1)[:, ::-1].copy()
+            ability, expected, log_normalizers = expected_totals(groups, items, ability)
+            log_normalizer = float(groups.mass @ log_normalizers)
+        gradient = steps_reached(observed - expected)
         gradient[:, 0] = 0
         step = solve(gradient).ravel()
         step *= _LONGEST_STEP / max(np.abs(step).max(), _LONGEST_STEP)
-        objective = float(np.vdot(groups.totals, log_odds(items))) - log_normalizer
+        objective = float(np.vdot(observed, log_odds(items))) - log_normalizer
         return Step(objective, point + step, None)
 
     def confine(point: Floats) -> Floats:
@@ -103,7 +105,7 @@ def fit_rasch(
         shrunk=np.zeros(len(start), np.bool_),
         unbounded=np.zeros(len(start), np.bool_),
     )
-    return RaschFit(estimate, groups, specification, method, solved.ability)
+    return RaschFit(estimate, groups, specification, method, ability)
 
 
 def fits_in_memory(specification: Specification) -> bool:
@@ -124,21 +126,28 @@ def pinned(specification: Specification) -> Constraints:
     return replace(specification.constraints, own=own)
 
 
+def joint_information(
+    groups: ScoreGroups, items: Items, ability: Floats, mass: Floats, whole_blocks: Floats
+) -> Floats:
+    """As a matrix: the items' `whole_blocks`, less what goes into estimating the abilities."""
+    matrix = -ability_rows(groups, items, ability, mass).products(items.values.size)
+    add_diagonal_blocks(matrix, whole_blocks)
+    return matrix
+
+
 def _solver(
-    groups: ScoreGroups, specification: Specification, solved: Profile, method: Method, dense: bool
-) -> Callable[[Floats], Floats]:
-    """From a gradient to a step."""
-    information = profile_information(
-        groups, solved.chances, information_mass(groups, method), dense
-    )
-    constraints = specification.constraints
-    if not dense or not pinned(specification).n_free:
-        blocks = np.ascontiguousarray(
-            np.einsum("jajb->jab", information) if dense else information[:, :, 0]
-        )
-        return lambda gradient: constraints.newton_step(gradient, blocks)
-    constraints = pinned(specification)
-    matrix = constraints.restrict(as_matrix(information))
+    groups: ScoreGroups,
+    specification: Specification,
+    mass: Floats,
+    dense: bool,
+    items: Items,
+    guess: Floats | None,
+) -> tuple[Floats, Callable[[Floats], Floats]]:
+    """The groups' abilities at these items, and the way from a gradient to a step."""
+    ability, whole_blocks, blocks = information_blocks(groups, items, guess, mass)
+    if not dense or not (constraints := pinned(specification)).n_free:
+        return ability, lambda gradient: specification.constraints.newton_step(gradient, blocks)
+    matrix = constraints.restrict(joint_information(groups, items, ability, mass, whole_blocks))
     matrix.flat[:: len(matrix) + 1] += 1e-10  # for an estimate on its way to infinity
     upper = lapack.dpotrf(matrix)[0]
 
@@ -146,7 +155,7 @@ def _solver(
         free = lapack.dpotrs(upper, constraints.reduce(gradient))[0]
         return constraints.expand(free[:, None])[:, :, 0]
 
-    return solve
+    return ability, solve
 
 
 def bias_factor(groups: ScoreGroups) -> float:

@@ -11,40 +11,40 @@ with errors of the order 1/κ₂².
 
 import numpy as np
 
+from ogive_engine import blocks
 from ogive_engine.arrays import Floats
-from ogive_engine.compiled import kernel
-from ogive_engine.conditional.groups import GroupArrays
+from ogive_engine.blocks import WIDTH, filled, load, store
+from ogive_engine.compiled import bare_kernel
+from ogive_engine.conditional.chances import mean_score
 
 # From this variance of the raw score on, for each step, the chances are right to a few millionths.
 LEAST_VARIANCE = 150.0
 
 
-@kernel
-def condition(groups: GroupArrays, chances: Floats, terms: Floats, first: int, last: int) -> None:
-    """Turns these groups' `chances` at θ into those given the score, and sets the `terms` of log γ
-    beyond the first two. Where the variance is too small, the term is NaN."""
-    start, width = groups[0], chances.shape[1]
-    for group in range(first, last):
-        own = chances[start[group] : start[group + 1]]
-        second, third, fourth = 0.0, 0.0, 0.0
-        for cell in range(len(own)):
-            mean, m2, m3, m4 = 0.0, 0.0, 0.0, 0.0
-            for x in range(1, width):
-                mean += x * own[cell, x]
-            for x in range(width):
-                square = own[cell, x] * (x - mean) ** 2
-                m2, m3, m4 = m2 + square, m3 + square * (x - mean), m4 + square * (x - mean) ** 2
-            second, third, fourth = second + m2, third + m3, fourth + m4 - 3 * m2 * m2
-        terms[group] = np.nan
-        if second < LEAST_VARIANCE * (width - 1):
-            continue
-        terms[group] = fourth / (8 * second**2) - 5 * third**2 / (24 * second**3)
-        terms[group] -= np.log(2 * np.pi * second) / 2
-        by_square, by_deviation = 0.5 / second, 0.5 * third / second**2
-        for cell in range(len(own)):
-            mean, square = 0.0, 0.0
-            for x in range(1, width):
-                mean, square = mean + x * own[cell, x], square + x * x * own[cell, x]
-            for x in range(width):
-                excess = (x - mean) ** 2 - square + mean * mean
-                own[cell, x] *= 1 - by_square * excess + by_deviation * (x - mean)
+@bare_kernel
+def condition(p: Floats, length: int) -> float:
+    """Turns a group's chances at θ, (categories, items), into those given its score. Gives the
+    terms of log γ beyond the first two, or NaN where the variance is too small."""
+    seconds = thirds = fourths = filled(0.0)
+    for at in range(0, length, WIDTH):
+        mean, variance = mean_score(p, at), filled(0.0)
+        for x in range(len(p)):
+            away = x - mean
+            square = load(p, (x, at)) * away * away
+            variance, thirds = variance + square, thirds + square * away
+            fourths = fourths + square * away * away
+        seconds, fourths = seconds + variance, fourths - variance * variance * 3.0
+    second, third, fourth = blocks.total(seconds), blocks.total(thirds), blocks.total(fourths)
+    if second < LEAST_VARIANCE * (len(p) - 1):
+        return np.nan
+    by_square, by_deviation = 0.5 / second, 0.5 * third / second**2
+    for at in range(0, length, WIDTH):
+        mean, variance = mean_score(p, at), filled(0.0)
+        for x in range(len(p)):
+            variance = variance + load(p, (x, at)) * (x - mean) * (x - mean)
+        for x in range(len(p)):
+            away = x - mean
+            factor = 1.0 - (away * away - variance) * by_square + away * by_deviation
+            store(p, (x, at), load(p, (x, at)) * factor)
+    correction = fourth / (8 * second**2) - 5 * third**2 / (24 * second**3)
+    return correction - np.log(2 * np.pi * second) / 2  # type: ignore[no-any-return]

@@ -14,7 +14,7 @@ from ogive_engine.diagnose.case import Case
 from ogive_engine.diagnose.findings import Finding, Skipped, Suspicion
 from ogive_engine.diagnose.flags import discoveries
 from ogive_engine.schema.diagnostics import ItemPair
-from ogive_engine.solve.products import add_products, new_sums, sum_over_rows
+from ogive_engine.solve.products import sum_over_rows
 
 _MOST_ITEMS = 5_000
 _N_SHOWN, _LEAST_PERSONS = 10, 20
@@ -114,9 +114,9 @@ def pair_sums(
     rare = persons[~is_common[form]]
 
     def add_up(chunk: tuple[int, int]) -> Floats:
-        sums = new_sums(size, 1, dense=True)
+        sums = np.zeros((size, size))
         _add_pairs(*given, rare[slice(*chunk)], sums)
-        return sums[:, 0, :, 0]
+        return sums
 
     def squared(members: Ints, some: slice) -> Floats:
         vectors = _vectors(*given, members[some])
@@ -169,5 +169,9 @@ def _add_pairs(
         form = person_form[persons[first]]
         if last == len(persons) or person_form[persons[last]] != form:
             rows = np.append(form_items[form_start[form] : form_start[form + 1]], len(sums) - 1)
-            add_products(sums, _vectors(layout, table, place, scale, persons[first:last]), rows, 0)
+            vectors = _vectors(layout, table, place, scale, persons[first:last])
+            products = vectors.T @ vectors
+            for one in range(len(rows)):
+                for other in range(len(rows)):
+                    sums[np.uint32(rows[one]), np.uint32(rows[other])] += products[one, other]
             first = last

@@ -9,9 +9,10 @@ from ogive_engine.blocks import WIDTH, filled, load, store
 from ogive_engine.compiled import in_parallel, kernel, split_evenly
 from ogive_engine.diagnose.case import Case
 from ogive_engine.diagnose.findings import Finding
-from ogive_engine.items.parameters import Items
+from ogive_engine.integrate.packing import aligned_empty
 
 _MOST_TABLE = 500_000  # blocks; a larger table is built for a few nodes at a time
+_CACHED_TABLE = 16_000
 
 
 def person_fit(case: Case) -> Finding:
@@ -19,15 +20,17 @@ def person_fit(case: Case) -> Finding:
     responses, items = case.fitted.pairs.responses, case.fitted.estimate.parameters.answered
     nodes, place = case.ability_places
     persons = np.flatnonzero(np.isfinite(place) & (responses.lengths > 1))
-    # In order of ability, so that the two slices of the table in use stay in the cache.
-    below = place[persons].astype(np.int16)
-    order = np.argsort(below, kind="stable")
-    persons, below = persons[order], below[order]
-    sums = np.full((responses.n_persons, WIDTH), np.nan)
-    at_once = max(WIDTH, _MOST_TABLE // (len(items) * items.steps.stop) // WIDTH * WIDTH)
+    below, sums = place[persons].astype(np.int16), np.full((responses.n_persons, WIDTH), np.nan)
+    per_node = len(items) * items.steps.stop
+    if len(nodes) * per_node > _CACHED_TABLE:
+        order = np.argsort(below, kind="stable")  # so that the two slices in use stay in the cache
+        persons, below = persons[order], below[order]
+    at_once = min(max(WIDTH, _MOST_TABLE // per_node // WIDTH * WIDTH), len(nodes))
+    table = aligned_empty(at_once * per_node, WIDTH).reshape(at_once, len(items), -1, WIDTH)
     for first in range(0, len(nodes) - 1, at_once - 1):
-        some = persons[slice(*np.searchsorted(below, [first, first + at_once - 1]))]
-        table = _terms(items, nodes[first : first + at_once])
+        some = persons[(below >= first) & (below < first + at_once - 1)]
+        curves = items.curves(nodes[first] + (nodes[1] - nodes[0]) * np.arange(at_once))
+        _tabulate(curves.p, curves.log_p, items.ability_gradient(curves), table)
         add = partial(_add_terms, responses.layout, table, place - first, sums)
         chunks = split_evenly(np.append(0, np.cumsum(responses.lengths[some])), 200_000, most=2)
         list(in_parallel(add, [some[a:b] for a, b in chunks]))
@@ -42,16 +45,10 @@ def person_fit(case: Case) -> Finding:
     return Finding(persons=columns)
 
 
-def _terms(items: Items, nodes: Floats) -> Floats:
-    """What a response adds to each of the eight sums: (nodes, items, categories, 8)."""
-    curves = items.curves(nodes)
-    return _tabulate(curves.p, curves.log_p, items.ability_gradient(curves))
-
-
 @kernel
-def _tabulate(p: Floats, log_p: Floats, gradient: Floats) -> Floats:
+def _tabulate(p: Floats, log_p: Floats, gradient: Floats, table: Floats) -> None:
+    """What a response adds to each of the eight sums: (nodes, items, categories, 8)."""
     n_items, size, n_nodes = p.shape
-    table = np.empty((n_nodes, n_items, size, WIDTH))
     for item in range(n_items):
         for node in range(n_nodes):
             mean, entropy, variance, spread, overlap, information = 0.0, 0.0, 0.0, 0.0, 0.0, 0.0
@@ -74,7 +71,6 @@ def _tabulate(p: Floats, log_p: Floats, gradient: Floats) -> Floats:
                 out[0], out[1], out[2] = squared, variance, squared / max(variance, 1e-12)
                 out[3], out[4], out[5] = log_p[item, x, node] - entropy, spread, overlap
                 out[6], out[7] = information, gradient[item, x, node]
-    return table
 
 
 @kernel

@@ -1,5 +1,6 @@
 """Sparse vectors, a few for each person, and the sums of their outer products."""
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from ogive_engine.compiled import inline, kernel
 
 # Above this share of entries that are not 0, a matrix product is quicker than scattering.
 _DENSE = 0.15
+_ENTRIES_AT_ONCE = 200_000
 
 
 class Rows(NamedTuple):
@@ -56,6 +58,16 @@ class Rows(NamedTuple):
         place[used] = np.arange(len(used))
         dense = _densified(self, place, len(used))
         matrix[np.ix_(used, used)] += 0.5 * (dense @ dense.T)
+
+    def products(self, size: int) -> Floats:
+        """Σ vvᵀ, for vectors of this `size`."""
+        half = np.zeros((size, size))
+        cuts = np.searchsorted(self.start, np.arange(0, self.start[-1], _ENTRIES_AT_ONCE))
+        for first, last in pairwise(np.unique([*cuts, len(self.start) - 1]).tolist()):
+            start = self.start[first : last + 1]
+            own = slice(start[0], start[-1])
+            Rows(start - start[0], self.columns[own], self.values[own]).add_products(half)
+        return half + half.T
 
     def add_blocks(self, blocks: Floats) -> None:
         """The same for just the diagonal blocks, whose entries must lie together in each row."""

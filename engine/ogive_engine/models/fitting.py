@@ -22,6 +22,7 @@ from ogive_engine.data.coding import Coding, code_scores
 from ogive_engine.data.design import Design, detect_design
 from ogive_engine.data.pairs import Pairs, by_person
 from ogive_engine.data.responses import Responses
+from ogive_engine.data.subsets import by_raw_score, only_persons
 from ogive_engine.items.raters import Raters
 from ogive_engine.items.specification import Specification, all_held, is_located, specify
 from ogive_engine.learning.fit import ChangingFit
@@ -260,8 +261,10 @@ def _fit_conditionally(
 
 def _with_populations(estimate: Estimate, partition: Partition, model: RaschModel) -> Estimate:
     plain = model.model_copy(update={"priors": "none", "max_iterations": 1_000})
-    described = fit_with_population(partition, all_held(estimate.items), plain)
-    estimate = replace(estimate, ability=described.estimate.ability)
+    described = fit_with_population(_per_raw_score(partition), all_held(estimate.items), plain)
+    estimate = replace(
+        estimate, ability=replace(described.estimate.ability, group=partition.population)
+    )
     if estimate.covariance is None:
         return estimate
     # In the factor, so that moving the origin to the population's mean carries its error along.
@@ -272,3 +275,13 @@ def _with_populations(estimate: Estimate, partition: Partition, model: RaschMode
     further = np.pad(own, ((0, 0), (factor.shape[2], 0)))
     factor = np.pad(factor, ((0, 0), (0, 0), (0, own.shape[1])))
     return replace(estimate, covariance=Covariance(blocks, factor, further, method))
+
+
+def _per_raw_score(partition: Partition) -> Partition:
+    """With a row for each raw score, which is all that held Rasch items let a person tell."""
+    responses = partition.responses
+    if responses.weight is not None or responses.cluster is not None:
+        return partition  # a sandwich needs every person
+    first, kind = by_raw_score(responses, partition.population)
+    rows = replace(only_persons(responses, first), count=np.bincount(kind, responses.mass))
+    return replace(partition, responses=rows, population=partition.population[first])

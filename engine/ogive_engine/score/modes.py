@@ -4,11 +4,14 @@ Each solves an equation whose terms are sums over the items. These are tabulated
 each person's root is interpolated, which finds the highest of several maxima as well.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
+from ogive_engine import blocks
 from ogive_engine.ability.base import Populations
 from ogive_engine.arrays import Floats, Ints
-from ogive_engine.blocks import WIDTH, filled, load, store
+from ogive_engine.blocks import WIDTH, add_to, filled, load, store
 from ogive_engine.compiled import in_parallel, inline, kernel, split_evenly
 from ogive_engine.data.responses import Responses
 from ogive_engine.integrate.packing import Packing
@@ -21,6 +24,17 @@ _NEAR = 8  # nodes that an interpolation uses
 _BARYCENTRIC = np.array([1.0, -7.0, 21.0, -35.0, 35.0, -21.0, 7.0, -1.0])
 
 
+class _Terms(NamedTuple):
+    """A person's gradient at each node is the sum of their items' shared parts, their rows of the
+    `table`, and the `slopes` times their scores."""
+
+    by_item: Floats  # (items, 3, nodes): the information, Warm's Σ P′P″/P, and the shared part
+    slopes: Floats  # empty where there is a table
+    start: Ints
+    rows: Ints
+    table: Floats
+
+
 def modal_abilities(
     responses: Responses, items: Items, prior: Populations, scoring: Scoring
 ) -> tuple[Floats, Floats]:
@@ -31,31 +45,66 @@ def modal_abilities(
     u = np.linspace(-_REACH, _REACH, size)
     nodes = center + unit * _BEND * np.sinh(u)
 
-    curves = items.curves(nodes)
-    gradients = items.ability_gradients(curves)
-    by_item = np.zeros((len(items), 2, size))
-    by_item[:, 0] = items.information(curves)
-    if scoring == "wle":  # Warm's Σ P′P″/P
-        nudge = 1e-4 * unit
-        for sign in 1, -1:
-            near = items.curves(nodes + sign * nudge)
-            parts = items.layout.blocks, gradients, near.by_block, items.ability_gradients(near)
-            for block, gradient, own, own_gradient in zip(*parts, strict=True):
-                change = (gradient * own.p * own_gradient).sum(axis=1)
-                by_item[block.items, 1] += sign * change / (2 * nudge)
     precision = (scoring == "map") / prior.sd**2
-    of_prior = (prior.mean - nodes) * precision
-
-    packing = Packing.of(responses, items.layout, most_patterns=32)
-    tables = packing.table(items.layout.as_table(gradients)), by_item, of_prior, np.gradient(nodes)
-    given = responses.layout, (packing.start, packing.rows), tables
+    if items.layout.is_exponential:
+        terms = _exponential_terms(responses, items, nodes)
+    else:
+        terms = _general_terms(responses, items, nodes, 1e-4 * unit * (scoring == "wle"))
+    given = responses.layout, terms, (prior.mean - nodes) * precision, np.gradient(nodes)
     found = np.empty((responses.n_persons, 2))
     order = np.argsort(responses.person_form, kind="stable")
     chunks = [order[a:b] for a, b in split_evenly(responses.person_start, 50_000)]
-    list(in_parallel(lambda persons: _solve(*given, scoring == "ml", persons, found), chunks))
+    kind = scoring == "wle", scoring == "ml"
+    list(in_parallel(lambda persons: _solve(*given, *kind, persons, found), chunks))
     place, information = found.T
     ability = center + unit * _BEND * np.sinh(u[0] + place * (u[1] - u[0]))
     return ability, 1 / np.sqrt(np.maximum(information + precision, 1e-300))
+
+
+def _general_terms(responses: Responses, items: Items, nodes: Floats, nudge: float) -> _Terms:
+    """Warm's term is found by differences over the `nudge`, unless that is 0."""
+    curves = items.curves(nodes)
+    gradients, by_item = items.ability_gradients(curves), np.zeros((len(items), 3, len(nodes)))
+    by_item[:, 0] = items.information(curves)
+    for sign in (1, -1) if nudge else ():
+        near = items.curves(nodes + sign * nudge)
+        parts = items.layout.blocks, gradients, near.by_block, items.ability_gradients(near)
+        for block, gradient, own, own_gradient in zip(*parts, strict=True):
+            change = (gradient * own.p * own_gradient).sum(axis=1)
+            by_item[block.items, 1] += sign * change / (2 * nudge)
+    packing = Packing.of(responses, items.layout, most_patterns=32)
+    table = packing.table(items.layout.as_table(gradients))
+    return _Terms(by_item, np.empty(0), packing.start, packing.rows, table)
+
+
+def _exponential_terms(responses: Responses, items: Items, nodes: Floats) -> _Terms:
+    """The gradient is slope · (score − its mean), and the other two are the next two cumulants."""
+    layout, slopes = items.layout, items.slopes.copy()
+    by_item = _cumulants(
+        items.exponential.log_p(nodes), layout.first_row, layout.n_categories, slopes
+    )
+    no_rows = np.zeros(responses.n_persons + 1, np.int64), np.empty(0, np.uint32), np.empty((0, 0))
+    return _Terms(by_item, slopes, *no_rows)
+
+
+@kernel
+def _cumulants(log_p: Floats, first_row: Ints, n_categories: Ints, slopes: Floats) -> Floats:
+    """Of slope · score: the second, the third, and minus the first. Spoils `log_p`."""
+    found, p = np.empty((len(slopes), 3, log_p.shape[1])), log_p
+    for item, row in enumerate(first_row):
+        for at in range(0, log_p.shape[1], WIDTH):
+            mean = second = third = filled(0.0)
+            for x in range(n_categories[item]):
+                store(p, (row + x, at), blocks.exp(load(log_p, (row + x, at))))
+                mean = mean + load(p, (row + x, at)) * (x * slopes[item])
+            for x in range(n_categories[item]):
+                away = x * slopes[item] - mean
+                square = load(p, (row + x, at)) * away * away
+                second, third = second + square, third + square * away
+            store(found, (item, 0, at), second)
+            store(found, (item, 1, at), third)
+            store(found, (item, 2, at), 0.0 - mean)
+    return found
 
 
 @inline
@@ -86,29 +135,39 @@ def _highest_peak(slope: Floats, widths: Floats, may_be_infinite: bool) -> float
 @kernel
 def _solve(
     layout: tuple[Ints, ...],
-    packed: tuple[Ints, Ints],
-    tables: tuple[Floats, Floats, Floats, Floats],
+    terms: _Terms,
+    of_prior: Floats,
+    widths: Floats,
+    is_weighted: bool,
     may_be_infinite: bool,
     persons: Ints,
     found: Floats,
 ) -> None:
     """Sets each person's place on the grid, in nodes, and the information there."""
-    (_, _, person_form, form_start, form_items), (start, rows) = layout, packed
-    gradient, by_item, of_prior, widths = tables
-    slope, information, warm = np.empty_like(widths), np.empty_like(widths), np.empty_like(widths)
-    form = -1
+    scores, person_start, person_form, form_start, form_items = layout
+    by_item, slopes, start, rows, gradient = terms
+    slope, of_form, form = np.empty_like(widths), np.empty((3, len(widths))), -1
+    information, warm, shared = of_form[0], of_form[1], of_form[2]
     for person in persons:
+        items = form_items[form_start[person_form[person]] : form_start[person_form[person] + 1]]
         if person_form[person] != form:
-            form = person_form[person]
-            for at in range(0, len(slope), WIDTH):
-                first_sum, second_sum = filled(1e-300), filled(0.0)
-                for item in form_items[form_start[form] : form_start[form + 1]]:
-                    first_sum = first_sum + load(by_item, (item, 0, at))
-                    second_sum = second_sum + load(by_item, (item, 1, at))
-                store(information, at, first_sum)
-                store(warm, at, second_sum / (first_sum * 2.0))
+            form, of_form[:] = person_form[person], 0.0
+            for item in items:
+                for kind in range(3):
+                    for at in range(0, len(slope), WIDTH):
+                        add_to(of_form, (kind, at), load(by_item, (item, kind, at)))
+            for node in range(len(slope)):
+                shared[node] += of_prior[node] + is_weighted * warm[node] / (
+                    2 * information[node] + 1e-300
+                )
+        points = 0.0
+        for position in range(len(items) if len(slopes) else 0):
+            points += (
+                slopes[np.uint32(items[position])]
+                * scores[np.uint64(person_start[person] + position)]
+            )
         for at in range(0, len(slope), WIDTH):
-            summed = load(warm, at) + load(of_prior, at)
+            summed = load(shared, at) + points
             for row in range(np.uint64(start[person]), np.uint64(start[person + 1])):
                 summed = summed + load(gradient, (rows[row], at))
             store(slope, at, summed)

@@ -11,6 +11,7 @@ from ogive_engine.ability.structure import Structure
 from ogive_engine.arrays import Floats, Mask
 from ogive_engine.data.pairs import Pairs
 from ogive_engine.data.responses import Responses
+from ogive_engine.data.subsets import by_raw_score, only_persons
 from ogive_engine.errors import InputError
 from ogive_engine.integrate.choice import integration_for
 from ogive_engine.integrate.cohorts import cohorts_of, only
@@ -35,6 +36,10 @@ def abilities(
         ability, se = _expected_abilities(
             responses, Parameters(items, Groups.of(prior, responses.n_persons))
         )
+    elif items.layout.is_exponential and not np.ptp(items.slopes):
+        first, kind = by_raw_score(responses)
+        found = modal_abilities(only_persons(responses, first), items, prior, scoring)
+        ability, se = found[0][kind], found[1][kind]
     else:
         ability, se = modal_abilities(responses, items, prior, scoring)
     return np.where(responses.lengths > 0, ability, np.nan), se

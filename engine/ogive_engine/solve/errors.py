@@ -17,14 +17,9 @@ from ogive_engine.solve.covariance import (
     probes,
     sandwich,
 )
-from ogive_engine.solve.information import (
-    ObservedInformation,
-    add_diagonal_blocks,
-    blocks_times,
-    is_long_test,
-)
+from ogive_engine.solve.information import ObservedInformation, is_long_test
 from ogive_engine.solve.model import Model
-from ogive_engine.solve.products import MOST_DENSE
+from ogive_engine.solve.products import MOST_DENSE, add_diagonal_blocks, blocks_times
 
 # The most entries that the full matrix may take to scatter, per response, on top of a small base.
 _SCATTER_PER_RESPONSE, _SCATTER_BASE = 16, 60_000_000

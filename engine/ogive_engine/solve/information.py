@@ -20,6 +20,7 @@ from ogive_engine.integrate.scores import ScoreRows, ScoreTable
 from ogive_engine.solve.complete_data import complete_data
 from ogive_engine.solve.missing import CohortInformation
 from ogive_engine.solve.model import Model
+from ogive_engine.solve.products import add_diagonal_blocks, blocks_times
 
 # A wide posterior needs more polynomials to follow the items' curves: this many over its answers.
 _TERMS_BY_LENGTH = 100
@@ -203,17 +204,3 @@ class ObservedInformation:
 def is_long_test(responses: Responses) -> bool:
     """Whether abilities are so well known that each item's block is all but the complete one."""
     return len(responses.scores) >= _LONG_TEST * responses.n_persons
-
-
-def add_diagonal_blocks(matrix: Floats, blocks: Floats) -> None:
-    places = np.arange(len(blocks) * blocks.shape[1]).reshape(len(blocks), -1)
-    matrix[places[:, :, None], places[:, None]] += blocks
-
-
-def blocks_times(blocks: Floats, vectors: Floats) -> Floats:
-    """The product of a block-diagonal matrix, which is 0 beyond its blocks."""
-    n_blocks, width, n_vectors = len(blocks), blocks.shape[1], vectors.shape[1]
-    image, size = np.zeros(vectors.shape), n_blocks * width
-    own = blocks @ vectors[:size].reshape(n_blocks, width, n_vectors)
-    image[:size] = own.reshape(size, n_vectors)
-    return image

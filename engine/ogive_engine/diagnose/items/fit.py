@@ -19,22 +19,23 @@ _MOST_POINTS = 10
 
 def item_fit(case: Case) -> Finding:
     """The usual mean squares, the curves and their RMSD."""
-    suspicions, directions = [], _free_directions(case)
+    suspicions = []
     if case.is_conditioned:
         residuals = case.by_raw_score.conditional_residuals
     else:
         residuals = case.posterior_residuals
-        squares = residuals.mean_squares(directions)
+        squares = residuals.mean_squares(_free_directions(case))
         suspicions = infit_suspicions(case.positions, squares, "infit")
+    usual = residuals
     if isinstance(case.fitted.solution, RaschFit):
         joint = case.by_raw_score.joint_fit
         usual = Residuals.by_raw_score(case.fitted.solution.groups, joint.ability, joint.chances)
-        squares = usual.mean_squares(directions)
+    infit, outfit = usual.plain_mean_squares()
     points, top = as_points(residuals.levels), case.items.n_categories - 1
     rmsd, misfit = departures(case.positions, points, top)
     return Finding(
         positions=case.positions,
-        items={"infit": squares.value[0], "outfit": squares.value[1], "rmsd": rmsd},
+        items={"infit": infit, "outfit": outfit, "rmsd": rmsd},
         suspicions=[*suspicions, misfit],
         result={"curves": curves_table(case.responses.item_ids, points, top)},
     )

@@ -54,7 +54,6 @@ def _gain(case: Case, groups: ScoreGroups) -> float:
         fit_part(
             groups.subset(part),
             pooled.specification,
-            pooled.chances[part.repeat(groups.lengths)],
             FOR_RANKING,
         ).log_likelihood
         for part in (np.ones_like(is_low), is_low, ~is_low)

@@ -9,11 +9,12 @@ import numpy as np
 from ogive_engine.arrays import Floats, Mask
 from ogive_engine.conditional.conditional import Conditional
 from ogive_engine.conditional.errors import rasch_covariance
-from ogive_engine.conditional.existence import comparable_sets, estimable_part
+from ogive_engine.conditional.existence import estimable_part
 from ogive_engine.conditional.groups import ScoreGroups
-from ogive_engine.conditional.joint import log_odds, profile
+from ogive_engine.conditional.joint import expected_totals, log_odds
 from ogive_engine.conditional.newton import RaschFit, fit_rasch
 from ogive_engine.data.coding import Coding
+from ogive_engine.data.links import linked_sets
 from ogive_engine.diagnose.findings import Skipped
 from ogive_engine.items.specification import Specification, specify
 from ogive_engine.models.fitting import Fitted
@@ -40,7 +41,7 @@ class PartFit(NamedTuple):
     is_finite: Mask  # the items that have an estimate in this part
 
     def with_covariance(self) -> Estimate:
-        return replace(self.fit.estimate, covariance=rasch_covariance(self.fit))
+        return replace(self.fit.estimate, covariance=rasch_covariance(self.fit, whole=True))
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,12 +77,13 @@ class Pooled:
 
     @cached_property
     def n_parameters(self) -> int:
-        return _n_identified(replace(self.groups, counts=self.chances), self.specification)
+        return _n_identified(
+            self.groups, _expected(self.groups, self.specification), self.specification
+        )
 
     def part(self, chosen: Mask, effort: Effort = FOR_LIKELIHOOD) -> PartFit:
         """The fit of these score groups alone."""
-        chances = self.chances[chosen.repeat(self.groups.lengths)]
-        return fit_part(self.groups.subset(chosen), self.specification, chances, effort)
+        return fit_part(self.groups.subset(chosen), self.specification, effort)
 
     def likelihood_ratio(self, parts: list[PartFit]) -> tuple[float, int]:
         """Of these parts' own fits against the pooled one, and its degrees of freedom."""
@@ -92,33 +94,51 @@ class Pooled:
 def fit_part(
     groups: ScoreGroups,
     specification: Specification,
-    chances: Floats | None = None,
     effort: Effort = FOR_LIKELIHOOD,
 ) -> PartFit:
-    """Starts at the pooled estimates in `specification`, at which `chances` are taken."""
+    """Starts at the pooled estimates in `specification`."""
     if not len(groups):
         raise Skipped("One of the parts to compare has nobody with a score between the extremes.")
-    if chances is None:
-        start = specification.start
-        chances = Conditional(groups).by_group(start, profile(groups, start).ability)[1]
-    expected = chances * groups.mass.repeat(groups.lengths)[:, None]
-    smoothed = replace(groups, counts=groups.counts + effort.smoothing * (expected - groups.counts))
-    fit = fit_rasch(smoothed, specification, max_iterations=100, tolerance=effort.tolerance)
-    totals = smoothed.by_item(groups.counts)
-    unsmoothing = float(np.vdot(totals - smoothed.totals, log_odds(fit.estimate.items)))
+    totals, expected = groups.totals, _expected(groups, specification)
+    smoothed = totals + effort.smoothing * (expected - totals)
+    fit = fit_rasch(
+        groups,
+        _started_near(smoothed, expected, specification),
+        totals=smoothed,
+        max_iterations=100,
+        tolerance=effort.tolerance,
+    )
+    unsmoothing = float(np.vdot(totals - smoothed, log_odds(fit.estimate.items)))
     n_steps = specification.constraints.own.any(axis=1).sum(axis=1)
     return PartFit(
         fit,
         fit.estimate.log_likelihood + unsmoothing,
-        _n_identified(smoothed, specification),
+        _n_identified(groups, expected, specification),
         is_finite=(totals > 0).sum(axis=1) > n_steps,
     )
 
 
-def _n_identified(possible: ScoreGroups, specification: Specification) -> int:
-    """From counts that are positive wherever a raw score allows the category."""
-    constraints, n_possible = specification.constraints, (possible.totals > 0).sum(axis=1)
+def _expected(groups: ScoreGroups, specification: Specification) -> Floats:
+    """The totals at the start, which are positive wherever some raw score allows the category."""
+    start = specification.start
+    return Conditional(groups).expected(start, expected_totals(groups, start).ability)[1]
+
+
+def _started_near(totals: Floats, expected: Floats, specification: Specification) -> Specification:
+    """With each step moved by the log odds ratio of its counts. Newton's method would take an
+    iteration for each logit that a unanimous item has to go."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        change = np.diff(np.log(totals / expected), prepend=np.nan)
+    change = np.nan_to_num(change, posinf=0.0, neginf=0.0)
+    start, constraints = specification.start, specification.constraints
+    if constraints.shared.size:  # a category's counts then do not decide its own step
+        return specification
+    return specification.starting_at(start.at(start.values + constraints.project(change)))
+
+
+def _n_identified(groups: ScoreGroups, expected: Floats, specification: Specification) -> int:
+    constraints, n_possible = specification.constraints, (expected > 0).sum(axis=1)
     own = np.minimum(constraints.own.any(axis=1).sum(axis=1), np.maximum(n_possible - 1, 0))
     shared = min(constraints.shared.shape[2], int(n_possible.max()) - 2)
-    sets = comparable_sets(possible, np.zeros(len(own), np.bool_))
+    sets = linked_sets(groups.responses.of_persons(groups.person_group >= 0))
     return int(own.sum()) + shared - len(np.unique(sets[own > 0]))
