@@ -1,5 +1,6 @@
 """Short names for array types."""
 
+import math
 from collections.abc import Callable
 from typing import Any, cast
 
@@ -14,6 +15,13 @@ Mask = NDArray[np.bool_]
 def any_along(values: NDArray[Any], axis: int = -1) -> Mask:
     """`any`, typed as the array that it gives here."""
     return cast(Mask, values.any(axis=axis))
+
+
+def aligned_zeros(*shape: int) -> Floats:
+    """They start on a cache line, so that a SIMD block lies on one and not two."""
+    buffer = np.zeros(math.prod(shape) + 8)
+    skip = -buffer.ctypes.data % 64 // 8
+    return buffer[skip : skip + math.prod(shape)].reshape(shape)
 
 
 def finite_or_none(value: float) -> float | None:

@@ -4,12 +4,11 @@ from functools import partial
 
 import numpy as np
 
-from ogive_engine.arrays import Floats, Ints
+from ogive_engine.arrays import Floats, Ints, aligned_zeros
 from ogive_engine.blocks import WIDTH, filled, load, store
 from ogive_engine.compiled import in_parallel, kernel, split_evenly
 from ogive_engine.diagnose.case import Case
 from ogive_engine.diagnose.findings import Finding
-from ogive_engine.integrate.packing import aligned_empty
 
 _MOST_TABLE = 500_000  # blocks; a larger table is built for a few nodes at a time
 _CACHED_TABLE = 16_000
@@ -26,7 +25,7 @@ def person_fit(case: Case) -> Finding:
         order = np.argsort(below, kind="stable")  # so that the two slices in use stay in the cache
         persons, below = persons[order], below[order]
     at_once = min(max(WIDTH, _MOST_TABLE // per_node // WIDTH * WIDTH), len(nodes))
-    table = aligned_empty(at_once * per_node, WIDTH).reshape(at_once, len(items), -1, WIDTH)
+    table = aligned_zeros(at_once, len(items), items.steps.stop, WIDTH)
     for first in range(0, len(nodes) - 1, at_once - 1):
         some = persons[(below >= first) & (below < first + at_once - 1)]
         curves = items.curves(nodes[first] + (nodes[1] - nodes[0]) * np.arange(at_once))
