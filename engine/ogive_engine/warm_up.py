@@ -39,7 +39,8 @@ def warm_up() -> None:
     calibrate(inline.from_matrix(scores.tolist()), {"type": "2pl"})
     calibrate(Responses.from_matrix(scores[:100]), {"type": "2pl"})  # too few for a cohort
     calibrate(Responses.from_matrix(scores, group=np.arange(400) % 2), {"type": "rasch"})
-    calibrate(np.tile(scores[:20], 190), {"type": "rasch"})  # a very long test
+    calibrate(np.tile(scores[:20], 160), {"type": "rasch"}, diagnostics="none")  # a very long test
+    calibrate(scores[:, :3] + scores[:, 3:], {"type": "pcm"}, diagnostics=[])
     calibrate(inline.from_matrix(np.tile(scores, (9, 1)).tolist()), {"type": "2pl"})  # one cohort
     calibrate(np.tile(scores[:70], 50), {"type": "2pl", "max_iterations": 2})  # and a knot each
     calibrate(scores[:60], {"type": "rasch"})  # few enough for the bootstrap
@@ -48,7 +49,7 @@ def warm_up() -> None:
     calibrate(logits[:, :2], {"type": "logistic-mixture", "components": 1})
     gaps = np.where(generator.random((700, 36)) < 0.2, -1, np.tile(scores, (2, 6))[:700])
     calibrate(gaps, {"type": "3pl", "max_iterations": 2}, diagnostics="none")
-    few = np.where(generator.random(gaps.shape) < 0.85, -1, gaps)  # whose products are sparse
+    few = np.where(generator.random(gaps.shape) < 0.9, -1, gaps)  # whose products are sparse
     calibrate(few, {"type": "rasch", "method": "mml", "max_iterations": 2}, diagnostics=[])
     scores[:200, 0] = scores[200:, 1] = -1  # two booklets
     weighted = Responses.from_matrix(scores, weight=1 + np.arange(400) % 3)

@@ -22,7 +22,7 @@ from ogive_engine.items.parameters import Items
 from ogive_engine.limits import MAX_CATEGORIES
 
 _BAND = 160  # scores; the least likely of them then stays far above underflow
-_TIED = 1e-8  # logits; between closer items, `_both_passed` would divide rounding errors
+_LEAST_GAP = 1e-7  # logits; too little to matter, yet far above rounding error
 _PAD = MAX_CATEGORIES  # zeros on either side of a row, so that shifted blocks need no checks
 
 
@@ -85,13 +85,15 @@ class Conditional:
     def information(self, items: Items, ability: Floats, chances: Floats) -> Floats:
         """Σ mass · Cov(reaching each step | raw score): (items, columns, items, columns)."""
         groups, shape, size = self.groups, items.values.shape * 2, items.values.size
+        if shape[1] == 2 and (apart := _untied(items)) is not items:
+            items, chances = apart, self.by_group(apart, ability)[1]
         reached = steps_reached(chances)
         reached *= np.sqrt(groups.mass).repeat(groups.lengths)[:, None]
         # Column 0, the slope's, is reached by all, and so sums over those who have an item.
         of_means = (
             cell_rows(reached, groups.item, groups.start, shape[1]).products(size).reshape(shape)
         )
-        if shape[1] == 2 and np.diff(np.sort(items.intercepts[:, 0])).min() > _TIED:
+        if shape[1] == 2:
             both = np.zeros(shape)
             both[:, 1, :, 1] = _both_passed(centred_odds(items)[0][:, 1], of_means[:, 1, :, 0])
         else:
@@ -116,6 +118,17 @@ def steps_reached(chances: Floats) -> Floats:
     return reached
 
 
+def _untied(items: Items) -> Items:
+    """Binary items a least gap apart, since `_both_passed` divides by their differences."""
+    order = np.argsort(items.intercepts[:, 0], kind="stable")
+    ascending, gaps = items.intercepts[order, 0], _LEAST_GAP * np.arange(len(items))
+    if np.diff(ascending).min(initial=np.inf) >= _LEAST_GAP:
+        return items
+    values = items.values.copy()
+    values[order, 1] = np.maximum.accumulate(ascending - gaps) + gaps
+    return items.at(values)
+
+
 def _both_passed(odds: Floats, passed: Floats) -> Floats:
     """Σ mass · P(i and j are both passed | raw score), from Σ mass · P(i) over those who have j.
 
@@ -123,7 +136,7 @@ def _both_passed(odds: Floats, passed: Floats) -> Floats:
     """
     weighted, apart = passed * odds, odds - odds[:, None]
     np.fill_diagonal(apart, 1.0)
-    return (weighted - weighted.T) / apart + np.diag(passed.diagonal())  # type: ignore[no-any-return]
+    return (weighted - weighted.T) / apart + np.diag(passed.diagonal())
 
 
 class _Band(NamedTuple):

@@ -124,7 +124,9 @@ def pair_sums(
 
     work = np.append(0, np.cumsum(responses.lengths[rare]))
     sums = reduce(iadd, in_parallel(add_up, split_evenly(work, 200_000, most=2)))
-    for at, last in zip(np.flatnonzero(is_common), takers.cumsum()[is_common], strict=True):
+    for at, last in zip(
+        np.flatnonzero(is_common).tolist(), takers.cumsum()[is_common], strict=True
+    ):
         members, own = (
             persons[last - takers[at] : last],
             np.append(responses.items_of(at), size - 1),

@@ -26,6 +26,11 @@ from ogive_engine.integrate.rows import Rows
 from ogive_engine.items.parameters import ItemCurves, Items
 from ogive_engine.items.raters import Raters
 
+# A posterior has only as many polynomials as it has points with this much weight. Those that the
+# recurrence would give beyond are rounding error, and repeat the first few.
+_LEAST_WEIGHT = 1e-9
+_LANES = np.arange(float(WIDTH))
+
 
 class ScoreRows(NamedTuple):
     """Two parts of the same vectors."""
@@ -112,25 +117,32 @@ def _project(
     The polynomials come from their three-term recurrence, whose first terms are the `shape`.
     """
     present, previous, product = scratch[0], scratch[1], scratch[2]
+    n_held = 0
     for point in range(points.size):
-        present[point], previous[point] = 1.0, 0.0
-    store(product, points.size, filled(0.0))
+        n_held += weights[point] > _LEAST_WEIGHT
+    for at in range(0, points.size, WIDTH):  # beyond the last point the weights are 0
+        store(present, at, filled(1.0))
+        store(previous, at, filled(0.0))
     norm, low, high = 0.0, 0, 0
     for degree in range(max(len(projections), 2)):
-        center = 0.0
-        for point in range(points.size):
-            product[point] = weights[point] * present[point]
-            center += product[point] * present[point] * point
+        moment = squares = filled(0.0)
+        for at in range(0, points.size, WIDTH):
+            weighted = load(weights, at) * load(present, at)
+            store(product, at, weighted)
+            moment = moment + weighted * load(present, at) * (load(_LANES, 0) + at)
+        center = blocks.total(moment)
         if degree < len(projections):
             low, high = onto_nodes(evidence.stencils, points, product, projections[degree])
-        squares = 1e-300
-        for point in range(points.size):
-            following = (point - center) * present[point] - norm * previous[point]
-            previous[point], present[point] = present[point], following
-            squares += weights[point] * following * following
-        norm = np.sqrt(squares)
-        for point in range(points.size):
-            present[point] /= norm
+        for at in range(0, points.size, WIDTH):
+            own = load(present, at)
+            following = (load(_LANES, 0) + (at - center)) * own - load(previous, at) * norm
+            store(previous, at, own)
+            store(present, at, following)
+            squares = squares + load(weights, at) * following * following
+        norm = np.sqrt(blocks.total(squares) + 1e-300)
+        factor = 1 / norm if degree + 1 < n_held else 0.0
+        for at in range(0, points.size, WIDTH):
+            store(present, at, load(present, at) * factor)
         if degree == 0:
             shape[0], shape[1] = center, norm
         elif degree == 1:

@@ -283,5 +283,7 @@ def _per_raw_score(partition: Partition) -> Partition:
     if responses.weight is not None or responses.cluster is not None:
         return partition  # a sandwich needs every person
     first, kind = by_raw_score(responses, partition.population)
-    rows = replace(only_persons(responses, first), count=np.bincount(kind, responses.mass))
+    rows = replace(
+        only_persons(responses, first), count=np.bincount(kind, responses.mass).astype(float)
+    )
     return replace(partition, responses=rows, population=partition.population[first])

@@ -47,6 +47,17 @@ def test_cml_estimates_and_errors_with_gaps(kind, weighted):
     np.testing.assert_allclose(errors[:-1], np.sqrt(np.diag(covariance)), rtol=1e-4)
 
 
+def test_cml_errors_of_items_with_equal_totals():
+    matrix = simulate((150, 4, "complete"), "rasch").matrix()
+    matrix = np.vstack([matrix, matrix[:, [1, 0, 2, 3]]])
+    result = fit(matrix)
+    point = naive.truth_of(result).thresholds.ravel()[:-1]
+    hessian = naive.hessian(lambda p: naive.conditional(centred(p, 4), matrix).sum(), point)
+    assert point[0] == pytest.approx(point[1], abs=1e-9)
+    expected = np.sqrt(np.diag(np.linalg.inv(-hessian)))
+    np.testing.assert_allclose(column(result, "se.difficulty")[:-1], expected, rtol=1e-4)
+
+
 def test_two_items_give_the_log_ratio_and_jml_doubles_it():
     patterns, counts = [[1, 0], [0, 1], [1, 1]], {"count": [30, 10, 5]}
     expected = np.log(3) * np.array([-0.5, 0.5])  # closed form

@@ -135,8 +135,8 @@ def posterior_residuals(fitted: Fitted) -> Residuals:
     if raters := parameters.raters:
         ability = ability - raters.severity[raters.rater[item]]
         node = np.rint((ability - ability.min()) / (nodes[1] - nodes[0]))
-    by_place = np.arange(len(item), dtype=np.int32), node.astype(np.int32), ability, inflation
-    return Residuals(len(mass), item.astype(np.int32), *by_cell, *by_place)
+    place, level = np.arange(len(item), dtype=np.int32), node.astype(np.int32)
+    return Residuals(len(mass), item.astype(np.int32), *by_cell, place, level, ability, inflation)
 
 
 def _posterior_counts(

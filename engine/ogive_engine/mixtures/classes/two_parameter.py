@@ -18,10 +18,11 @@ from ogive_engine.mixtures.classes.em import Derivatives, Evaluation
 from ogive_engine.solve.complete_data import complete_data
 from ogive_engine.solve.covariance import inverse_factor
 from ogive_engine.solve.fit import MarginalFit
-from ogive_engine.solve.information import ObservedInformation, add_diagonal_blocks
+from ogive_engine.solve.information import ObservedInformation
 from ogive_engine.solve.item_step import LONGEST_STEP
 from ogive_engine.solve.maximization import maximize
 from ogive_engine.solve.model import Model
+from ogive_engine.solve.products import add_diagonal_blocks
 from ogive_engine.solve.shrinkage import LEAST_UNSHRUNK
 
 # An item of slope 1 has an intercept of about this many times the log odds of its being passed.
