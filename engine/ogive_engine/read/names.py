@@ -86,7 +86,7 @@ ITEM_LABEL = re.compile(
 )
 # Beside the top score on every item, this settles that a row is no person.
 POINTS_WORD = re.compile(r"(?i)\b(max\.|maximal|punkt|points?\b|punt[eio]|pontos|barème)")
-_TOP_WORD = re.compile(r"(?i)\b(m[aá]x|full\b|top\b|best\b|perfect|highest|possible)|punkt|bar$")
+_TOP_WORD = re.compile(r"(?i)\b(m[aá]x|full\b|top\b|best\b|perfect|highest|possible)|punkt")
 
 
 def plain(name: str) -> str:

@@ -125,9 +125,9 @@ def test_the_last_of_several_top_scorers_is_a_person(read, warnings):
 
 
 @pytest.mark.parametrize("corner", ["", "Topic", "Skill", "Name", "Aihe"])
-@pytest.mark.parametrize("n_pupils", [6, 10])
-def test_first_names_above_topics_are_asked_about(corner, n_pupils, read, refusal):
-    names, marks = FIRST_NAMES[:n_pupils], SCORES[:n_pupils]
+@pytest.mark.parametrize("names", [FIRST_NAMES[:6], FIRST_NAMES, NAMES])
+def test_names_above_topics_are_asked_about(corner, names, read, refusal):
+    marks = SCORES[: len(names)]
     content = text([corner, *names], *zip(TOPICS[:6], *marks, strict=True))
     assert "`layout=items-in-rows`" in refusal(content).message
     assert read(content, layout="items-in-rows").persons["id"].to_list() == names
@@ -154,8 +154,17 @@ def test_a_key_above_the_header_marks_the_sheet(label, between, read, scores):
     clean = scores(read(text(HEADER, *rows), key=dict(zip(ITEMS, key, strict=True))))
     content = text([label, *key], *between, HEADER, *rows)
     assert scores(read(content)) == scores(read(content, key_row=1)) == clean
+    assert scores(read(content.replace("Nimi", ""))) == clean
 
 
 @pytest.mark.parametrize("above", [["Max", *MAXIMA], ["Key", *"BADCAB"], ["", *[1] * 6]])
 def test_above_the_header_of_scores_a_row_is_only_a_note(above, read, scores):
     assert scores(read(text(above, HEADER, *PUPILS))) == EXPECTED
+
+
+@pytest.mark.parametrize("key_at", [0, 1])
+def test_beside_the_sheets_own_key_a_top_scorer_is_a_person(key_at, read):
+    rows = [HEADER, ["Eva Lang", *"BBBBBB"]]
+    rows += [[name, *("AB"[score > 1] for score in row)] for name, *row in PUPILS]
+    rows.insert(key_at, ["Key", *"BBBBBB"])
+    assert read(text(*rows)).persons["id"].to_list() == ["Eva Lang", *NAMES]

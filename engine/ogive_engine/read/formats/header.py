@@ -98,7 +98,7 @@ def _beneath_answers(rows: list[Row], used: list[int]) -> int | None:
             return None
         names = list(filter(None, rows[lower][:COLUMNS_COMPARED]))
         are_words = any(map(names_a_role, names)) or not any(map(looks_like_score, names))
-        n_answers = sum(map(bool, rows[upper][:COLUMNS_COMPARED]))
+        n_answers = sum(map(bool, rows[upper][1:COLUMNS_COMPARED]))  # beside their label
         is_whole = len(set(names)) == len(names) >= max(n_answers, 3)
         if are_words and is_whole and not _is_data(rows, lower):
             return lower

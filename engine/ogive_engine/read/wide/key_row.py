@@ -14,6 +14,8 @@ from ogive_engine.read.values import interpret
 from ogive_engine.read.wide.labels import LABEL_COLUMNS, Label, Labels, doubtful_row
 from ogive_engine.read.wide.sheet import Sample, Sheet
 
+THE_KEY = "the key"  # why its row is skipped
+
 
 def take_key(sheet: Sheet, labels: Labels) -> None:
     """Where one class follows another, each may have the key again."""
@@ -32,7 +34,7 @@ def take_key(sheet: Sheet, labels: Labels) -> None:
                     f"a file of its own. If one key holds for all, set `ignore_rows={second}`; if "
                     f"that row is a person, `include_rows={second}`.",
                 )
-            sheet.rows.skip(again, "the key")
+            sheet.rows.skip(again, THE_KEY)
 
 
 def _find_key(sheet: Sheet, labels: Labels) -> None:
@@ -87,7 +89,7 @@ def _take_key_above(sheet: Sheet) -> bool:
             chosen = texts[sample.answers.codes[:, columns]]
             is_key = _is_favoured(np.array(answers, dtype=object)[columns], chosen)
         if is_key and _use_as_key(sheet, answers, sample, bool(named)):
-            table.skipped[number] = "the key"
+            table.skipped[number] = THE_KEY
             return True
     return False
 
@@ -103,7 +105,7 @@ def _is_favoured(own: NDArray[Any], others: NDArray[Any]) -> bool:
 
 
 def _take_row(sheet: Sheet, row: int, sample: Sample, is_named: bool = False) -> None:
-    sheet.rows.skip(row, "the key")
+    sheet.rows.skip(row, THE_KEY)
     codes, texts = sheet.answers_in(np.array([row]))
     _use_as_key(sheet, texts.gather(codes[0]).to_list(), sample.only(sample.rows != row), is_named)
 

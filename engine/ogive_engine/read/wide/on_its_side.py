@@ -46,12 +46,11 @@ def _signs(corner: list[str], labels: list[str], heads: list[str]) -> int:
         return 0
     is_numbered = all(re.search(r"\d", label) for label in labels)
     ratio = 0 if is_numbered else _word_length(labels) / _word_length(names)
+    in_rows, above = (all(map(_is_full_name, texts)) for texts in (labels, names))
     # "Name" may head the row of names as well as their column, so only the words can tell.
     if "name" in plain(corner[0]) or any(map(names_an_id, corner)):
-        return ratio >= LONGER
-    are_full_names = [all(map(_is_full_name, texts)) for texts in (labels, names)]
-    is_as_long = ratio >= AS_LONG and not are_full_names[0]
-    return is_numbered + are_full_names[1] + is_as_long + (ratio >= LONGER)
+        return 2 * (ratio >= LONGER or (above and not in_rows and not is_numbered))
+    return is_numbered + above + (ratio >= AS_LONG and not in_rows) + (ratio >= LONGER)
 
 
 def _may_be_a_name(text: str) -> bool:

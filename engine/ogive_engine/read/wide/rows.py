@@ -8,7 +8,7 @@ from ogive_engine.limits import MAX_CATEGORIES
 from ogive_engine.read.names import POINTS_WORD, may_mean_maxima, plain
 from ogive_engine.read.refusal import ReadError
 from ogive_engine.read.skipping import EDGE
-from ogive_engine.read.wide.key_row import take_key
+from ogive_engine.read.wide.key_row import THE_KEY, take_key
 from ogive_engine.read.wide.labels import Label, Labels, doubtful_row
 from ogive_engine.read.wide.sheet import Sample, Sheet, is_score
 from ogive_engine.schema.base import Notice
@@ -180,7 +180,9 @@ def _extreme(
                 sheet, labels, row, "has the lowest or the middle score on every item"
             )
         return None
-    if label == Label.PLAIN and labels.positions and len(own) > 3:
+    # Among choices only the key could pass for a top scorer, and it may be found already.
+    has_its_key = sheet.plan.key and THE_KEY in sheet.table.skipped.values()
+    if label == Label.PLAIN and labels.positions and len(own) > 3 and not has_its_key:
         keeps_order = _keeps_order(labels, sample, row, others)
         # Maxima mostly head a sheet. At its foot, one top scorer among several is mostly a person.
         is_usual = row != sample.rows[0] and not is_in_block and (others >= own).all(axis=1).any()
