@@ -1,5 +1,6 @@
 """From a CSV file to a stored 2PL result with default diagnostics, beside the peers' bare fits."""
 
+import sys
 import time
 from statistics import median
 
@@ -16,6 +17,10 @@ from benchmarks.workloads import simulate
 from tests.support.processes import OGIVE
 
 ROUNDS = 9
+LIBRARIES = (
+    "numba, numpy, polars, pydantic, rich.console, scipy.linalg, scipy.sparse.csgraph, "
+    "scipy.special, typer"
+)
 
 
 def over_http(deployment, api, content):
@@ -35,6 +40,14 @@ def over_http(deployment, api, content):
         "store": store,
     }
     return total, parts | {"answer": total - sum(parts.values())}
+
+
+def command_line(path):
+    """In turn with a bare import of the libraries that the command needs."""
+    commands = [*OGIVE, "calibrate", path], [sys.executable, "-c", f"import {LIBRARIES}"]
+    rounds = [list(map(seconds_of, commands)) for _ in range(ROUNDS)]
+    own, bare = map(median, zip(*rounds, strict=True))
+    return f"`ogive calibrate`: {own:.2f} s, {own / bare:.2f} times the import of its libraries"
 
 
 def fastest_peer(sample):
@@ -65,8 +78,7 @@ def whole_job(folder, seed):
         )
         print("  " + ", ".join(f"{part} {seconds * 1e3:.0f}" for part, seconds in parts.items()))
         (path := folder / f"{shape}.csv").write_bytes(files[shape])
-        command = min(seconds_of([*OGIVE, "calibrate", path]) for _ in range(2))
-        print(f"  `ogive calibrate`, with Python's start: {command:.2f} s", flush=True)
+        print(f"  {command_line(path)}", flush=True)
         if peer := fastest_peer(sample):
             seconds, name = peer
             print(
