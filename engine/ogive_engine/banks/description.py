@@ -15,7 +15,7 @@ from ogive_engine.banks.scale import Knowledge, Scale, slope_and_level
 from ogive_engine.banks.update import Update
 from ogive_engine.banks.window import Window
 from ogive_engine.diagnose.flags import shown_flags
-from ogive_engine.diagnose.items.direction import CLEARLY
+from ogive_engine.diagnose.workings.direction import CLEARLY
 from ogive_engine.errors import name_some
 from ogive_engine.items.families.base import family_of
 from ogive_engine.items.layout import Layout

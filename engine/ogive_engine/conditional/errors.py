@@ -17,7 +17,7 @@ from ogive_engine.conditional.newton import (
     pinned,
 )
 from ogive_engine.integrate.rows import Rows
-from ogive_engine.solve.clusters import by_cluster
+from ogive_engine.solve.clusters import by_cluster, squared_mass
 from ogive_engine.solve.covariance import (
     Covariance,
     Free,
@@ -102,6 +102,5 @@ def _scores(groups: ScoreGroups, chances: Floats, persons: Ints) -> csr_array:
     score = responses.scores[responses.person_start[persons].repeat(lengths) + position]
     width = chances.shape[1]
     residual = (score[:, None] >= np.arange(1, width)) - steps_reached(chances)[cell, 1:]
-    squares = responses.mass * (1.0 if responses.weight is None else responses.weight)
-    residual *= np.sqrt(squares[persons]).repeat(lengths)[:, None]
+    residual *= np.sqrt(squared_mass(responses)[persons]).repeat(lengths)[:, None]
     return cell_rows(residual, groups.item[cell], start, width).as_matrix(responses.n_items * width)

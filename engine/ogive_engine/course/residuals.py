@@ -13,7 +13,7 @@ from ogive_engine.course.learners import MARKS
 from ogive_engine.diagnose.findings import Finding
 from ogive_engine.diagnose.items.classical import trivial_items, weak_slopes
 from ogive_engine.diagnose.items.fit import as_points, curves_table, departures, infit_suspicions
-from ogive_engine.diagnose.items.residuals import Levels, MeanSquares
+from ogive_engine.diagnose.workings.residuals import Levels, MeanSquares
 from ogive_engine.learning.answer import N_CATEGORIES
 from ogive_engine.learning.filter import CODED, SKILL, Bank, Tables, begin, code, forward, wipe
 from ogive_engine.learning.fit import ChangingFit

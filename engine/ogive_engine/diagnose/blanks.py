@@ -5,8 +5,8 @@ from scipy.sparse import csr_array
 
 from ogive_engine.arrays import Floats, Ints, Mask
 from ogive_engine.census import passed_over
+from ogive_engine.data.booklets import form_matrix
 from ogive_engine.diagnose.case import Case
-from ogive_engine.diagnose.pairs import form_contents
 from ogive_engine.schema.base import Notice
 
 # It matters if this share of the persons would fall by this many percentile points.
@@ -68,7 +68,7 @@ def _shown_items(case: Case) -> Mask:
         return everything
     shape = int(design.booklet.max()) + 1, responses.n_forms
     takers = csr_array((responses.heads, (design.booklet, responses.person_form)), shape)
-    answered = (takers @ form_contents(responses)).toarray()
+    answered = (takers @ form_matrix(responses)).toarray()
     shown: Mask = answered > _IN_BOOKLET * takers.sum(axis=1)[:, None]
     # Beside the whole test, a shorter "booklet" is what those who ran out of time left.
     return everything if shown.all(axis=1).any() and not design.is_adaptive else shown

@@ -10,14 +10,14 @@ from ogive_engine.ability.base import Populations
 from ogive_engine.arrays import Floats, Ints, Mask
 from ogive_engine.conditional.newton import RaschFit
 from ogive_engine.data.responses import Responses
-from ogive_engine.diagnose.answers import Answers
 from ogive_engine.diagnose.findings import NotApplicable, Skipped
-from ogive_engine.diagnose.groups.division import divide
-from ogive_engine.diagnose.items.direction import directed_rest_scores
-from ogive_engine.diagnose.items.residuals import Residuals, posterior_residuals
-from ogive_engine.diagnose.items.rest_scores import RestScores, row_per_scale
-from ogive_engine.diagnose.rasch.parts import FOR_ESTIMATES, PartFit, fit_part
-from ogive_engine.diagnose.rasch.raw_scores import ByRawScore
+from ogive_engine.diagnose.workings.answers import Answers
+from ogive_engine.diagnose.workings.direction import directed_rest_scores
+from ogive_engine.diagnose.workings.parts import FOR_ESTIMATES, PartFit, divide, fit_part
+from ogive_engine.diagnose.workings.posteriors import posterior_residuals
+from ogive_engine.diagnose.workings.raw_scores import ByRawScore
+from ogive_engine.diagnose.workings.residuals import Residuals
+from ogive_engine.diagnose.workings.rest_scores import RestScores, row_per_scale
 from ogive_engine.items.families.base import LOGITS_PER_UNIT, SLOPE
 from ogive_engine.items.parameters import Items
 from ogive_engine.items.specification import Specification, all_held
@@ -27,11 +27,11 @@ from ogive_engine.models.populations import Partition, by_group
 from ogive_engine.read.dataset import Dataset
 from ogive_engine.schema.diagnostics import DiagnosticName
 from ogive_engine.schema.models import ItemModel
-from ogive_engine.score.persons import abilities
+from ogive_engine.score.abilities import abilities
 from ogive_engine.solve.fit import MarginalFit
 
 # Up to this size, `auto` runs every diagnostic that is valid.
-SMALL_ITEMS, SMALL_PERSONS = 30, 10_000
+_SMALL_ITEMS, _SMALL_PERSONS = 30, 10_000
 _N_NODES = 64
 
 
@@ -118,7 +118,7 @@ class Case:
 
     def require_cheap(self, cost: float, limit: float) -> None:
         responses = self.responses
-        is_small = responses.n_items <= SMALL_ITEMS and responses.n_persons <= SMALL_PERSONS
+        is_small = responses.n_items <= _SMALL_ITEMS and responses.n_persons <= _SMALL_PERSONS
         if cost > limit and not (self.is_named or is_small):
             raise Skipped("It is slow for data of this size. Name it in `diagnostics` to run it.")
 
@@ -140,14 +140,16 @@ class Case:
         if not self.is_conditioned:
             self.require_cheap(self.by_raw_score.n_cells, 100_000)
 
+    def require_groups(self) -> Partition:
+        if len(self.groups.labels) < 2:
+            raise NotApplicable("It needs a `group` column with at least two groups.")
+        return self.groups
+
     @cached_property
     def groups(self) -> Partition:
         """The groups with responses, the reference first."""
         model = self.fitted.model.model_copy(update={"populations": "auto"})
-        groups = by_group(self.responses, model)
-        if len(groups.labels) < 2:
-            raise NotApplicable("It needs a `group` column with at least two groups.")
-        return groups
+        return by_group(self.responses, model)
 
     @cached_property
     def group_populations(self) -> tuple[Ints, Populations]:
@@ -219,9 +221,8 @@ class Case:
         """
         ability = self.ability
         if isinstance(self.fitted.solution, RaschFit):
-            ability = np.append(self.by_raw_score.joint_fit.ability, np.nan)[
-                self.by_raw_score.score_groups.person_group
-            ]
+            of_groups = np.append(self.by_raw_score.joint_fit.ability, np.nan)
+            ability = of_groups[self.by_raw_score.score_groups.person_group]
         mean, sd = _pooled(self.fitted)
         reach = 6 * max(sd, self.items.location_and_unit()[1])
         known = np.append(ability[np.isfinite(ability)], mean).clip(mean - reach, mean + reach)

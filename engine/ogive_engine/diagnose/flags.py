@@ -5,7 +5,7 @@ from typing import get_args
 
 import numpy as np
 
-from ogive_engine.arrays import Ints
+from ogive_engine.arrays import Floats, Ints
 from ogive_engine.diagnose.findings import Suspicion
 from ogive_engine.schema.diagnostics import Flag, FlagCode
 
@@ -24,16 +24,23 @@ _EXPLAINS: dict[FlagCode, set[FlagCode]] = {
 Raised = dict[int, dict[FlagCode, str]]
 
 
-def discoveries(suspicion: Suspicion) -> Ints:
-    """The checks that pass Benjamini and Hochberg's step-up rule, the least p-value first.
+def significant(p_values: Floats, n_checks: int) -> Ints:
+    """Those that pass Benjamini and Hochberg's rule among `n_checks`, the least first."""
+    order = np.flatnonzero(p_values < FALSE_DISCOVERY_RATE)
+    order = order[np.argsort(p_values[order], kind="stable")]
+    # The rule among these alone, once they bear the cost of the other checks too.
+    scaled = np.minimum(p_values[order] * n_checks / max(len(order), 1), 1.0)
+    if (scaled <= FALSE_DISCOVERY_RATE).all():
+        return order
+    from scipy.stats import false_discovery_control  # slow to import, so only for a close call
 
-    A small effect counts as a check made, but not as a discovery that would ease the rule.
-    """
-    candidates = np.flatnonzero(suspicion.is_material & (suspicion.p_value < FALSE_DISCOVERY_RATE))
-    candidates = candidates[np.argsort(suspicion.p_value[candidates], kind="stable")]
-    n_checks = max(suspicion.n_checks, len(suspicion.p_value), 1)
-    limits = FALSE_DISCOVERY_RATE * np.arange(1, len(candidates) + 1) / n_checks
-    return candidates[: np.flatnonzero(suspicion.p_value[candidates] <= limits).max(initial=-1) + 1]
+    return order[false_discovery_control(scaled) <= FALSE_DISCOVERY_RATE]
+
+
+def discoveries(suspicion: Suspicion) -> Ints:
+    """A small effect counts as a check made, but not as a discovery that would ease the rule."""
+    p_values = np.where(suspicion.is_material, suspicion.p_value, 1.0)
+    return significant(p_values, max(suspicion.n_checks, len(p_values)))
 
 
 def raise_flags(suspicions: Iterable[Suspicion]) -> Raised:

@@ -4,11 +4,11 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from ogive_engine.arrays import Floats, finite_or_none
-from ogive_engine.diagnose.answers import Answers
 from ogive_engine.diagnose.case import Case
 from ogive_engine.diagnose.findings import Finding, NotApplicable
 from ogive_engine.diagnose.flags import raise_flags, shown_flags
 from ogive_engine.diagnose.items.fit import under_and_overfit
+from ogive_engine.diagnose.workings.answers import Answers
 
 # Gauss and Hermite's rule for a posterior taken as normal: SDs from the mean, and weights.
 _RULE = (-(3**0.5), 1 / 6), (0.0, 2 / 3), (3**0.5, 1 / 6)

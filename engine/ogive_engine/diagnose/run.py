@@ -23,15 +23,16 @@ from ogive_engine.diagnose.items.classical import classical
 from ogive_engine.diagnose.items.distractors import distractors
 from ogive_engine.diagnose.items.fit import conditional_fit, item_fit
 from ogive_engine.diagnose.items.s_x2 import s_x2
-from ogive_engine.diagnose.m2 import m2
-from ogive_engine.diagnose.pairs import q3
+from ogive_engine.diagnose.pairs.m2 import m2
+from ogive_engine.diagnose.pairs.q3 import q3
+from ogive_engine.diagnose.pairs.ties import tie_message, tied_sets, untied_share
 from ogive_engine.diagnose.persons import person_fit
 from ogive_engine.diagnose.rasch.bootstrap import bootstrap
 from ogive_engine.diagnose.rasch.equal_slopes import equal_slopes
 from ogive_engine.diagnose.rasch.martin_loef import martin_loef
-from ogive_engine.diagnose.rasch.splits import andersen, between_groups, score_groups, wald
+from ogive_engine.diagnose.rasch.splits import andersen, between_groups, score_groups
+from ogive_engine.diagnose.rasch.wald import wald
 from ogive_engine.diagnose.raters import rater_fit
-from ogive_engine.diagnose.ties import tie_message, tied_sets, untied_share
 from ogive_engine.diagnose.validity import is_valid, require_valid
 from ogive_engine.errors import InputError
 from ogive_engine.progress import Progress, silent

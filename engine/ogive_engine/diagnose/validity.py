@@ -67,7 +67,7 @@ def require_valid(name: str, case: Case) -> None:
     if name in _OF_RASCH:
         case.require_rasch()
     if name in _OF_GROUPS:
-        case.groups  # noqa: B018 (raises without any)
+        case.require_groups()
     # Choices that have a key are not marked by raters, so that absence needs no mention.
     kind = NotApplicable if name == "distractors" else Skipped
     raise kind(f"It assumes {departure.assumption}, so it does not hold with {departure.name}.")

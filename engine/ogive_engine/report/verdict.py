@@ -23,7 +23,8 @@ _BY_GRAVITY = get_args(FlagCode)
 # Of a test's effect size, which is an RMSEA.
 CLOSE_FIT, POOR_FIT = 0.05, 0.1
 _FAIRLY_RELIABLE = 0.7
-_LEAST_FOR_RELIABILITY = 20  # persons; with 20, a reliability of 0.8 has an error of about 0.07
+# To judge a test as a whole. With 20, a reliability of 0.8 has an error of about 0.07.
+_LEAST_PERSONS = 20
 _LEADING_NOTES = "direction_undecided", "severities_assumed"  # they put every score in doubt
 _RELIABILITIES = [
     (0.9, "very reliable", "enough for weighty decisions about individuals"),
@@ -116,9 +117,10 @@ def _on_items(result: Calibration) -> Verdict:
         if not (warning.code in FAULTS and warning.items and told.issuperset(warning.items))
         and warning.message not in sentences
     ]
+    is_handful = _n_scored(result) < _LEAST_PERSONS
     if tone == "good" and (doubt := _doubt(result)):
         tone, headline = "attention", f"{headline}, but {doubt}"
-    elif tone == "good" and any(note.code in FAULTS for note in notes):
+    elif tone == "good" and (is_handful or any(note.code in FAULTS for note in notes)):
         tone = "neutral"
     return Verdict(tone, headline, [said for said in sentences if said], flagged, notes)
 
@@ -173,7 +175,7 @@ def _tally(flagged: list[Item]) -> str:
 
 
 def _trusted_reliability(result: Calibration) -> float | None:
-    if not (precision := result.precision) or _n_scored(result) < _LEAST_FOR_RELIABILITY:
+    if not (precision := result.precision) or _n_scored(result) < _LEAST_PERSONS:
         return None
     by_sets = precision.reliability_by_sets
     return precision.reliability if by_sets is None else by_sets
@@ -192,7 +194,7 @@ def _level(reliability: float) -> tuple[str, str]:
 def _reliability(result: Calibration) -> str:
     if not result.precision or (value := result.precision.reliability) is None:
         return ""
-    if (n := _n_scored(result)) < _LEAST_FOR_RELIABILITY:
+    if (n := _n_scored(result)) < _LEAST_PERSONS:
         return (
             f"The reliability ({value:.2f}) rests on only {counted(n, 'person')}, too few to say "
             "what the scores are fit for. Go by each person's standard error."
@@ -212,7 +214,7 @@ def _reliability(result: Calibration) -> str:
 
 def _misfits(result: Calibration) -> dict[str, float]:
     """The significant tests' effect sizes. Several are read at once, so the level is stricter."""
-    tests = result.tests
+    tests = result.tests if _n_scored(result) >= _LEAST_PERSONS else {}
     return {
         k: test.effect_size for k, test in tests.items() if test.best_p_value < 0.05 / len(tests)
     }
@@ -221,6 +223,8 @@ def _misfits(result: Calibration) -> dict[str, float]:
 def _model_fit(result: Calibration) -> str:
     if not result.tests.keys() - {"groups"}:
         return ""
+    if (n := _n_scored(result)) < _LEAST_PERSONS:
+        return f"With only {counted(n, 'person')}, nothing can be told of how well the model fits."
     misfits = _misfits(result)
     between_groups = misfits.pop("groups", 0)
     worst = max(misfits.values(), default=0)

@@ -10,6 +10,7 @@ from ogive_engine.data.responses import Responses
 from ogive_engine.models.fitting import Fitted
 from ogive_engine.schema.results import InformationPoint, Precision, Scoring
 from ogive_engine.score.prior import ScoringPrior
+from ogive_engine.solve.clusters import squared_mass
 
 
 def precision(
@@ -62,8 +63,7 @@ def _without_overfit(reliability: float, alpha: float | None, fitted: Fitted) ->
     is_free = ~np.isin(responses.item_ids, list(fitted.model.anchors))
     if np.ptp(slopes) < 1e-12 or not is_free.any():
         return reliability
-    mass = responses.mass
-    squares = mass.sum() if responses.weight is None else mass @ responses.weight
+    mass, squares = responses.mass, squared_mass(responses).sum()
     gamma, apparent = is_free.sum() * squares / mass.sum() ** 2, reliability / (1 - reliability)
     half, weighted = (apparent - gamma) / 2, 0.0
     if half > 2 * np.sqrt(gamma):  # noise reaches √γ in theory, and more where a slope runs away

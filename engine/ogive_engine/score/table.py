@@ -6,7 +6,7 @@ from ogive_engine.ability.base import Populations
 from ogive_engine.data.responses import Responses
 from ogive_engine.models.fitting import Fitted
 from ogive_engine.schema.results import ScoreRow, Scoring
-from ogive_engine.score.persons import abilities
+from ogive_engine.score.abilities import abilities
 
 _MOST_TABLE_ROWS = 2_000
 

@@ -15,6 +15,11 @@ LEAST_CLUSTERS = 10
 _MOST_LEVERAGE = 0.9  # at 1, a cluster has a term to itself and its score is 0
 
 
+def squared_mass(responses: Responses) -> Floats:
+    """Each row's share in the variance of a weighted sum: its count times its weight squared."""
+    return responses.mass if responses.weight is None else responses.mass * responses.weight
+
+
 def n_clusters(responses: Responses, chosen: Floats | float = 1.0) -> float:
     """How many hold any of the `chosen` persons; infinite if persons are independent."""
     if responses.cluster is None:

@@ -8,7 +8,13 @@ from ogive_engine.arrays import Floats
 from ogive_engine.data.responses import Responses
 from ogive_engine.integrate.expectation import Expectation, Integration, Parameters
 from ogive_engine.items.priors import log_prior
-from ogive_engine.solve.clusters import by_cluster, small_groups, with_leverage, with_small_groups
+from ogive_engine.solve.clusters import (
+    by_cluster,
+    small_groups,
+    squared_mass,
+    with_leverage,
+    with_small_groups,
+)
 from ogive_engine.solve.covariance import (
     Covariance,
     Free,
@@ -37,8 +43,7 @@ def marginal_covariance(
     covariance = inverted(model, found.parameters, information, prior, dense, is_learned=True)
     if responses.weight is None and responses.cluster is None:
         return covariance
-    persons, weight = np.flatnonzero(responses.mass), responses.weight
-    squares = responses.mass * (1.0 if weight is None else weight)
+    persons, squares = np.flatnonzero(responses.mass), squared_mass(responses)
     scores = by_cluster(responses, persons, information.scores(persons, squares))
     ability = found.parameters.ability
     if (

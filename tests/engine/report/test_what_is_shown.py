@@ -82,6 +82,17 @@ def test_unreliable_scores_get_no_green_verdict():
     assert verdict_on(results.disordered()).tone == "good"
 
 
+def test_a_handful_of_persons_says_nothing_of_the_fit():
+    result = calibrate(matrix(6, 12), {"type": "rasch"})
+    verdict = verdict_on(result)
+    assert result.tests
+    assert verdict.tone == "neutral"
+    assert (
+        "With only 6 persons, nothing can be told of how well the model fits." in verdict.sentences
+    )
+    assert "follow the model" not in " ".join(verdict.sentences)
+
+
 def test_captions_mention_only_what_is_drawn():
     marks = "Dots are", "Bars on the left", "The line on the left"
     bare = render_report(calibrate(matrix(), {"type": "rasch"}, diagnostics="none"))

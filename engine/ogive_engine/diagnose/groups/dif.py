@@ -13,13 +13,15 @@ from ogive_engine.data.subsets import only_persons
 from ogive_engine.diagnose.case import Case
 from ogive_engine.diagnose.findings import Finding, Skipped, Suspicion, records
 from ogive_engine.diagnose.groups.linking import Comparison, compare
+from ogive_engine.diagnose.groups.records import by_item_and_group
+from ogive_engine.diagnose.workings.parts import members
 from ogive_engine.errors import quoted
 from ogive_engine.items.constraints import Constraints
 from ogive_engine.items.families.base import SLOPE
 from ogive_engine.items.parameters import Items
 from ogive_engine.items.priors import GaussianPrior
 from ogive_engine.items.specification import Specification, specify
-from ogive_engine.solve.clusters import LEAST_CLUSTERS, n_clusters
+from ogive_engine.solve.clusters import LEAST_CLUSTERS
 from ogive_engine.solve.em import Effort
 from ogive_engine.solve.estimate import Estimate
 from ogive_engine.solve.fit import fit
@@ -32,47 +34,39 @@ _SLOPE_PRIOR, _INTERCEPT_PRIOR = 2.0, 4.0
 
 
 def dif(case: Case) -> Finding:
-    groups = case.groups
+    groups, rows_of = case.require_groups(), members(case.groups)
     case.require_cheap(len(groups.labels) * len(case.items), 50_000)
     is_large = groups.heads >= _LEAST_PERSONS
     if not is_large[0] or is_large.sum() < 2:
         raise Skipped(f"It needs {_LEAST_PERSONS} persons in the reference group and in another.")
-    for at in np.flatnonzero(is_large).tolist():
-        is_large[at] = n_clusters(case.responses, 1.0 * (groups.population == at)) >= LEAST_CLUSTERS
+    if (cluster := case.responses.cluster) is not None:
+        is_large &= [len(np.unique(cluster[own])) >= LEAST_CLUSTERS for own in rows_of]
     if not is_large[0] or is_large.sum() < 2:
         raise Skipped(f"It needs {LEAST_CLUSTERS} clusters in the reference group and in another.")
     population, populations = case.group_populations
     if case.is_conditioned:
-        given, positions = (
-            case.by_raw_score.pooled.specification,
-            case.by_raw_score.pooled.coding.fitted,
-        )
+        pooled = case.by_raw_score.pooled
+        given, positions = pooled.specification, pooled.coding.fitted
         fits = _conditional_fits(case, is_large)
     else:
         given, positions = _unanchored(case), case.positions
-        fits = _marginal_fits(case, is_large, given, population, populations)
+        fits = _marginal_fits(
+            case, {at: own for at, own in enumerate(rows_of) if is_large[at]}, given
+        )
     (first, reference, in_reference), rows = next(fits), {}
     for at, focal, in_focal in fits:
         usable = in_reference & in_focal
         if first == 0 and usable.sum() >= 3:
             found = compare(reference, focal, given.start, given.constraints.own, usable)
-            mass = case.responses.mass * (groups.population == at)
-            sizes = np.bincount(population, mass, len(populations.mean)).astype(np.float64)
+            own = rows_of[at]
+            sizes = np.bincount(
+                population[own], case.responses.mass[own], len(populations.mean)
+            ).astype(np.float64)
             rows[at] = _described(case, found, given.start, usable, *populations.pooled(sizes))
     if not rows:
         raise Skipped("No group has estimates of three items in common with the reference group.")
     by_item = by_item_and_group(rows, groups.labels)
     return Finding(None, positions, {"dif": by_item}, [_suspicion(case, positions, by_item)])
-
-
-def by_item_and_group(
-    rows: dict[int, list[dict[str, Any] | None]], labels: list[str | None]
-) -> list[list[dict[str, Any]] | None]:
-    """From each group's record of each item, to each item's list of those that exist."""
-    return [
-        [row | {"group": labels[at]} for at, row in zip(rows, own, strict=True) if row] or None
-        for own in zip(*rows.values(), strict=True)
-    ]
 
 
 def _conditional_fits(case: Case, is_large: Mask) -> Iterator[tuple[int, Estimate, Mask]]:
@@ -92,16 +86,16 @@ def _unanchored(case: Case) -> Specification:
 
 
 def _marginal_fits(
-    case: Case, is_large: Mask, given: Specification, population: Ints, populations: Populations
+    case: Case, rows_of: dict[int, Ints], given: Specification
 ) -> Iterator[tuple[int, Estimate, Mask]]:
     """Each on the scale of the group's own population, and then brought back to the common one."""
     spread = np.full(given.start.values.shape[1], _INTERCEPT_PRIOR)
     spread[SLOPE] = _SLOPE_PRIOR
     precision = (given.constraints.own.any(axis=2) / spread**2)[:, None] * np.eye(len(spread))
-    for at in np.flatnonzero(is_large).tolist():
-        is_member = (case.groups.population == at) & (case.responses.heads > 0)
-        responses = only_persons(case.responses, np.flatnonzero(is_member))
-        present, number = np.unique(population[is_member], return_inverse=True)
+    population, populations = case.group_populations
+    for at, rows in rows_of.items():
+        responses = only_persons(case.responses, rows)
+        present, number = np.unique(population[rows], return_inverse=True)
         origin, unit = populations.mean[present[0]], populations.sd[present[0]]
         unit = 1.0 if given.unit_is_fixed else unit
         items = given.start.rescaled(origin, unit)

@@ -15,7 +15,7 @@ def on_each_dimension(diagnostic: Callable[[Case], Finding]) -> Callable[[Case],
     def examine(case: Case) -> Finding:
         if not case.fitted.model.dimensions:
             return diagnostic(case)
-        case.groups  # noqa: B018 (raises without any)
+        case.require_groups()
         case.require_fixed_design()  # else the other dimensions' answers chose the items
         case.require_cheap(len(case.responses.scores), 2_000_000)
         found, reason = [], ""

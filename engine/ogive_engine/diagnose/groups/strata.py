@@ -17,17 +17,20 @@ class Strata(NamedTuple):
     item: Ints
     score: Ints
     counts: Floats  # (2, cells, categories); both groups have somebody in every cell
+    sizes: Floats  # (2, cells)
 
 
-def stratify(responses: Responses, side: Ints, is_anchor: Mask, n_categories: int) -> Strata:
-    """`side` is 0 or 1 for each person compared, else −1.
+def stratify(
+    responses: Responses, sides: tuple[Ints, Ints], is_anchor: Mask, n_categories: int
+) -> Strata:
+    """`sides` holds the rows of each of the two groups.
 
     An item's matching score is the raw score on the anchors and on itself. Without itself, the
     abler group would seem favoured even under the Rasch model (Holland and Thayer).
     """
-    forms = responses.person_form
-    takers = [np.bincount(forms[side == at], minlength=responses.n_forms) for at in (0, 1)]
-    persons = np.flatnonzero((side >= 0) & (np.minimum(*takers) > 0)[forms])
+    forms, persons = responses.person_form, np.concatenate(sides)
+    is_compared = np.isin(forms[persons], np.intersect1d(forms[sides[0]], forms[sides[1]]))
+    persons, side = persons[is_compared], np.flatnonzero(is_compared) >= len(sides[0])
     on_anchors = _anchor_scores(responses.layout, persons, is_anchor)
     span = int(on_anchors.max(initial=0)) + n_categories
     keys, stratum = np.unique(
@@ -43,13 +46,15 @@ def stratify(responses: Responses, side: Ints, is_anchor: Mask, n_categories: in
     own = ~is_anchor[responses.form_items[slot], None] * np.arange(n_categories)
     moved = (slot * span + (keys % span).repeat(lengths))[:, None] + own
     cells, cell = np.unique(moved, return_inverse=True)
+    place = (cell.reshape(moved.shape) * n_categories + np.arange(n_categories)).ravel()
     regrouped = np.zeros((2, len(cells), n_categories))
-    regrouped[:, cell.reshape(moved.shape), np.arange(n_categories)] = counts
-    is_shared = regrouped.any(axis=2).all(axis=0)
+    regrouped.reshape(2, -1)[:, place] = counts.reshape(2, -1)
+    sizes = regrouped @ np.ones(n_categories)
+    is_shared = (sizes > 0).all(axis=0)
     slot, score = np.divmod(cells[is_shared], span)
     form = np.searchsorted(responses.form_start, slot, side="right") - 1
     position, item = slot - responses.form_start[form], responses.form_items[slot]
-    return Strata(form, position, item, score, regrouped[:, is_shared])
+    return Strata(form, position, item, score, regrouped[:, is_shared], sizes[:, is_shared])
 
 
 @kernel
@@ -66,11 +71,11 @@ def _anchor_scores(layout: tuple[Ints, ...], persons: Ints, is_anchor: Mask) -> 
 
 @kernel
 def _count(
-    layout: tuple[Ints, ...], persons: Ints, side: Ints, mass: Floats, first: Ints, counts: Floats
+    layout: tuple[Ints, ...], persons: Ints, side: Mask, mass: Floats, first: Ints, counts: Floats
 ) -> None:
     scores, person_start = layout[0], layout[1]
     for at, person in enumerate(persons):
         own = scores[person_start[person] : person_start[person + 1]]
-        target = counts[side[person], first[at] :]
+        target = counts[int(side[at]), first[at] :]
         for position in range(len(own)):
             target[position, np.uint8(own[position])] += mass[person]

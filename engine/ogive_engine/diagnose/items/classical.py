@@ -7,7 +7,7 @@ from ogive_engine.arrays import Floats, Ints
 from ogive_engine.diagnose.case import Case
 from ogive_engine.diagnose.findings import Finding, Suspicion
 from ogive_engine.diagnose.flags import discoveries
-from ogive_engine.diagnose.items.direction import CLEARLY
+from ogive_engine.diagnose.workings.direction import CLEARLY
 from ogive_engine.items.families.base import SLOPE
 from ogive_engine.schema.base import Notice
 

@@ -9,6 +9,7 @@ from ogive_engine.diagnose.findings import Finding, NotApplicable, Suspicion
 from ogive_engine.diagnose.flags import discoveries
 from ogive_engine.errors import quoted
 from ogive_engine.read.dataset import Dataset
+from ogive_engine.solve.clusters import squared_mass
 
 _MOST_CHOICES = 10  # shown for an item, besides its key
 # A better key correlates at least this much with the rest score, and this much more than the key.
@@ -74,7 +75,7 @@ def _answers(case: Case, dataset: Dataset) -> pl.DataFrame:
         "choice",
         heads=responses.heads[person],
         mass=mass,
-        squares=mass if responses.weight is None else mass * responses.weight[person],
+        squares=squared_mass(responses)[person],
         known=np.where(np.isfinite(standing), mass, 0.0),
         standing=np.where(np.isfinite(standing), standing, 0.0),
     ).filter((mass > 0) & (answered[item] > 0))

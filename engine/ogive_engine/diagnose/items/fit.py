@@ -10,7 +10,7 @@ from ogive_engine.arrays import Floats, Ints
 from ogive_engine.conditional.newton import RaschFit
 from ogive_engine.diagnose.case import Case
 from ogive_engine.diagnose.findings import Finding, Suspicion
-from ogive_engine.diagnose.items.residuals import Levels, MeanSquares, Residuals
+from ogive_engine.diagnose.workings.residuals import Levels, MeanSquares, Residuals
 
 _HIGH_INFIT, _LOW_INFIT, _HIGH_OUTFIT = 1.2, 0.8, 1.5
 _MATERIAL_RMSD = 0.05

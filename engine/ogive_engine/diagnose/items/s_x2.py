@@ -12,7 +12,7 @@ from ogive_engine.compiled import kernel
 from ogive_engine.conditional.groups import ScoreGroups
 from ogive_engine.diagnose.case import Case
 from ogive_engine.diagnose.findings import Finding, Skipped, Suspicion, records
-from ogive_engine.diagnose.score_distribution import chances_by_score
+from ogive_engine.diagnose.workings.score_distribution import chances_by_score
 
 _LEAST_VARIANCE = 1.0  # of a count; neighbouring scores are joined until they reach it
 # With scattered gaps, only the sets of items that this many persons share are used,
@@ -26,10 +26,8 @@ def s_x2(case: Case) -> Finding:
     if case.is_rasch:
         case.require_conditioning()
         case.require_cheap(case.by_raw_score.n_cells, 100_000)
-        groups, chances = (
-            case.by_raw_score.score_groups,
-            case.by_raw_score.conditional_residuals.chances,
-        )
+        groups = case.by_raw_score.score_groups
+        chances = case.by_raw_score.conditional_residuals.chances
     else:
         case.require_fixed_design()
         groups, chances = _marginal_chances(case)

@@ -10,8 +10,8 @@ from ogive_engine.conditional.groups import ScoreGroups
 from ogive_engine.conditional.joint import profile
 from ogive_engine.diagnose.case import Case
 from ogive_engine.diagnose.findings import Finding, Skipped
-from ogive_engine.diagnose.rasch.parts import FOR_RANKING, fit_part
 from ogive_engine.diagnose.rasch.splits import andersen
+from ogive_engine.diagnose.workings.parts import FOR_RANKING, fit_part
 from ogive_engine.items.parameters import Items
 
 # Above this many persons the χ² distribution serves as well, and `auto` does not draw.

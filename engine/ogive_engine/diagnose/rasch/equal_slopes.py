@@ -7,11 +7,12 @@ from ogive_engine.ability.base import Populations
 from ogive_engine.arrays import Floats, Mask
 from ogive_engine.diagnose.case import Case
 from ogive_engine.diagnose.findings import Finding, Skipped, chi_square_test
-from ogive_engine.diagnose.weights import noted
+from ogive_engine.diagnose.workings.weights import noted
 from ogive_engine.items.constraints import Constraints
 from ogive_engine.items.families.base import SLOPE
 from ogive_engine.items.parameters import Items
 from ogive_engine.items.specification import Specification
+from ogive_engine.solve.clusters import squared_mass
 from ogive_engine.solve.em import Effort
 from ogive_engine.solve.fit import MarginalFit, fit
 from ogive_engine.solve.model import Model
@@ -109,5 +110,5 @@ def _design_effect(case: Case, is_free: Mask) -> float:
     responses = case.responses
     if responses.weight is None:
         return 1.0
-    squares = responses.tally(responses.mass * responses.weight).sum(axis=1)
+    squares = responses.tally(squared_mass(responses)).sum(axis=1)
     return float(np.mean(squares[is_free] / responses.totals[is_free].sum(axis=1)))

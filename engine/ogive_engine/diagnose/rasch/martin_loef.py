@@ -12,8 +12,8 @@ from ogive_engine.data.responses import Responses
 from ogive_engine.data.subsets import only_persons
 from ogive_engine.diagnose.case import Case
 from ogive_engine.diagnose.findings import Finding, Skipped, chi_square_test
-from ogive_engine.diagnose.rasch.parts import PartFit, fit_part
-from ogive_engine.diagnose.score_distribution import quadrature, score_given_ability
+from ogive_engine.diagnose.workings.parts import PartFit, fit_part
+from ogive_engine.diagnose.workings.score_distribution import quadrature, score_given_ability
 from ogive_engine.items.constraints import Constraints
 from ogive_engine.items.parameters import Items
 from ogive_engine.items.specification import Specification
@@ -28,10 +28,8 @@ def martin_loef(case: Case) -> Finding:
     if case.responses.weight is not None:
         raise Skipped("Its sparse table of scores cannot be adjusted for sampling weights.")
     case.require_cheap(len(case.responses.scores), 2_000_000 * case.is_conditioned)
-    given, responses = (
-        case.by_raw_score.pooled.specification,
-        case.by_raw_score.pooled.groups.responses,
-    )
+    pooled = case.by_raw_score.pooled
+    given, responses = pooled.specification, pooled.groups.responses
     notes = ["The adjusted p-value allows for the sparse table of the two scores."]
     is_complete = responses.lengths == responses.n_items
     if responses.heads @ is_complete < _LEAST_COMPLETE * responses.heads.sum():
@@ -78,7 +76,7 @@ def _fit_items(responses: Responses, given: Specification, kept: Mask) -> tuple[
     """The conditional fit of these items alone, from complete rows, and each raw score on them."""
     takers = responses.lengths > 0
     form = responses.items_of(responses.person_form[takers.argmax()])
-    matrix = responses.scores.reshape(-1, len(form))[:, np.argsort(form)[kept]]
+    matrix = responses.scores.reshape(-1, len(form)).take(np.argsort(form)[kept], axis=1)
     own = replace(Responses.from_matrix(matrix), count=responses.heads[takers])
     groups = ScoreGroups.of(own, given.start.n_categories[kept])
     start = given.start.take(kept).trimmed()

@@ -17,7 +17,8 @@ from ogive_engine.models.populations import by_group
 from ogive_engine.progress import Progress
 from ogive_engine.schema.models import RaschModel
 from ogive_engine.schema.results import Scoring
-from ogive_engine.score.persons import abilities, persons_table
+from ogive_engine.score.abilities import abilities
+from ogive_engine.score.persons import persons_table
 
 
 def classified_persons(

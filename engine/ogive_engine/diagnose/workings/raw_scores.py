@@ -10,9 +10,9 @@ from ogive_engine.conditional.groups import ScoreGroups
 from ogive_engine.conditional.joint import Profile, profile
 from ogive_engine.conditional.newton import RaschFit
 from ogive_engine.diagnose.findings import Skipped
-from ogive_engine.diagnose.items.residuals import Residuals
-from ogive_engine.diagnose.rasch.parts import FOR_ESTIMATES, PartFit, Pooled
-from ogive_engine.diagnose.weights import with_effective_counts
+from ogive_engine.diagnose.workings.parts import FOR_ESTIMATES, PartFit, Pooled
+from ogive_engine.diagnose.workings.residuals import Residuals
+from ogive_engine.diagnose.workings.weights import with_effective_counts
 from ogive_engine.models.fitting import Fitted
 from ogive_engine.schema.models import ItemModel
 
@@ -25,10 +25,7 @@ class ByRawScore:
     @cached_property
     def n_cells(self) -> int:
         """At most how many cells the raw-score groups have."""
-        responses, steps = (
-            self.fitted.responses,
-            int(self.fitted.estimate.items.n_categories.max()) - 1,
-        )
+        responses, steps = self.fitted.responses, self.fitted.estimate.items.steps.stop - 1
         lengths = np.diff(responses.form_start)
         takers = np.bincount(responses.person_form, minlength=len(lengths))
         return int(np.minimum(takers, lengths * steps) @ lengths)
@@ -79,13 +76,9 @@ class ByRawScore:
 
     @cached_property
     def conditional_residuals(self) -> Residuals:
-        groups, items, ability = (
-            self.score_groups,
-            self.fitted.estimate.items,
-            self.joint_fit.ability,
-        )
+        groups, ability = self.score_groups, self.joint_fit.ability
         if self.fitted.model.method == "jml" and not self.fitted.model.anchors:
             chances = self.pooled.chances  # JML's own bias would count as misfit
         else:
-            chances = Conditional(groups).by_group(items, ability)[1]
+            chances = Conditional(groups).by_group(self.fitted.estimate.items, ability)[1]
         return Residuals.by_raw_score(groups, ability, chances)

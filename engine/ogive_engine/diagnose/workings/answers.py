@@ -10,7 +10,7 @@ from ogive_engine.arrays import Floats, Ints
 from ogive_engine.data.responses import Responses
 from ogive_engine.integrate.choice import integration_for
 from ogive_engine.models.fitting import Fitted
-from ogive_engine.solve.clusters import by_cluster
+from ogive_engine.solve.clusters import by_cluster, squared_mass
 
 _N_NODES = 64
 
@@ -76,7 +76,7 @@ class Answers:
         responses = self.responses
         mass = responses.mass[self.person]
         centred = values - (np.bincount(column, mass * values) / np.bincount(column, mass))[column]
-        root = np.sqrt(responses.mass * (1.0 if responses.weight is None else responses.weight))
+        root = np.sqrt(squared_mass(responses))
         persons = np.flatnonzero(responses.mass)
         scores = self.by_person(centred * root[self.person], column)[persons]
         within = by_cluster(responses, persons, scores)

@@ -10,13 +10,15 @@ import numpy as np
 from scipy.linalg import lapack, solve_triangular
 
 from ogive_engine.arrays import Floats, Ints
+from ogive_engine.data.booklets import form_matrix
 from ogive_engine.data.responses import Responses
 from ogive_engine.diagnose.case import Case
 from ogive_engine.diagnose.findings import Finding, Skipped, chi_square_test
-from ogive_engine.diagnose.pairs import form_contents, pair_sizes, pair_sums
-from ogive_engine.diagnose.score_distribution import quadrature
-from ogive_engine.diagnose.weights import noted
+from ogive_engine.diagnose.pairs.sums import pair_sizes, pair_sums
+from ogive_engine.diagnose.workings.score_distribution import quadrature
+from ogive_engine.diagnose.workings.weights import noted
 from ogive_engine.items.parameters import ItemCurves
+from ogive_engine.solve.clusters import squared_mass
 
 _MOST_MOMENTS, _CHEAP_MOMENTS = 5_500, 700
 _LEAST_PERSONS = 20  # for a pair of items to count
@@ -71,7 +73,7 @@ def m2(case: Case) -> Finding:
     exposure, by_population = np.zeros(given_ability.shape), []
     free = np.ones((2, len(weights)), np.bool_)
     free[:, 0] = case.specification.origin_is_fixed, case.specification.unit_is_fixed
-    squares = responses.mass * (1.0 if responses.weight is None else responses.weight)
+    squares = squared_mass(responses)
     for at, own in enumerate(weights):
         is_member = case.fitted.partition.population == at
         n = pair_sizes(responses, responses.mass * is_member)[moments.item, moments.other]
@@ -119,7 +121,7 @@ def _overlap(responses: Responses, moments: _Moments, mass: Floats) -> Floats | 
     if responses.n_forms == 1:
         return float(mass.sum())
     root = np.sqrt(np.bincount(responses.person_form, mass, responses.n_forms))
-    forms, contents = np.flatnonzero(root), form_contents(responses)
+    forms, contents = np.flatnonzero(root), form_matrix(responses)
     overlap = np.zeros((len(moments.item),) * 2)
     for some in np.array_split(forms, 1 + len(forms) // 1_000):
         has_item = contents[some].toarray()

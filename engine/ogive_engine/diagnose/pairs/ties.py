@@ -6,7 +6,7 @@ from scipy.sparse.csgraph import connected_components
 
 from ogive_engine.diagnose.case import Case
 from ogive_engine.diagnose.findings import Ties
-from ogive_engine.diagnose.pairs import pair_sizes, pair_sums
+from ogive_engine.diagnose.pairs.sums import pair_sizes, pair_sums
 from ogive_engine.errors import name_some
 from ogive_engine.schema.diagnostics import TiedSet
 

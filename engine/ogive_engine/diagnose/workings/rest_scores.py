@@ -12,6 +12,7 @@ from ogive_engine.arrays import Floats, Ints
 from ogive_engine.blocks import WIDTH, add_to, load
 from ogive_engine.compiled import in_parallel, kernel, split_evenly
 from ogive_engine.data.responses import Responses
+from ogive_engine.solve.clusters import squared_mass
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +39,7 @@ class RestScores:
         totals, mass = responses.totals, responses.mass
         categories = np.arange(totals.shape[1])
         mean = totals @ categories / totals.sum(axis=1)
-        squares = mass if responses.weight is None else mass * responses.weight
+        squares = squared_mass(responses)
         if ratings := responses.ratings:  # a person's sheets count as one, to be safe
             squares = squares * np.bincount(ratings.person)[ratings.person]
         level = np.full(responses.n_persons, np.nan)

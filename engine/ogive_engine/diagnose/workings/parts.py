@@ -1,12 +1,13 @@
 """Conditional fits of all the persons, and of parts of them."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from ogive_engine.arrays import Floats, Mask
+from ogive_engine.arrays import Floats, Ints, Mask
 from ogive_engine.conditional.conditional import Conditional
 from ogive_engine.conditional.errors import rasch_covariance
 from ogive_engine.conditional.existence import estimable_part
@@ -15,9 +16,11 @@ from ogive_engine.conditional.joint import expected_totals, log_odds
 from ogive_engine.conditional.newton import RaschFit, fit_rasch
 from ogive_engine.data.coding import Coding
 from ogive_engine.data.links import linked_sets
+from ogive_engine.data.subsets import only_persons
 from ogive_engine.diagnose.findings import Skipped
 from ogive_engine.items.specification import Specification, specify
 from ogive_engine.models.fitting import Fitted
+from ogive_engine.models.populations import Partition
 from ogive_engine.schema.models import ItemModel, RaschModel
 from ogive_engine.solve.estimate import Estimate
 
@@ -89,6 +92,20 @@ class Pooled:
         """Of these parts' own fits against the pooled one, and its degrees of freedom."""
         gain = sum(part.log_likelihood for part in parts) - self.fit.estimate.log_likelihood
         return 2 * gain, sum(part.n_parameters for part in parts) - self.n_parameters
+
+
+def divide(whole: ScoreGroups, partition: Partition) -> Iterator[ScoreGroups]:
+    """The raw-score groups of each part."""
+    for rows in members(partition):
+        yield ScoreGroups.of(only_persons(whole.responses, rows), whole.n_categories)
+
+
+def members(partition: Partition) -> list[Ints]:
+    """The rows of each part that count."""
+    rows = np.flatnonzero(partition.responses.heads)
+    rows = rows[np.argsort(partition.population[rows], kind="stable")]
+    ends = np.searchsorted(partition.population[rows], np.arange(1, len(partition.labels)))
+    return np.split(rows, ends)
 
 
 def fit_part(

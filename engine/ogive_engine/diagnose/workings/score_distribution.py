@@ -47,9 +47,8 @@ def chances_by_score(
             responses.items_of(form),
             np.searchsorted(groups.form, [form, form + 1]),
         )
-        mix = np.bincount(
-            population, responses.mass * (responses.person_form == form), len(weights)
-        )
+        takers = slice(None) if responses.n_forms == 1 else responses.person_form == form
+        mix = np.bincount(population[takers], responses.mass[takers], len(weights))
         highest = int((items.n_categories[own] - 1).sum())
         joint = _category_and_score(p[own], mix @ weights / mix.sum(), highest)
         cells = joint[:, :, groups.score[first:last]].transpose(2, 0, 1).reshape(-1, p.shape[1])
@@ -64,9 +63,10 @@ def chances_by_matching_score(p: Floats, is_matched: Mask, weights: Floats, high
     """
     joint = np.zeros((*p.shape[:2], highest + p.shape[1]))
     joint[is_matched, :, : highest + 1] = _category_and_score(p[is_matched], weights, highest)
-    beside = (p[~is_matched] * weights) @ score_given_ability(p[is_matched], highest)
-    for x in range(p.shape[1]):
-        joint[~is_matched, x, x : x + highest + 1] = beside[:, x]
+    if not is_matched.all():
+        beside = (p[~is_matched] * weights) @ score_given_ability(p[is_matched], highest)
+        for x in range(p.shape[1]):
+            joint[~is_matched, x, x : x + highest + 1] = beside[:, x]
     return joint / np.maximum(joint.sum(axis=1, keepdims=True), 1e-300)  # type: ignore[no-any-return]
 
 

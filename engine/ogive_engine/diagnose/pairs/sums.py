@@ -1,92 +1,17 @@
-"""Sums of products over pairs of items, and Yen's Q3: the correlations of their residuals."""
+"""Sums over the persons who answered both of two items."""
 
 from functools import partial, reduce
 from operator import iadd
 
 import numpy as np
-from scipy.sparse import csr_array
-from scipy.special import ndtr
 
 from ogive_engine.arrays import Floats, Ints
 from ogive_engine.compiled import in_parallel, kernel, split_evenly
+from ogive_engine.data.booklets import form_matrix
 from ogive_engine.data.responses import Responses
-from ogive_engine.diagnose.case import Case
-from ogive_engine.diagnose.findings import Finding, Skipped, Suspicion
-from ogive_engine.diagnose.flags import discoveries
-from ogive_engine.schema.diagnostics import ItemPair
 from ogive_engine.solve.products import sum_over_rows
 
-_MOST_ITEMS = 5_000
-_N_SHOWN, _LEAST_PERSONS = 10, 20
-# Above the mean, and above 0: in a short test, weak items stand out from a mean far below 0.
-_MATERIAL_ADJUSTED, _MATERIAL_RAW = 0.2, 0.1
-_PERSONS_AT_ONCE = 256
 _COMMON = 20_000  # answers on a form, from which its products are worth a call of their own
-
-
-def q3(case: Case) -> Finding:
-    case.require_fixed_design()
-    responses, place = case.responses, case.ability_places[1]
-    if responses.n_items > _MOST_ITEMS:
-        raise Skipped(f"It is limited to {_MOST_ITEMS:,} items.")
-    # A form of its own costs a person far more than a share in a matrix product does.
-    scatter = float((np.diff(responses.form_start) ** 2.0).sum()) + 20.0 * responses.n_items**2
-    case.require_cheap(scatter, 5e6 + 3 * len(responses.scores))
-    mass = responses.mass * np.isfinite(place)
-    squares = mass if responses.weight is None else mass * responses.weight
-    n = pair_sizes(responses, mass)
-    first, second = np.nonzero(np.triu(n >= _LEAST_PERSONS, 1))
-    if not len(first):
-        raise Skipped(f"No two items were answered by the same {_LEAST_PERSONS} persons.")
-    products, sums = _residual_sums(case, 1, mass)
-    mean = sums / n.diagonal()
-    covariance = products / n - np.outer(mean, mean)
-    sd = np.sqrt(covariance.diagonal())
-    value = np.nan_to_num(covariance / np.outer(sd, sd))[first, second].clip(-1, 1)
-    adjusted, size = value - value.mean(), n[first, second]
-
-    names, ties = responses.item_ids, {}
-    large = np.flatnonzero((adjusted > _MATERIAL_ADJUSTED) & (value > _MATERIAL_RAW))
-    if len(large):
-        # From the products themselves, so that one person's two slips cannot be significant.
-        spread = _residual_sums(case, 2, squares)[0]
-        spread *= np.sqrt(np.outer(case.design_effects, case.design_effects))
-        z = (products / np.sqrt(spread))[first, second]
-        given = large, ndtr(-z[large]), np.ones(len(large), np.bool_), str
-        tied = large[discoveries(Suspicion("local_dependence", *given, n_checks=len(value)))]
-        pairs = case.positions[np.column_stack([first[tied], second[tied]])].tolist()
-        ties = {(a, b): own for (a, b), own in zip(pairs, value[tied].tolist(), strict=True)}
-    largest = [
-        ItemPair(
-            items=(min(pair_ids := (names[first[at]], names[second[at]])), max(pair_ids)),
-            n=round(size[at]),
-            q3=value[at],
-            adjusted=adjusted[at],
-        )
-        for at in np.argsort(-value, kind="stable")[:_N_SHOWN].tolist()
-    ]
-    return Finding(ties=ties, result={"q3": largest})
-
-
-def _residual_sums(case: Case, power: int, mass: Floats) -> tuple[Floats, Floats]:
-    """`pair_sums` of a power of the residuals, each at the ability that its item measures."""
-    if case.fitted.estimate.ability.item_dimension is None:
-        (nodes, place), categories = case.ability_places, np.arange(case.items.steps.stop)
-        residual = categories - (categories @ case.items.curves(nodes).p).T[:, :, None]
-        return pair_sums(case.responses, residual**power, place, mass)
-    answers, products = case.answers, np.zeros((len(case.items),) * 2)
-    rows = answers.by_person(answers.residual**power, answers.item)
-    for first in range(0, len(mass), _PERSONS_AT_ONCE):
-        some = slice(first, first + _PERSONS_AT_ONCE)
-        dense = rows[some].toarray() * np.sqrt(mass[some, None])
-        products += dense.T @ dense
-    return products, mass @ rows
-
-
-def form_contents(responses: Responses) -> csr_array:
-    """1 where a form has an item: (forms, items)."""
-    entries = np.ones(len(responses.form_items)), responses.form_items, responses.form_start
-    return csr_array(entries, (responses.n_forms, responses.n_items))
 
 
 def pair_sizes(responses: Responses, mass: Floats) -> Floats:
@@ -94,7 +19,7 @@ def pair_sizes(responses: Responses, mass: Floats) -> Floats:
     if responses.n_forms == 1:
         return np.full((responses.n_items, responses.n_items), mass.sum())
     by_form = np.bincount(responses.person_form, mass, responses.n_forms)
-    contents = form_contents(responses)
+    contents = form_matrix(responses)
     return (contents.T @ contents.multiply(by_form[:, None]).tocsr()).toarray()  # type: ignore[no-any-return]
 
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from ogive_engine.arrays import Ints
 from ogive_engine.data.responses import Responses
+from ogive_engine.solve.clusters import squared_mass
 
 
 def with_effective_counts(responses: Responses, *strata: Ints | None) -> Responses:
@@ -20,7 +21,7 @@ def with_effective_counts(responses: Responses, *strata: Ints | None) -> Respons
             key = key * (int(stratum.max()) + 1) + stratum
     key = np.unique(key, return_inverse=True)[1]
     mass = responses.mass
-    scale = np.bincount(key, mass) / np.maximum(np.bincount(key, mass * responses.weight), 1e-300)
+    scale = np.bincount(key, mass) / np.maximum(np.bincount(key, squared_mass(responses)), 1e-300)
     return replace(responses, weight=None, count=mass * scale[key])
 
 

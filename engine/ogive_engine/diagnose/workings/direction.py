@@ -4,7 +4,7 @@ import numpy as np
 
 from ogive_engine.arrays import Floats, Ints
 from ogive_engine.data.responses import Responses
-from ogive_engine.diagnose.items.rest_scores import RestScores
+from ogive_engine.diagnose.workings.rest_scores import RestScores
 
 CLEARLY = 1.645  # standard errors
 _MOST_ROUNDS = 20

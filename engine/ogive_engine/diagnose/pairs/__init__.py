@@ -1,0 +1,1 @@
+"""Whether pairs of items go together as the model expects."""

@@ -1,0 +1,1 @@
+"""The sums and further fits that several diagnostics share, and that a `Case` keeps."""
