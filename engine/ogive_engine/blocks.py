@@ -209,5 +209,13 @@ def log(x: Block) -> Block:
 
 
 @bare
+def logistic(x: Block) -> tuple[Block, Block]:
+    """1 − F and F, each without cancellation, for F = 1/(1 + exp(−x))."""
+    odds = exp(0.0 - maximum(0.0 - x, -600.0))
+    fall = 1.0 / (odds + 1.0)
+    return fall, odds * fall
+
+
+@bare
 def add_to(array: Any, index: Any, block: Block) -> None:
     store(array, index, load(array, index) + block)

@@ -45,6 +45,8 @@ class Structure:
 
     def require_known(self, item_ids: Sequence[str]) -> None:
         """Of all the items submitted."""
+        if not self.sets:
+            return
         counts = Counter(item for items in self.sets.values() for item in set(items))
         faults = {
             "are not items of the data": sorted(counts.keys() - set(item_ids)),

@@ -3,6 +3,7 @@
 pandas is never imported, since the engine does not depend on it.
 """
 
+import sys
 from collections.abc import Callable, Mapping
 from functools import wraps
 from inspect import signature
@@ -23,6 +24,8 @@ def matched_by_index(constructor: Callable[P, T]) -> Callable[P, T]:
 
     @wraps(constructor)
     def matched(*args: P.args, **kwargs: P.kwargs) -> T:
+        if "pandas" not in sys.modules:  # so nothing has an index
+            return constructor(*args, **kwargs)
         call = bind(*args, **kwargs)
         (_match_matrix if "matrix" in call.arguments else _match_records)(call.arguments)
         return constructor(*call.args, **call.kwargs)

@@ -8,12 +8,16 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
+from ogive_engine import blocks
 from ogive_engine.ability.base import Ability, Moments
 from ogive_engine.arrays import Floats, Ints
+from ogive_engine.blocks import WIDTH, filled, load
+from ogive_engine.compiled import kernel
 from ogive_engine.data.responses import Responses
 from ogive_engine.integrate.grid import Grid, GridQuality
 from ogive_engine.integrate.scores import ScoreRows, ScoreTable
 from ogive_engine.items.exponential import Sufficient, sufficient_of
+from ogive_engine.items.families.base import EXPECTED, OBSERVED
 from ogive_engine.items.parameters import ItemCurves, Items
 from ogive_engine.items.raters import Raters
 
@@ -45,7 +49,6 @@ class Expectation:
     log_likelihood: float
     quality: GridQuality
     of_shortcut: Sufficient | None = None
-    occupied: tuple[int, int] | None = None  # the nodes beyond which `counts` are 0, if known
 
     def at(self, items: Items) -> "Expectation":
         """The same counts, were the items' values these."""
@@ -53,19 +56,24 @@ class Expectation:
         return replace(self, parameters=moved, curves=moved.answered.curves(self.grid.nodes))
 
     @cached_property
+    def derivatives(self) -> tuple[Floats, Floats, Floats]:
+        """The gradient of the expected log likelihood of what was answered, Fisher's information,
+        and minus the Hessian."""
+        items, nodes = self.parameters.answered, self.grid.nodes
+        if items.layout.is_exponential:
+            gradient, information = items.exponential.derivatives(self.sufficient, nodes)
+            return gradient, information, information
+        gradient, both = items.derivatives(self.counts, nodes)
+        return gradient, both[:, EXPECTED].copy(), both[:, OBSERVED].copy()
+
+    @cached_property
     def takers(self) -> Floats:
         """The mass of each item's takers, and their Σθ and Σθ²: (3, items)."""
-        raters, layout, powers = (
-            self.parameters.raters,
-            self.curves.layout,
-            self.grid.powers.T.copy(),
-        )
-        moments = np.zeros((len(layout.n_categories), 3))
-        if self.of_shortcut:
-            moments += self.of_shortcut.exposure @ powers
-        by_row = self.counts @ powers if self.counts.size else None
-        for block in () if by_row is None else layout.blocks:
-            moments[block.items] += np.einsum("jkm->jm", block.of_table(by_row))
+        raters, layout = self.parameters.raters, self.curves.layout
+        if layout.is_exponential:
+            moments = self.sufficient.exposure @ self.grid.powers.T
+        else:
+            moments = _moments(self.counts, self.grid.nodes, layout.first_row, layout.n_categories)
         return (moments if raters is None else raters.sum_by_item(moments)).T
 
     @cached_property
@@ -83,6 +91,23 @@ class Expectation:
         assert self.of_shortcut is None
         layout = self.curves.layout
         return layout.by_item([block.of_table(self.counts) for block in layout.blocks])
+
+
+@kernel
+def _moments(counts: Floats, nodes: Floats, first_row: Ints, n_categories: Ints) -> Floats:
+    moments = np.empty((len(first_row), 3))
+    for item in range(len(first_row)):
+        mass = first = second = filled(0.0)
+        for row in range(first_row[item], first_row[item] + n_categories[item]):
+            for at in range(0, len(nodes), WIDTH):
+                own, ability = load(counts, (row, at)), load(nodes, at)
+                mass, first, second = (
+                    mass + own,
+                    first + own * ability,
+                    second + own * ability * ability,
+                )
+        moments[item] = blocks.total(mass), blocks.total(first), blocks.total(second)
+    return moments
 
 
 class Abilities(NamedTuple):

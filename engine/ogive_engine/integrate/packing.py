@@ -110,7 +110,7 @@ class Packing:
 
     def _chunks(self, first: int, last: int) -> list[tuple[int, int]]:
         """Of this range of blocks, for threads."""
-        cuts = split_evenly(np.arange(first, last + 1) * self.n_rows, _ROWS_PER_THREAD, most=4)
+        cuts = split_evenly(np.arange(first, last + 1) * self.n_rows, _ROWS_PER_THREAD, most=2)
         return [(first + low, first + high) for low, high in cuts]
 
 

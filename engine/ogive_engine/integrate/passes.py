@@ -14,18 +14,21 @@ from ogive_engine.integrate.posterior import (
     Evidence,
     add_counts,
     completed_posterior,
-    log_posterior_at,
+    log_prior_at,
     mass_at_edge,
     mean_and_variance,
     new_scratch,
     onto_nodes,
     person_posterior,
+    sum_rows,
 )
 from ogive_engine.integrate.windows import Windows, span_of
 
 _FOR_DRAWS = 0.03  # a sharpness at which a histogram of the posterior is as good as its density
 # So many persons are taken at once, block by block of nodes, whose table then stays in the cache.
 _BATCH = 256
+# On a very long test, that holds only of the part of the table for so many rows of each person.
+_ROWS_AT_ONCE = 512
 
 
 class GridPrior(NamedTuple):
@@ -101,6 +104,7 @@ class _Batch(NamedTuple):
     # (persons, nodes): first each log posterior, and then its mass, over each range in `spans`.
     values: Floats
     spans: Ints
+    longest: int  # the most rows of any
 
 
 @kernel
@@ -113,8 +117,7 @@ def _count_pass(
     at_edge, n_refined = 0.0, 0
     for first in range(0, len(persons), _BATCH):
         some = persons[first : first + _BATCH]
-        batch = _Batch(some, values, spans[: len(some)])
-        _open_windows(evidence, batch)
+        batch = _Batch(some, values, spans[: len(some)], _open(evidence, some, values, spans))
         _sum_rows(evidence, batch, *span_of(batch.spans))
         found = _find_posteriors(evidence, batch, draws, weights, totals)
         at_edge, n_refined = max(at_edge, found[0]), n_refined + found[1]
@@ -122,21 +125,35 @@ def _count_pass(
     return at_edge, n_refined
 
 
+@bare_kernel
+def _open(evidence: Evidence, persons: Ints, values: Floats, spans: Ints) -> int:
+    """Sets the spans to the windows and the values to the log priors. Gives the most rows."""
+    longest = 0
+    for at in range(len(persons)):
+        person = as_index(persons[at])
+        spans[at, 0], spans[at, 1] = evidence.windows[person, 0], evidence.windows[person, 1]
+        longest = max(longest, evidence.start[person + 1] - evidence.start[person])
+        for node in range(spans[at, 0], spans[at, 1], WIDTH):
+            store(values, (at, node), log_prior_at(evidence, person, node))
+    return longest
+
+
 @bare
-def _open_windows(evidence: Evidence, batch: _Batch) -> None:
-    for at in range(len(batch.persons)):
-        person = as_index(batch.persons[at])
-        batch.spans[at, 0] = evidence.windows[person, 0]
-        batch.spans[at, 1] = evidence.windows[person, 1]
+def _rows_of(evidence: Evidence, person: int, skipped: int) -> tuple[int, int]:
+    """The range of the person's next `_ROWS_AT_ONCE`."""
+    end = evidence.start[as_index(person + 1)]
+    first = min(evidence.start[as_index(person)] + skipped, end)
+    return first, min(first + _ROWS_AT_ONCE, end)
 
 
 @bare_kernel
 def _sum_rows(evidence: Evidence, batch: _Batch, low: int, high: int) -> None:
     for node in range(low, high, WIDTH):
-        for at in range(len(batch.persons)):
-            if batch.spans[at, 0] <= node < batch.spans[at, 1]:
-                person = as_index(batch.persons[at])
-                store(batch.values, (at, node), log_posterior_at(evidence, person, node))
+        for skipped in range(0, batch.longest, _ROWS_AT_ONCE):
+            for at in range(len(batch.persons)):
+                if batch.spans[at, 0] <= node < batch.spans[at, 1]:
+                    first, last = _rows_of(evidence, batch.persons[at], skipped)
+                    add_to(batch.values, (at, node), sum_rows(evidence, first, last, node))
 
 
 @bare_kernel
@@ -163,12 +180,15 @@ def _count_rows(
     evidence: Evidence, batch: _Batch, mass: Floats, totals: Totals, low: int, high: int
 ) -> None:
     for node in range(low, high, WIDTH):
-        for at in range(len(batch.persons)):
-            if batch.spans[at, 0] <= node < batch.spans[at, 1]:
-                person = as_index(batch.persons[at])
-                held = load(batch.values, (at, node)) * mass[person]
-                add_counts(evidence, person, node, held, totals.counts)
-                add_to(totals.occupancy, (as_index(evidence.group[person]), node), held)
+        for skipped in range(0, max(batch.longest, 1), _ROWS_AT_ONCE):
+            for at in range(len(batch.persons)):
+                if batch.spans[at, 0] <= node < batch.spans[at, 1]:
+                    person = as_index(batch.persons[at])
+                    held = load(batch.values, (at, node)) * mass[person]
+                    first, last = _rows_of(evidence, person, skipped)
+                    add_counts(evidence, first, last, node, held, totals.counts)
+                    if not skipped:
+                        add_to(totals.occupancy, (as_index(evidence.group[person]), node), held)
 
 
 @bare

@@ -68,15 +68,20 @@ def new_scratch(evidence: Evidence) -> tuple[Floats, Floats]:
 
 
 @bare
-def log_posterior_at(evidence: Evidence, person: int, node: int) -> Block:
-    """Of the block of nodes that begins at this one, and apart from a constant."""
-    rows, table, block = evidence.rows, evidence.table, np.uint64(node) // np.uint64(WIDTH)
+def log_prior_at(evidence: Evidence, person: int, node: int) -> Block:
+    """At the block of nodes that begins at this one."""
     ability, group = load(evidence.nodes, node), as_index(evidence.group[person])
     tilt = ability * (evidence.tilt[person, 0] - ability * (0.5 * evidence.tilt[person, 1]))
-    one, other = load(evidence.log_weights, (group, node)), tilt
-    at, last, step = np.uint64(evidence.start[person]), evidence.start[person + 1], np.uint64(1)
-    if (last - np.int64(at)) & 1:
-        one, at = one + load(table, (block, rows[at], 0)), at + step
+    return load(evidence.log_weights, (group, node)) + tilt
+
+
+@bare
+def sum_rows(evidence: Evidence, first: int, last: int, node: int) -> Block:
+    """Of this range of `evidence.rows`, at a block of nodes."""
+    rows, table, block = evidence.rows, evidence.table, np.uint64(node) // np.uint64(WIDTH)
+    one, other, at, step = filled(0.0), filled(0.0), np.uint64(first), np.uint64(1)
+    if (last - first) & 1:
+        one, at = load(table, (block, rows[at], 0)), at + step
     while at < np.uint64(last):  # two sums keep more loads in flight
         one = one + load(table, (block, rows[at], 0))
         other = other + load(table, (block, rows[at + step], 0))
@@ -87,7 +92,8 @@ def log_posterior_at(evidence: Evidence, person: int, node: int) -> Block:
 @bare
 def _fill(evidence: Evidence, person: int, low: int, high: int, log_posterior: Floats) -> None:
     for node in range(low, high, WIDTH):
-        store(log_posterior, node, log_posterior_at(evidence, person, node))
+        summed = sum_rows(evidence, evidence.start[person], evidence.start[person + 1], node)
+        store(log_posterior, node, log_prior_at(evidence, person, node) + summed)
 
 
 @bare_kernel
@@ -206,8 +212,10 @@ def mean_and_variance(points: Points, weights: Floats, nodes: Floats) -> tuple[f
 
 
 @bare
-def add_counts(evidence: Evidence, person: int, node: int, mass: Block, counts: Floats) -> None:
-    """Adds the person's posterior mass at a block of nodes to each of their rows."""
+def add_counts(
+    evidence: Evidence, first: int, last: int, node: int, mass: Block, counts: Floats
+) -> None:
+    """Adds posterior mass at a block of nodes to each of this range of `evidence.rows`."""
     block = np.uint64(node) // np.uint64(WIDTH)
-    for at in range(np.uint64(evidence.start[person]), np.uint64(evidence.start[person + 1])):
+    for at in range(np.uint64(first), np.uint64(last)):
         add_to(counts, (block, evidence.rows[at], 0), mass)

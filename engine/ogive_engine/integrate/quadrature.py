@@ -114,7 +114,6 @@ class Quadrature(Integration):
             float(mass.dot(log_marginal)),
             quality,
             sufficient,
-            self._windows.occupied if len(self._others) else None,
         )
 
     def _moments(self, priors: NormalPriors, totals: Totals, mass: Floats) -> Moments:

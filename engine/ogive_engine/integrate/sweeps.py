@@ -140,7 +140,9 @@ def sweep_persons(
                 n_refined += points.fineness > 1
                 if len(found.counts):
                     low, high = onto_nodes(evidence.stencils, points, all_weights[d], on_nodes)
+                    own = person * size + d
+                    first, last = evidence.start[own], evidence.start[own + 1]
                     for node in range(low, high, WIDTH):
                         held = load(on_nodes, node) * mass[person]
-                        add_counts(evidence, person * size + d, node, held, found.counts)
+                        add_counts(evidence, first, last, node, held, found.counts)
     return at_edge, n_refined

@@ -64,12 +64,7 @@ class Windows:
         if self._counts.shape[:2] != (n_chunks, self.grid.size // WIDTH):
             self._counts = self.packing.new_blocks(self.grid.size, n_chunks)
         found = list(in_parallel(lambda at: count(at, self._counts[at]), range(n_chunks)))
-        return self.packing.fold_blocks(self._counts, *self.occupied), found
-
-    @property
-    def occupied(self) -> tuple[int, int]:
-        """The range of nodes that holds all the windows."""
-        return span_of(self.ranges)
+        return self.packing.fold_blocks(self._counts, *span_of(self.ranges)), found
 
     def quality(self, n_refined: int, n_posteriors: int, at_edge: float) -> GridQuality:
         """Where the table is small beside the persons, more nodes cost less than interpolation."""

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ogive_engine.arrays import Floats, Mask
+from ogive_engine.compiled import kernel
 from ogive_engine.items.families.base import SLOPE
 from ogive_engine.items.parameters import Items
 from ogive_engine.items.priors import GaussianPrior, Quadratic
@@ -71,7 +72,9 @@ class ItemDistribution(NamedTuple):
             gradient = np.einsum("jab,ja->jb", back, gradient)
             information = back.transpose(0, 2, 1) @ information @ back
         both = varies[:, :, None] & varies[:, None, :]
-        covariance = _inverse(information * both + np.diag(self.sd**-2)) * both
+        covariance = (
+            _inverse(np.ascontiguousarray(information * both + np.diag(self.sd**-2))) * both
+        )
         deviation += np.einsum("jab,jb->ja", covariance, gradient - deviation / self.sd**2)
         reliability = 1 - np.einsum("jaa->ja", covariance) / self.sd**2
         return Posteriors(deviation * varies, covariance, reliability * varies)
@@ -137,10 +140,18 @@ def _matrices(items: Items, focus: Floats) -> tuple[Floats, Floats]:
     return to_traits, to_values
 
 
+@kernel
 def _inverse(matrices: Floats) -> Floats:
-    if matrices.shape[1] > 2:
-        return np.linalg.inv(matrices).astype(float)
-    # LAPACK's overhead on thousands of 2 × 2 matrices is thirty times this arithmetic.
-    a, b, _, d = matrices.reshape(-1, 4).T
-    inverse: Floats = np.stack([d, -b, -b, a], axis=1) / (a * d - b * b)[:, None]
-    return inverse.reshape(-1, 2, 2)
+    """Gauss–Jordan, for positive definite ones. LAPACK's overhead would be most of the time."""
+    inverses, size = matrices.copy(), matrices.shape[1]
+    for at in range(len(matrices)):
+        for one in range(size):
+            pivot, inverses[at, one, one] = inverses[at, one, one], 1.0
+            for column in range(size):
+                inverses[at, one, column] /= pivot
+            for row in range(size):
+                if row != one:
+                    share, inverses[at, row, one] = inverses[at, row, one], 0.0
+                    for column in range(size):
+                        inverses[at, row, column] -= share * inverses[at, one, column]
+    return inverses

@@ -16,6 +16,7 @@ from ogive_engine.compiled import in_parallel, inline, kernel, split_evenly
 from ogive_engine.items.families.base import SLOPE
 
 _ITEMS_PER_THREAD = 2_000
+NO_ERRORS = (np.empty(0),) * 3
 
 
 class Exponential(NamedTuple):

@@ -15,7 +15,7 @@ from ogive_engine.arrays import Floats, Ints, Mask
 from ogive_engine.items.families.base import Family, family_of
 from ogive_engine.schema.models import ItemModel
 
-_FLOATS_IN_CACHE = 120_000
+_ROWS_PER_THREAD = 1_000
 
 
 class ItemBlock(NamedTuple):
@@ -31,9 +31,11 @@ class ItemBlock(NamedTuple):
         """A view as (items, categories, …)."""
         return table[self.rows].reshape(len(self.items), self.n_categories, *table.shape[1:])
 
-    def pieces(self, size: int) -> list["ItemBlock"]:
-        """Of at most so many items each."""
-        pieces = []
+    def pieces(self) -> list["ItemBlock"]:
+        n_pieces = min(len(self.items) * self.n_categories // _ROWS_PER_THREAD, 4)
+        if n_pieces < 2:
+            return [self]
+        pieces, size = [], -(-len(self.items) // n_pieces)
         for first in range(0, len(self.items), size):
             items, row = (
                 self.items[first : first + size],
@@ -123,14 +125,10 @@ class Layout:
             first = rows.stop
         return blocks
 
-    def pieces(self, n_nodes: int) -> list[ItemBlock]:
-        """The blocks, cut so that the curves of each piece at so many nodes fit the cache."""
-        pieces = []
-        for block in self.blocks:
-            each = block.n_categories * (2 + len(block.columns)) * n_nodes
-            size = _FLOATS_IN_CACHE // each + 1
-            pieces += [block] if len(block.items) <= 2 * size else block.pieces(size)
-        return pieces
+    @cached_property
+    def pieces(self) -> list[ItemBlock]:
+        """The blocks, with the large ones cut for threads."""
+        return [piece for block in self.blocks for piece in block.pieces()]
 
     @cached_property
     def is_uniform(self) -> bool:

@@ -10,14 +10,12 @@ import numpy as np
 from ogive_engine.arrays import Floats, Ints, Mask
 from ogive_engine.blocks import WIDTH, load, store
 from ogive_engine.compiled import in_parallel, kernel
-from ogive_engine.items.exponential import Exponential
-from ogive_engine.items.families.base import SLOPE, Curves
+from ogive_engine.items.exponential import NO_ERRORS, Exponential
+from ogive_engine.items.families.base import EXPECTED, OBSERVED, SLOPE, Curves, Derivatives
 from ogive_engine.items.layout import ItemBlock, Layout
 
 # The least gap between the intercepts of a cumulative family.
-_LEAST_GAP = 1e-4
-_SHARES = 4  # of the pieces, for threads
-_NO_ERRORS = (np.empty(0),) * 3
+_LEAST_GAP = 1e-6
 
 
 class ItemErrors(NamedTuple):
@@ -73,27 +71,8 @@ class ItemCurves:
         if self.layout.is_exponential:
             return self.items.exponential.log_p(self.nodes)
         table = np.empty((self.layout.n_rows, len(self.nodes)))
-        self.for_each_piece(lambda piece, curves, _: np.copyto(piece.of_table(table), curves.log_p))
+        self.items.for_each_piece(lambda piece: self.items.set_log_p(piece, self.nodes, table))
         return table
-
-    def for_each_piece(
-        self, work: Callable[[ItemBlock, Curves, slice], None], needed: slice = slice(None)
-    ) -> None:
-        """Does `work` on the curves of some items at a range of nodes that holds the `needed`.
-
-        Many items' curves are made afresh in pieces, which is quicker than keeping them in memory.
-        """
-        blocks, pieces = self.layout.blocks, self.layout.pieces(len(self.nodes))
-        if len(pieces) == len(blocks):
-            for block, curves in zip(blocks, self.by_block, strict=True):
-                work(block, curves, slice(0, len(self.nodes)))
-            return
-
-        def on_pieces(some: list[ItemBlock]) -> None:
-            for piece in some:
-                work(piece, self.items.curves_of(piece, self.nodes[needed]), needed)
-
-        list(in_parallel(on_pieces, [pieces[at::_SHARES] for at in range(_SHARES)]))
 
     @cached_property
     def gradient(self) -> Floats:
@@ -171,7 +150,7 @@ class Items:
     @cached_property
     def exponential(self) -> Exponential:
         """For a layout that is."""
-        errors, layout = _NO_ERRORS, self.layout
+        errors, layout = NO_ERRORS, self.layout
         if self.errors and self.attenuation is not None:
             errors = self.attenuation, self.errors.precision, self.errors.center
         values = np.ascontiguousarray(self.values)
@@ -180,20 +159,50 @@ class Items:
     def curves(self, nodes: Floats) -> ItemCurves:
         return ItemCurves(self, nodes)
 
-    def curves_of(self, block: ItemBlock, nodes: Floats, rows: Floats | None = None) -> Curves:
-        """At the block's own values, or at these `rows`.
+    def curves_of(self, block: ItemBlock, nodes: Floats) -> Curves:
+        """With `errors`, `p` is the mean probability, and `log_p` the mean of its log.
 
-        With `errors`, `p` is the mean probability, and `log_p` the mean of its log. That
-        is log p(k · logits)/k for the `attenuation` k, whose derivative is the mean residual.
+        That is log p(k · logits)/k for the `attenuation` k, whose derivative is the mean residual.
         """
-        rows = self.values.take(block.items, axis=0) if rows is None else rows
-        values = rows.take(block.columns, axis=1)
-        if self.errors is None or self.attenuation is None:
-            return block.family.curves(values, nodes)
-        _flatten(values, block.items, block.n_categories, self.attenuation)
-        curves = block.family.curves(values, nodes)
-        _average(curves, block.items, self.attenuation, self.errors, nodes)
+        curves = block.family.curves(self._flattened(block), nodes)
+        if self.errors and self.attenuation is not None:
+            _average(curves.log_p, block.items, self.attenuation, self.errors, nodes)
+            extras = curves.gradient[:, :, block.n_categories :]
+            extras /= self.attenuation[block.items, None, None, None]
         return curves
+
+    def set_log_p(self, block: ItemBlock, nodes: Floats, table: Floats) -> None:
+        """Fills the block's rows of a table with the `log_p` of its curves."""
+        block.family.set_log_p(self._flattened(block), nodes, block.of_table(table))
+        if self.errors and self.attenuation is not None:
+            _average(block.of_table(table), block.items, self.attenuation, self.errors, nodes)
+
+    def derivatives(self, counts: Floats, nodes: Floats) -> Derivatives:
+        """Of Σ counts · log p, where both are (rows, nodes)."""
+        sums = Derivatives.zeros(*self.values.shape)
+        attenuation = np.ones(len(self)) if self.attenuation is None else self.attenuation
+
+        def add(piece: ItemBlock) -> None:
+            own = piece.family.derivatives(self._flattened(piece), nodes, piece.of_table(counts))
+            _put(own, piece.items, piece.columns, piece.n_categories, attenuation, sums)
+
+        self.for_each_piece(add)
+        return sums
+
+    def for_each_piece(self, work: Callable[[ItemBlock], None]) -> None:
+        pieces = self.layout.pieces
+        list(
+            map(work, pieces)
+            if len(pieces) == len(self.layout.blocks)
+            else in_parallel(work, pieces)
+        )
+
+    def _flattened(self, block: ItemBlock) -> Floats:
+        """The block's own columns of the values, with the logits times the `attenuation`."""
+        values = self.values.take(block.items, axis=0).take(block.columns, axis=1)
+        if self.attenuation is not None:
+            values[:, : block.n_categories] *= self.attenuation.take(block.items)[:, None]
+        return values
 
     def ability_gradients(self, curves: ItemCurves) -> list[Floats]:
         """∂ log p / ∂θ, for each block: (items, categories, nodes)."""
@@ -245,29 +254,38 @@ def _rescaled(values: Floats, n_categories: Ints, move: Floats) -> Floats:
 
 
 @kernel
-def _flatten(values: Floats, items: Ints, n_categories: int, attenuation: Floats) -> None:
+def _average(
+    log_p: Floats, items: Ints, attenuation: Floats, errors: ItemErrors, nodes: Floats
+) -> None:
     for at, item in enumerate(items):
-        for column in range(n_categories):
-            values[at, column] *= attenuation[item]
+        factor, weight = 1 / attenuation[item], errors.precision[item] / 2
+        for node in range(0, len(nodes) if factor != 1 or weight else 0, WIDTH):
+            apart = load(nodes, node) - errors.center[item]
+            for x in range(log_p.shape[1]):
+                averaged = load(log_p, (at, x, node)) * factor - apart * apart * weight
+                store(log_p, (at, x, node), averaged)
 
 
 @kernel
-def _average(
-    curves: Curves, items: Ints, attenuation: Floats, errors: ItemErrors, nodes: Floats
+def _put(
+    own: Derivatives,
+    items: Ints,
+    columns: Ints,
+    n_logits: int,
+    attenuation: Floats,
+    sums: Derivatives,
 ) -> None:
-    (_, log_p, gradient), (_, n_categories, width, _) = curves, curves.gradient.shape
+    """A block's derivatives in their places, by the chain rule for log p(k · logits)/k."""
     for at, item in enumerate(items):
-        factor, weight = 1 / attenuation[item], errors.precision[item] / 2
-        if factor == 1 and weight == 0:
-            continue
-        for node in range(0, len(nodes), WIDTH):
-            apart = load(nodes, node) - errors.center[item]
-            for x in range(n_categories):
-                averaged = load(log_p, (at, x, node)) * factor - apart * apart * weight
-                store(log_p, (at, x, node), averaged)
-                for extra in range(n_categories, width):
-                    place = at, x, extra, node
-                    store(gradient, place, load(gradient, place) * factor)
+        k = attenuation[item]
+        for one, row in enumerate(columns):
+            factor = 1.0 if one < n_logits else 1 / k
+            sums.gradient[item, row] = factor * own.gradient[at, one]
+            for other, column in enumerate(columns):
+                both = factor * (k if other < n_logits else 1.0)
+                for kind in EXPECTED, OBSERVED:
+                    joint = both * own.information[at, kind, one, other]
+                    sums.information[item, kind, row, column] = joint
 
 
 def typical_unit(slopes: Floats) -> float:

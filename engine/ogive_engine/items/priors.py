@@ -7,9 +7,9 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit, log_expit
 
 from ogive_engine.arrays import Floats, Ints, Mask
+from ogive_engine.compiled import kernel
 from ogive_engine.items.families.base import SLOPE
 from ogive_engine.items.parameters import Items
 from ogive_engine.schema.models import BetaPrior, ItemModel, LogNormalPrior, NormalPrior, Priors
@@ -54,11 +54,7 @@ class GaussianPrior(Prior):
     precision: Floats  # (items, columns, columns)
 
     def add_to(self, sums: Quadratic, items: Items) -> None:
-        deviation = items.values - self.mean
-        weighted = np.einsum("jab,jb->ja", self.precision, deviation)
-        sums.value[:] -= 0.5 * np.einsum("ja,ja->j", deviation, weighted)
-        sums.gradient[:] -= weighted
-        sums.information[:] += self.precision
+        _add_normal(items.values - self.mean, np.ascontiguousarray(self.precision), sums)
 
     def take(self, chosen: Ints) -> Prior:
         return GaussianPrior(self.mean[chosen], self.precision[chosen])
@@ -111,13 +107,35 @@ def named_priors(model: ItemModel, extras: Sequence[str]) -> list[Prior]:
     return [_OnEach(prior) for prior in priors]
 
 
+@kernel
+def _add_normal(deviation: Floats, precision: Floats, sums: Quadratic) -> None:
+    for item in range(len(deviation)):
+        for one in range(deviation.shape[1]):
+            weighted = 0.0
+            for other in range(deviation.shape[1]):
+                weighted += precision[item, one, other] * deviation[item, other]
+                sums.information[item, one, other] += precision[item, one, other]
+            sums.gradient[item, one] -= weighted
+            sums.value[item] -= 0.5 * deviation[item, one] * weighted
+
+
 def _beta(density: BetaPrior, column: int, items: Items, sums: Quadratic) -> None:
-    logit, applies = items.values[:, column], items.layout.exists[:, column]
-    above, below = (density.alpha - 1) * applies, (density.beta - 1) * applies
-    chance = expit(logit)
-    sums.value[:] += (above + below) * log_expit(logit) - below * logit
-    sums.gradient[:, column] += above - (above + below) * chance
-    sums.information[:, column, column] += (above + below) * chance * (1 - chance)
+    values, shapes = np.ascontiguousarray(items.values), (density.alpha - 1.0, density.beta - 1.0)
+    _add_beta(values, items.layout.exists, column, *shapes, sums)
+
+
+@kernel
+def _add_beta(
+    values: Floats, exists: Mask, column: int, above: float, below: float, sums: Quadratic
+) -> None:
+    """above·log p + below·log(1 − p), where the column holds the logit of p."""
+    for item in range(len(values)):
+        if exists[item, column]:
+            logit = values[item, column]
+            chance = 1 / (1 + np.exp(-logit))
+            sums.value[item] += (above + below) * np.log(chance) - below * logit
+            sums.gradient[item, column] += above - (above + below) * chance
+            sums.information[item, column, column] += (above + below) * chance * (1 - chance)
 
 
 def _on_slope(

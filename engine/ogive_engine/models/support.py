@@ -87,6 +87,8 @@ def _n_persons(responses: Responses) -> float:
 
 def _require_raters_on_scale(model: ItemModel, responses: Responses) -> None:
     """Anchored items assume the earlier raters' average, which a few raters need not have."""
+    if not (responses.ratings or model.rater_anchors):
+        return
     ratings, has_scale = responses.ratings, is_located(model, responses.item_ids).any()
     active = np.unique(ratings.rater[responses.heads > 0]) if ratings else ()
     names = [ratings.rater_ids[at] for at in active] if ratings else []

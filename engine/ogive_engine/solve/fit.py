@@ -2,12 +2,10 @@
 
 from dataclasses import dataclass, replace
 
-import numpy as np
-
-from ogive_engine.arrays import Floats, Mask, any_along
+from ogive_engine.arrays import Floats, any_along
 from ogive_engine.data.responses import Responses
 from ogive_engine.integrate.choice import integration_for
-from ogive_engine.integrate.expectation import Expectation, Integration, Parameters
+from ogive_engine.integrate.expectation import Expectation, Integration
 from ogive_engine.integrate.quadrature import Quadrature
 from ogive_engine.solve.covariance import Covariance
 from ogive_engine.solve.em import Effort, converge
@@ -67,7 +65,7 @@ def fit(
     while True:
         held = model
         if shrunk.items.any() or shrunk.raters.any():
-            held, point, rounds = learn_priors(
+            held, shrunk, point, rounds = learn_priors(
                 model, integration, shrunk, point, effort.less(spent)
             )
             spent += rounds
@@ -87,8 +85,7 @@ def fit(
         if spent >= effort.max_iterations or not runaway(found):
             break
         shrunk = shrunk._replace(items=shrunk.items | runaway.items)
-        point = _restarted(model, found.parameters, runaway.items)
-        integration.restart(model.unpack(point))
+        point = runaway.restarted(model, found.parameters)
 
     parameters, log_likelihood = model.unpack(reached.point), found.log_likelihood
     if held.learned:  # whose curves were averaged over the errors of the thin items
@@ -107,9 +104,3 @@ def fit(
         monte_carlo_error=error,
     )
     return MarginalFit(estimate, held, integration, found)
-
-
-def _restarted(model: Model, parameters: Parameters, chosen: Mask) -> Floats:
-    """The point with the `chosen` items back at their starting values."""
-    values = np.where(chosen[:, None], model.specification.start.values, parameters.items.values)
-    return model.confine(model.pack(replace(parameters, items=parameters.items.at(values))))

@@ -3,6 +3,7 @@
 import numpy as np
 
 from ogive_engine.arrays import Floats
+from ogive_engine.compiled import kernel
 from ogive_engine.integrate.expectation import Expectation
 from ogive_engine.items.families.base import SLOPE
 from ogive_engine.items.priors import Quadratic, log_prior
@@ -44,9 +45,20 @@ def item_step(model: Model, found: Expectation, posterior: Quadratic) -> Floats:
 
 def step_lengths(model: Model, step: Floats) -> Floats:
     """How far a step moves each item's logits, within two SDs of the mean."""
-    given, change = model.specification, np.abs(step)
-    change[:, given.start.steps] = np.abs(step[:, given.start.steps] + step[:, :1] * given.center)
-    return 2 * given.spread * change[:, SLOPE] + change[:, 1:].max(axis=1)  # type: ignore[no-any-return]
+    given = model.specification
+    return _lengths(np.ascontiguousarray(step), given.start.steps.stop, given.center, given.spread)
+
+
+@kernel
+def _lengths(step: Floats, first_extra: int, center: float, spread: float) -> Floats:
+    lengths = np.empty(len(step))
+    for item in range(len(step)):
+        longest = 0.0
+        for column in range(1, step.shape[1]):
+            at_center = step[item, SLOPE] * center * (column < first_extra)
+            longest = max(longest, abs(step[item, column] + at_center))
+        lengths[item] = longest + 2 * spread * abs(step[item, SLOPE])
+    return lengths
 
 
 def _newton_step(model: Model, found: Expectation, posterior: Quadratic) -> Floats:
@@ -80,11 +92,11 @@ def _checked(model: Model, found: Expectation, step: Floats, safe: float) -> Flo
         doubtful = np.flatnonzero(is_doubtful)
         if not len(doubtful):
             break
-        if before is None:
-            before = _objective(model, found)
         if len(place) > max(_LEAST_TO_NARROW, 2 * len(doubtful)):
             model, found = model.of_items(doubtful), narrowed(found, doubtful)
-            place, before, is_doubtful = place[doubtful], before[doubtful], is_doubtful[doubtful]
+            place, is_doubtful, before = place[doubtful], is_doubtful[doubtful], None
+        if before is None:
+            before = _objective(model, found)
         is_doubtful &= ~(_objective(model, _after(found, step[place])) >= before)
         step[place[is_doubtful]] /= 2
     return step

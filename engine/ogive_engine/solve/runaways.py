@@ -1,12 +1,14 @@
 """Notices estimates that are infinite, or as good as, so that the chase can stop early."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from ogive_engine.arrays import Mask, any_along
-from ogive_engine.integrate.expectation import Expectation, Integration
+from ogive_engine.arrays import Floats, Mask, any_along
+from ogive_engine.integrate.expectation import Expectation, Integration, Parameters
 from ogive_engine.items.families.base import SLOPE
 from ogive_engine.items.priors import log_prior
-from ogive_engine.solve.complete_data import complete_data, narrowed
+from ogive_engine.solve.complete_data import complete_data
 from ogive_engine.solve.information import ObservedInformation, is_long_test
 from ogive_engine.solve.model import Model
 
@@ -40,6 +42,15 @@ class Runaways:
             self._is_watching = not self._has_found
         return self._has_found
 
+    def restarted(self, model: Model, parameters: Parameters) -> Floats:
+        """The point with the items that ran away back at their starting values. The grid, which
+        has followed them, starts afresh too."""
+        start = model.specification.start.values
+        values = np.where(self.items[:, None], start, parameters.items.values)
+        point = model.confine(model.pack(replace(parameters, items=parameters.items.at(values))))
+        self._integration.restart(model.unpack(point))
+        return point
+
     def _find(self, found: Expectation) -> Mask:
         model, items, given = self._model, found.parameters.items, self._model.specification
         running = any_along(model.at_bounds(items)[:, : items.steps.stop])
@@ -49,7 +60,7 @@ class Runaways:
         if not suspect.any():
             return running
         information = log_prior(model.item_priors, items).information
-        own = complete_data(narrowed(found, np.flatnonzero(suspect))).items.information
+        own = complete_data(found).items.information[suspect]
         if steepness.max() > self._next_look and not is_long_test(self._integration.responses):
             self._next_look, looked_at = 1.2 * steepness.max(), steepness > _VERY_STEEP
             responses = self._integration.responses

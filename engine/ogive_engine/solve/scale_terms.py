@@ -6,6 +6,7 @@ import numpy as np
 
 from ogive_engine.ability.base import ScaleTerms
 from ogive_engine.arrays import Floats
+from ogive_engine.compiled import kernel
 from ogive_engine.integrate.expectation import Expectation
 from ogive_engine.items.parameters import ItemErrors, Items
 from ogive_engine.items.priors import Prior, Quadratic, log_prior
@@ -34,11 +35,27 @@ def scale_terms(
         terms.append((moved, prior.gradient, prior.information))
     size = len(wanted)
     gradient, information = np.zeros(size), np.zeros((size, size))
-    for directions, own_gradient, own_information in terms:
-        images = np.einsum("jab,ujb->uja", own_information, directions)
-        gradient += directions.reshape(size, -1) @ own_gradient.ravel()
-        information += directions.reshape(size, -1) @ images.reshape(size, -1).T
+    for directions, *own in terms:
+        own_gradient, own_information = map(np.ascontiguousarray, own)
+        _add_along(directions, own_gradient, own_information, gradient, information)
     return ScaleTerms(gradient.reshape(2, -1), information.reshape(2, size // 2, 2, -1))
+
+
+@kernel
+def _add_along(
+    directions: Floats, gradient: Floats, information: Floats, slope: Floats, curvature: Floats
+) -> None:
+    """A quadratic in each item's values, along some `directions`: (n, items, columns)."""
+    size, n_items, width = directions.shape
+    for one in range(size):
+        for item in range(n_items):
+            for row in range(width):
+                along = directions[one, item, row]
+                slope[one] += along * gradient[item, row]
+                for other in range(size if along else 0):
+                    for column in range(width):
+                        joint = information[item, row, column] * directions[other, item, column]
+                        curvature[one, other] += along * joint
 
 
 def cost_of_errors(model: Model, found: Expectation, errors: ItemErrors) -> ScaleTerms:

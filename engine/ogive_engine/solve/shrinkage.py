@@ -21,6 +21,7 @@ from ogive_engine.solve.em import Effort, iterate
 from ogive_engine.solve.information import ObservedInformation
 from ogive_engine.solve.maximization import maximize
 from ogive_engine.solve.model import LearnedPriors, Model
+from ogive_engine.solve.runaways import Runaways
 from ogive_engine.solve.scale_terms import balanced
 
 # With fewer responses, an item or a rater is shrunk toward the others.
@@ -87,10 +88,11 @@ class _Learned:
 
 def learn_priors(
     model: Model, integration: Integration, shrunk: Thin, point: Floats, effort: Effort
-) -> tuple[Model, Floats, int]:
+) -> tuple[Model, Thin, Floats, int]:
     """Settles the distributions in a few EM rounds, so that they can then be held as priors.
 
-    Gives the model with those priors on the `shrunk`, the point reached, and the iterations.
+    Gives the model with those priors on the `shrunk`; the `shrunk`, with any item that has run away
+    meanwhile; the point reached; and the iterations.
     """
     given, varies = model.specification, shrinkable(model.specification)
     if given.constraints.shared[:, given.start.steps].any():  # no item has gaps of its own
@@ -120,6 +122,7 @@ def learn_priors(
 
     learned, most_rounds = vague, min(_MOST_ROUNDS, effort.less(spent).max_iterations)
     observed = np.ones((2, varies.shape[1]))
+    runaway = Runaways(model, integration, any_along(varies) & ~shrunk.items)
     for rounds in range(1, most_rounds + 1):
         effort.progress("learning the items' distribution", rounds / _MOST_ROUNDS)
         before = learned
@@ -130,11 +133,16 @@ def learn_priors(
         _, parameters, origin, unit = maximize(with_priors(learned), found, learning=True)
         point, scale = model.pack(parameters), np.argmax(model.scale_items, axis=0)
         learned = _rescaled(learned, origin[scale], unit[scale])
-        integration.adapt(found)
-        if rounds > _LOOK_CLOSER and learned.moved_from(before) < _SETTLED:
-            break
+        if runaway(found):
+            shrunk = shrunk._replace(items=shrunk.items | runaway.items)
+            point = runaway.restarted(model, parameters)
+            runaway = Runaways(model, integration, any_along(varies) & ~shrunk.items)
+        else:
+            integration.adapt(found)
+            if rounds > _LOOK_CLOSER and learned.moved_from(before) < _SETTLED:
+                break
         found = integration.expect(with_priors(learned).unpack(point))
-    return balanced(with_priors(learned), found, parameters.items), point, spent + rounds
+    return balanced(with_priors(learned), found, parameters.items), shrunk, point, spent + rounds
 
 
 def _observed_shares(
@@ -160,7 +168,8 @@ def _refined(
     shrunk: Thin,
 ) -> _Learned:
     (likelihood, of_raters), now = complete_data(found), found.parameters
-    likelihood.information[:] *= np.sqrt(np.outer(observed[0], observed[0]))
+    share = np.sqrt(np.outer(observed[0], observed[0]))
+    likelihood = likelihood._replace(information=likelihood.information * share)
     posteriors = learned.items.posteriors(now.items, likelihood, varies)
     errors = item_errors(posteriors, learned.items.focus, found.takers, shrunk.items)
     sd, variance = learned.severity_sd, None

@@ -1,10 +1,14 @@
 """Expected values come from the simulator's formulas and from finite differences."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from pydantic import TypeAdapter
 
 from benchmarks.workloads import Truth
+from ogive_engine.items.families.base import EXPECTED, OBSERVED, Family
+from ogive_engine.items.parameters import ItemErrors
 from ogive_engine.items.priors import log_prior, named_priors
 from ogive_engine.items.reporting import items_from_estimates
 from ogive_engine.schema.request import Model
@@ -61,6 +65,41 @@ def test_gradients_match_finite_differences(kind, link):
     items = items_and_truth(kind, link)[0]
     expected = by_column(lambda near: near.curves(NODES).log_p, items).transpose(0, 1, 3, 2)
     np.testing.assert_allclose(items.curves(NODES).gradient, expected, atol=1e-7)
+
+
+@pytest.mark.parametrize("is_thin", [False, True])
+@pytest.mark.parametrize(("kind", "link"), [*MODELS, ("4pl", "logit")])
+def test_the_fits_kernels_match_the_curves_and_their_finite_differences(kind, link, is_thin):
+    items, rng, nodes = items_and_truth(kind, link)[0], np.random.default_rng(0), NODES[2:10].copy()
+    if is_thin:
+        items = replace(items, errors=ItemErrors(*rng.random((3, 5))))
+    counts, layout, curves = rng.random((items.layout.n_rows, 8)), items.layout, items.curves(nodes)
+    by_item = layout.by_item([block.of_table(counts) for block in layout.blocks])
+    np.testing.assert_allclose(curves.table, layout.as_table([c.log_p for c in curves.by_block]))
+
+    def gradient_of(near):
+        return np.einsum("jkq,jkaq->ja", by_item, near.curves(nodes).gradient)
+
+    gradient, information = items.derivatives(counts, nodes)
+    value = by_column(lambda near: (by_item * near.curves(nodes).log_p).sum(axis=(1, 2)), items)
+    np.testing.assert_allclose(gradient, value, atol=1e-6)
+    np.testing.assert_allclose(information[:, OBSERVED], -by_column(gradient_of, items), atol=1e-6)
+    # Fisher's information is the observed one, were the counts as the model expects.
+    by_item = by_item.sum(axis=1, keepdims=True) * curves.p
+    np.testing.assert_allclose(information[:, EXPECTED], -by_column(gradient_of, items), atol=1e-6)
+
+
+@pytest.mark.parametrize(("kind", "link"), MODELS)
+def test_a_family_that_gives_only_its_curves_gets_the_same_derivatives(kind, link):
+    items, nodes = items_and_truth(kind, link)[0], NODES[2:10].copy()
+    block = items.layout.blocks[-1]
+    values = np.ascontiguousarray(items.values[block.items][:, block.columns])
+    counts = np.random.default_rng(0).random((len(values), block.n_categories, 8))
+    own = block.family.derivatives(values, nodes, counts)
+    for one, other in zip(
+        own, Family.derivatives(block.family, values, nodes, counts), strict=True
+    ):
+        np.testing.assert_allclose(one, other, atol=1e-6)
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from scipy.stats import beta
+from scipy.special import logsumexp, softmax
+from scipy.stats import beta, norm
 
 from benchmarks.exact import exact_2pl
 from benchmarks.workloads import Truth, simulate
@@ -252,6 +253,25 @@ def test_the_shortcut_equals_the_general_pass(kind, shape):
     np.testing.assert_allclose(fast.log_marginal, general.log_marginal, atol=2e-6)
     for one, other in zip(complete_data(fast).items, complete_data(general).items, strict=True):
         np.testing.assert_allclose(one[1:], other[1:], atol=2e-3, rtol=1e-5)
+
+
+@pytest.mark.parametrize("kind", ["3pl", "grm"])
+def test_a_pass_over_a_very_long_test_matches_sums_on_a_fine_grid(kind):
+    """Long enough that rows are taken in parts, and curves in pieces."""
+    sample = simulate((300, 2_400, "gaps"), kind)
+    fitted, fine = (
+        solved(sample.responses(), type=kind, max_iterations=1),
+        np.linspace(-6, 6, 1_200),
+    )
+    at, responses = fitted.model.start, fitted.integration.responses
+    found, curves = fitted.integration.settled(at), at.items.curves(fine)
+    chosen = np.zeros((300, *curves.p.shape[:2]))
+    chosen[*responses.cells(), responses.scores] = 1
+    joint = np.tensordot(chosen, curves.log_p, 2) + norm.logpdf(fine) + np.log(fine[1] - fine[0])
+    np.testing.assert_allclose(found.log_marginal, logsumexp(joint, axis=1), atol=1e-4)
+    counts = np.tensordot(chosen, softmax(joint, axis=1), (0, 0))
+    gradient = np.einsum("jkq,jkaq->ja", counts, curves.gradient)
+    np.testing.assert_allclose(complete_data(found).items.gradient, gradient, atol=1e-3)
 
 
 @pytest.mark.parametrize("kind", ["rasch", "1pl", "2pl", "3pl", "rsm", "gpcm", "grm"])

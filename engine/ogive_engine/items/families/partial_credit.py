@@ -6,7 +6,8 @@ from ogive_engine import blocks
 from ogive_engine.arrays import Floats
 from ogive_engine.blocks import WIDTH, filled, load, store
 from ogive_engine.compiled import kernel
-from ogive_engine.items.families.base import SLOPE, Curves, Family
+from ogive_engine.items.exponential import NO_ERRORS, Exponential, sufficient_of
+from ogive_engine.items.families.base import SLOPE, Curves, Derivatives, Family
 
 
 class PartialCredit(Family):
@@ -20,6 +21,15 @@ class PartialCredit(Family):
         curves = Curves(np.empty(shape), np.empty(shape), np.empty((n_items, size, *shape[1:])))
         _fill_curves(values, nodes, curves.p, curves.log_p, curves.gradient)
         return curves
+
+    def derivatives(self, values: Floats, nodes: Floats, counts: Floats) -> Derivatives:
+        """For such items beside others. In an exponential family both informations are one."""
+        n_items, size = values.shape
+        items = Exponential(values, np.full(n_items, size), size * np.arange(n_items), *NO_ERRORS)
+        by_row = counts.reshape(-1, len(nodes))
+        found = sufficient_of(by_row, nodes, items.first_row, items.n_categories)
+        gradient, information = items.derivatives(found, nodes)
+        return Derivatives(gradient, np.stack([information, information], axis=1))
 
 
 @kernel
