@@ -6,6 +6,7 @@ So the name of each cached file has a digest of the whole engine, and one of the
 
 import hashlib
 from contextlib import suppress
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +27,7 @@ _PROCESSOR = _digest(
     (numba.config.CPU_FEATURES or codegen.get_host_cpu_features()).encode(),
 )
 KEY = f"{_ENGINE}-{_PROCESSOR}"
+_NOTHING = binding.parse_assembly("").as_bitcode()
 
 
 class _ReadOnlyLocator(caching.UserProvidedCacheLocator):  # type: ignore[misc]
@@ -41,6 +43,17 @@ class _Files(caching.CompileResultCacheImpl):  # type: ignore[misc]
 
     def get_filename_base(self, *arguments: Any) -> str:
         return f"{super().get_filename_base(*arguments)}-{KEY}"
+
+    def rebuild(self, context: Any, payload: Any) -> Any:
+        """Leaves a kernel's bitcode unparsed until a caller is compiled, which halves its loading.
+
+        numba otherwise reads it only to learn that the machine code has an entry from Python.
+        """
+        (name, kind, (machine_code, bitcode)), function, *rest = payload
+        context.codegen()._engine._defined_symbols.add(function.llvm_cpython_wrapper_name)
+        kernel = super().rebuild(context, ((name, kind, (machine_code, _NOTHING)), function, *rest))
+        kernel.library._get_module_for_linking = cache(partial(binding.parse_bitcode, bitcode))
+        return kernel
 
 
 class KernelCache(caching.FunctionCache):  # type: ignore[misc]
