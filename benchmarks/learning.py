@@ -12,12 +12,11 @@ import time
 
 import numpy as np
 import polars as pl
-from scipy.special import expit
 from scipy.stats import rankdata
 
 from benchmarks.workloads import SHAPES
 from ogive_engine import Predictor, Responses, calibrate
-from tests.support.learners import course
+from tests.support.learners import course, practice
 
 
 def best(work, rounds=3):
@@ -32,21 +31,6 @@ def best(work, rounds=3):
 def fit(columns, ability="auto"):
     model = {"type": "2pl", "ability": ability}
     return calibrate(Responses.from_records(**columns), model, diagnostics="none")
-
-
-def practice(lengths, n_items, gain=1.0):
-    """Items at random. Learners gain in proportion to the logarithm of their answers."""
-    rng = np.random.default_rng(0)
-    person = np.arange(len(lengths), dtype=np.int32).repeat(lengths)
-    place = (
-        np.arange(len(person), dtype=np.int32)
-        - (lengths.cumsum() - lengths).astype(np.int32)[person]
-    )
-    item = rng.integers(n_items, size=len(person), dtype=np.int32)
-    start, difficulty = (rng.normal(size=n).astype(np.float32) for n in (len(lengths), n_items))
-    logit = start[person] - difficulty[item] + gain / 5 * np.log1p(place, dtype=np.float32)
-    score = (rng.random(len(person), np.float32) < expit(logit)).view(np.int8)
-    return {"person": person, "item": item, "score": score, "time": 1.7e9 + 3_000.0 * place}
 
 
 def auto():
@@ -118,13 +102,25 @@ def held_out(path):
     )
     auc = (rankdata(chance)[right].mean() - (right.sum() + 1) / 2) / (~right).sum()
     loss = -np.log(np.where(right, chance, 1 - chance)).mean()
-    gap = max(
-        abs(right[own].mean() - chance[own].mean()) for own in np.array_split(chance.argsort(), 10)
-    )
+    by_size, by_width = 10 * (rankdata(chance, "ordinal") - 1) // len(chance), 10 * chance
     print(
-        f"{path}: AUC {auc:.4f}, log loss {loss:.4f}, worst tenth {gap:.3f}; "
-        f"{seconds:.2f} s, {result.iterations} iterations"
+        f"{path}: AUC {auc:.4f}, log loss {loss:.4f}; {seconds:.2f} s, "
+        f"{result.iterations} iterations"
     )
+    for name, tenth in ("of the answers", by_size), ("of the range", by_width):
+        print(f"  Tenths {name}: {gaps(test['person'], right - chance, tenth.astype(int))}")
+
+
+def gaps(person, residual, tenth):
+    """Observed less predicted in each tenth, with its error over learners, and its answers."""
+    gap, table = pl.col("residual").mean(), pl.DataFrame({"person": person, "residual": residual})
+    found = []
+    for own in np.unique(tenth):
+        rows = table.filter(tenth == own)
+        sums = rows.with_columns(pl.col("residual") - gap).group_by("person").sum()["residual"]
+        error = np.linalg.norm(sums) / len(rows)
+        found.append(f"{rows['residual'].mean():+.3f} ± {error:.3f} ({len(rows)})")
+    return ", ".join(found)
 
 
 if __name__ == "__main__":

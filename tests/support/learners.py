@@ -57,6 +57,21 @@ def course(
     return Course(columns, difficulty, ability[:, -1], gains, by_skill)
 
 
+def practice(lengths, n_items, gain=1.0):
+    """Items at random. Learners gain in proportion to the logarithm of their answers."""
+    rng = np.random.default_rng(0)
+    person = np.arange(len(lengths), dtype=np.int32).repeat(lengths)
+    place = (
+        np.arange(len(person), dtype=np.int32)
+        - (lengths.cumsum() - lengths).astype(np.int32)[person]
+    )
+    item = rng.integers(n_items, size=len(person), dtype=np.int32)
+    start, difficulty = (rng.normal(size=n).astype(np.float32) for n in (len(lengths), n_items))
+    logit = start[person] - difficulty[item] + gain / 5 * np.log1p(place, dtype=np.float32)
+    score = (rng.random(len(person), np.float32) < expit(logit)).view(np.int8)
+    return {"person": person, "item": item, "score": score, "time": 1.7e9 + 3_000.0 * place}
+
+
 def on_the_clock(columns, per_visit=5):
     """A minute between answers, and two days between visits."""
     place = columns["time"] - 1

@@ -35,7 +35,8 @@ from ogive_engine.items.priors import (
 )
 from ogive_engine.items.specification import Specification
 from ogive_engine.items.unused import held_gap_covariance, still_unused, tie_own
-from ogive_engine.learning.climb import Posterior, climb
+from ogive_engine.learning.climb import climb
+from ogive_engine.learning.posterior import Posterior
 from ogive_engine.learning.shrinkage import Shrinkage
 from ogive_engine.progress import Progress
 from ogive_engine.solve.complete_data import complete_data

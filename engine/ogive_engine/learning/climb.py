@@ -1,19 +1,15 @@
 """Maximises the likelihood times the priors, by L-BFGS, while the items' prior is learned."""
 
 from collections import deque
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from ogive_engine.arrays import Floats, Ints, Mask
-from ogive_engine.items.parameters import Items
-from ogive_engine.items.priors import Prior, Quadratic, log_prior
-from ogive_engine.items.specification import Specification
-from ogive_engine.learning.likelihood import Evaluation, Likelihood
-from ogive_engine.learning.shrinkage import Shrinkage
+from ogive_engine.arrays import Floats, Mask
+from ogive_engine.learning.posterior import Point, Posterior
+from ogive_engine.learning.preconditioner import FurtherCovariance, preconditioner
 from ogive_engine.solve.em import Effort
 
 _MEMORY, _ROUND = 20, 5  # steps that L-BFGS remembers, and steps between two looks at the prior
@@ -21,88 +17,6 @@ _SETTLED, _MOST_ROUNDS = 0.04, 25  # the prior is held once a round moves it by 
 # The fit ends once a round gains less log posterior than this, plus so much for each parameter. A
 # gain of ½ for each is what one standard error in all of them would be worth.
 _LEAST_GAIN, _LEAST_GAIN_EACH = 0.002, 1e-4
-_N_SAMPLES = 32
-_LEAST_INFORMATION = 0.05  # keeps the step of an item finite where its curve is flat
-
-
-class Point(NamedTuple):
-    vector: Floats  # the items' values, then the further ones
-    objective: float
-    gradient: Floats
-    found: Evaluation
-    prior: Quadratic
-
-
-@dataclass(frozen=True, eq=False)
-class Posterior:
-    likelihood: Likelihood
-    specification: Specification
-    priors: Sequence[Prior]
-    shrinkage: Shrinkage
-    free: Mask  # of the further values
-
-    @cached_property
-    def further_prior(self) -> tuple[Floats, Floats]:
-        """Means and SDs. The groups' are so wide that they only matter without information."""
-        (mean, sd), given = self.likelihood.dynamics.prior, self.specification
-        n_groups = (len(self.free) - len(mean)) // 2
-        of_groups = np.repeat([given.center, given.spread], n_groups)
-        return np.append(mean, of_groups), np.append(sd, np.full(2 * n_groups, 3 * given.spread))
-
-    @cached_property
-    def doubts(self) -> Floats:
-        return self.shrinkage.doubts * self.shrinkage.shrunk[:, None]
-
-    @cached_property
-    def _all_priors(self) -> list[Prior]:
-        return [*self.priors, self.shrinkage.prior(self.specification.start)]
-
-    def unpack(self, vector: Floats) -> tuple[Items, Floats]:
-        start = self.specification.start
-        size = start.values.size
-        return start.at(vector[:size].reshape(start.values.shape)), vector[size:]
-
-    def at(self, vector: Floats, informing: bool = False) -> Point:
-        items, further = self.unpack(vector)
-        found = self.likelihood.evaluate(items.values, further, self.doubts, informing)
-        prior, (mean, sd) = log_prior(self._all_priors, items), self.further_prior
-        z = (further - mean) / sd
-        objective = found.log_likelihood - found.cost + prior.value.sum() - z @ z / 2
-        gradient = np.append(
-            found.by_items + prior.gradient, (found.by_further - z / sd) * self.free
-        )
-        return Point(vector, objective, gradient, found, prior)
-
-    def sample_gradients(self, vector: Floats, unit: Ints, n_samples: int) -> list[Evaluation]:
-        """Of the likelihood, with the learners' units dealt out to so many samples."""
-        sample, (items, further) = unit % n_samples, self.unpack(vector)
-        parts = np.split(np.argsort(sample, kind="stable"), np.bincount(sample).cumsum()[:-1])
-        samples = [[part] for part in parts if len(part)]
-        return self.likelihood.evaluate_apart(items.values, further, self.doubts, samples)
-
-    def further_information(self, vector: Floats) -> Floats:
-        """Roughly, from how the gradient varies between samples of learners. The diagonal."""
-        learners = np.arange(self.likelihood.log.n_learners)
-        scores = [own.by_further for own in self.sample_gradients(vector, learners, _N_SAMPLES)]
-        mass = self.likelihood.log.mass
-        spread: Floats = len(scores) * np.var(scores, axis=0) * mass.sum() / (mass @ mass)
-        return spread + self.further_prior[1] ** -2
-
-    def preconditioner(self, point: Point, of_further: Floats) -> Callable[[Floats], Floats]:
-        blocks = point.found.information + point.prior.information
-        floor = np.full(blocks.shape[1], _LEAST_INFORMATION)
-        floor[0] *= self.specification.spread**2
-        own, shared = self.specification.constraints.inverse_roots(blocks + np.diag(floor))
-        covariance, shape = np.einsum("jac,jbc->jab", own, own), blocks.shape[:2]
-        size = shape[0] * shape[1]
-        shared = shared.reshape(size, shared.shape[2])
-
-        def solve(gradient: Floats) -> Floats:
-            step = np.einsum("jab,jb->ja", covariance, gradient[:size].reshape(shape)).ravel()
-            step += shared @ (gradient[:size] @ shared)
-            return np.append(step, gradient[size:] / of_further * self.free)
-
-        return solve
 
 
 class Summit(NamedTuple):
@@ -126,12 +40,10 @@ def climb(posterior: Posterior, start: Floats, effort: Effort, roughly: float = 
             point, moved = posterior.at(point.vector, True), posterior.shrinkage.moved_from(before)
             is_learning = rounds < 3 or (moved > _SETTLED and rounds < _MOST_ROUNDS)
         if rounds in (0, 2, 6, 20):  # ever more seldom
-            of_further = posterior.further_information(point.vector)
-        history.solve, began, rounds = (
-            posterior.preconditioner(point, of_further),
-            point,
-            rounds + 1,
-        )
+            of_further = FurtherCovariance.at(posterior, point.vector)
+            history.pairs.clear()  # a variance's curvature falls with it, by orders of magnitude
+        history.solve = preconditioner(posterior, point, of_further)
+        began, rounds = point, rounds + 1
         for left in range(min(_ROUND, effort.max_iterations - iterations), 0, -1):
             point, iterations = (
                 _step(posterior, point, history, informing=left == 1),
@@ -155,7 +67,10 @@ def _refined(posterior: Posterior, point: Point, learn: bool) -> Posterior:
     (items, further), likelihood = posterior.unpack(point.vector), posterior.likelihood
     offset = likelihood.offsets.times(further[: likelihood.dynamics.size])
     return replace(
-        posterior, shrinkage=posterior.shrinkage.refined(items, point.found, offset, learn)
+        posterior,
+        shrinkage=posterior.shrinkage.refined(
+            items, point.found, offset, further[posterior.unit_at], learn
+        ),
     )
 
 
@@ -188,9 +103,8 @@ class _History:
 def _step(posterior: Posterior, point: Point, history: _History, informing: bool) -> Point:
     """Backs off until the objective rises."""
     direction = history.direction(point.gradient)
-    further, (_, sd) = posterior.unpack(direction)[1], posterior.further_prior
-    n_groups = (len(sd) - posterior.likelihood.dynamics.size) // 2
-    reach = np.append(sd[:-n_groups], point.vector[-n_groups:] / 2)  # so that SDs stay positive
+    further, reach = posterior.unpack(direction)[1], posterior.further_sd(point.vector)
+    reach[posterior.unit_at :] = point.vector[posterior.unit_at :] / 2  # so that SDs stay positive
     length = 1 / max(1.0, np.abs(further / reach).max())
     for _ in range(12):
         vector = point.vector + length * direction

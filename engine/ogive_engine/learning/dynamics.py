@@ -115,6 +115,10 @@ _OF_OWNERS: dict[str, tuple[Need, float, float]] = {
 _VARIANCES = "form_variance", "memory_variance", "skill_variance"
 
 
+def _is_logarithm(name: str) -> bool:
+    return TERMS[name].link == "exp" if name in TERMS else name in _VARIANCES
+
+
 @dataclass(frozen=True, eq=False)
 class Dynamics:
     """Which parameters there are, and where each stands in one vector."""
@@ -198,9 +202,17 @@ class Dynamics:
         """Values at which next to nothing changes."""
         vector = self.prior[0].copy()
         for name, place in self.places.items():
-            if TERMS[name].link == "exp" if name in TERMS else name in _VARIANCES:
+            if _is_logarithm(name):
                 vector[place] -= 10
         return vector
+
+    def stretching(self, vector: Floats) -> Floats:
+        """How the parameters change as all that they describe grows, by its logarithm."""
+        change = vector * self.moves_means
+        for name, place in self.places.items():
+            if _is_logarithm(name):
+                change[place] = 1.0 if name == "own_rate" else 2.0  # an SD; the rest are variances
+        return change
 
     def tables(self, vector: Floats) -> tuple[Floats, Floats]:
         """The `curves` and the `owners`, of which the last is any skill that is not known."""

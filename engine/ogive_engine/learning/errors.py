@@ -35,7 +35,7 @@ def changing_covariance(fit: ChangingFit, unit: Ints | None) -> Covariance:
     constraints, size = posterior.specification.constraints, point.found.by_items.size
     free = Free(constraints, np.append(dynamics.moves_means, fit.groups.free))
     is_free = np.append(constraints.movable, free.further)
-    scale = np.append(np.ones(size), posterior.further_prior[1])
+    scale = np.append(np.ones(size), posterior.further_sd(point.vector))
 
     def times(vectors: Floats) -> Floats:
         images = np.zeros_like(vectors)

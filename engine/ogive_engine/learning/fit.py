@@ -1,6 +1,5 @@
 """The one fit of items together with an ability that changes."""
 
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -9,13 +8,13 @@ import numpy as np
 from ogive_engine.ability.groups import Groups
 from ogive_engine.arrays import Floats, Mask, any_along
 from ogive_engine.items.parameters import Items
-from ogive_engine.items.priors import GaussianPrior, named_priors
+from ogive_engine.items.priors import named_priors
 from ogive_engine.items.specification import Specification
-from ogive_engine.learning.climb import Posterior, Summit, climb
-from ogive_engine.learning.dynamics import Need
+from ogive_engine.learning.climb import Summit, climb
 from ogive_engine.learning.filter import BY_SLOPE, CENTER, Bank, Tables
 from ogive_engine.learning.likelihood import Likelihood
 from ogive_engine.learning.log import Log
+from ogive_engine.learning.posterior import Posterior
 from ogive_engine.learning.shrinkage import Shrinkage
 from ogive_engine.learning.sweeps import mean_stages
 from ogive_engine.schema.models import ItemModel, Priors
@@ -81,7 +80,7 @@ class ChangingFit:
         data decide, and less as its prior holds it, as that of a rare skill does."""
         posterior, size = self.summit.climbed, len(self.dynamics)
         information = posterior.further_information(self.summit.point.vector)[:size]
-        held = posterior.further_prior[1][:size] ** -2 / information
+        held = posterior.further_sd(self.summit.point.vector)[:size] ** -2 / information
         return float((1 - held**2).sum() / 2)
 
     def doubts_on(self, mean: float, sd: float) -> Floats:
@@ -143,33 +142,17 @@ def fit_changing(
     groups: Groups,
     thin: Mask,
     effort: Effort,
-    *,
-    features: frozenset[Need] | None = None,
-    dynamics: Mapping[str, Sequence[float]] | None = None,
-    given: GaussianPrior | None = None,
 ) -> ChangingFit:
-    """From the items of the `specification`, the `groups` and any earlier `dynamics`, by name.
-
-    The `thin` items are shrunk, unless a prior is `given` for them. Like anchors, that is on the
-    values at a first attempt, and it fixes the scale in their place: free the groups' values then.
-    """
+    """From the items of the `specification`, and the `groups`. The `thin` items are shrunk."""
     start, varies = specification.start, shrinkable(specification)
     priors = named_priors(model, start.layout.extras)
     is_free, is_open = ~specification.located, np.ones(2, np.bool_)
     if isinstance(model.priors, Priors):
         is_free &= not (model.priors.difficulty or model.priors.intercept)
         is_open &= is_free.any() and not model.priors.discrimination
-    if given:
-        has_prior = any_along(any_along(given.precision))
-        priors, is_free, varies = (
-            [*priors, given],
-            is_free & ~has_prior,
-            varies & ~has_prior[:, None],
-        )
     if specification.constraints.shared[:, start.steps].any():  # no item has gaps of its own
         varies[:, 2:] = False
-    features = log.features if features is None else features
-    likelihood = Likelihood(log, start.layout, features, groups.group[log.person], is_free)
+    likelihood = Likelihood(log, start.layout, log.features, groups.group[log.person], is_free)
 
     # Where the scale is open, the first group's mean and SD are freed too, and put back afterwards.
     # The items then need not all move for the scale to settle (parameter expansion).
@@ -179,14 +162,15 @@ def fit_changing(
         not specification.unit_is_fixed,
     ]
     free = np.append(np.ones(likelihood.dynamics.size, np.bool_), of_groups)
-    further = np.append(likelihood.dynamics.vector(dynamics or {}), groups.values)
+    further = np.append(likelihood.dynamics.prior[0], groups.values)
     offset = likelihood.offsets.times(further[: likelihood.dynamics.size])
     items = start.rescaled(groups.populations.sd[0] * offset, 1.0)
     when = mean_stages(log.run.item, log.start, log.n_items)
     shrinkage = Shrinkage.start(
         log, items, specification.spread, varies, thin & any_along(varies), when
     )
-    posterior = Posterior(likelihood, specification, priors, shrinkage, free)
+    twice = np.flatnonzero(of_groups[:, 0] & ~groups.free.reshape(2, -1)[:, 0]).tolist()
+    posterior = Posterior(likelihood, specification, priors, shrinkage, free, set_twice=twice)
     summit = climb(posterior, np.append(items.values, further), effort)
     return ChangingFit(_still_unless_shown(summit, effort), groups)
 

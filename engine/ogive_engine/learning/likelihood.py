@@ -8,7 +8,7 @@ intercepts at the growth and practice with which it is usually met: its *offset*
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -20,9 +20,10 @@ from ogive_engine.compiled import in_parallel, split_evenly
 from ogive_engine.items.layout import Layout
 from ogive_engine.learning.answer import shapes
 from ogive_engine.learning.dynamics import Dynamics, Need
-from ogive_engine.learning.filter import SKILL, Bank, Tables
+from ogive_engine.learning.effects import information_of_effects, sum_effects
+from ogive_engine.learning.filter import BY_COUNT, LOG_CODED, ROWS_PER_KIND, SKILL, Bank, Tables
 from ogive_engine.learning.log import Log, Wiring
-from ogive_engine.learning.sweeps import Learners, Sums, add_gradient, sum_effects
+from ogive_engine.learning.sweeps import Learners, Sums, add_gradient
 
 
 class Evaluation(NamedTuple):
@@ -58,6 +59,11 @@ class Likelihood:
     features: frozenset[Need]
     group: Ints  # each learner's
     is_offset: Mask  # the items whose intercepts are free to stand at their offset
+    whole: "Likelihood | None" = None  # of which this has the pieces
+
+    def in_pieces(self, longest: int) -> "Likelihood":
+        log, whose = self.log.pieces(longest)
+        return replace(self, log=log, group=self.group[whose], whole=self)
 
     @cached_property
     def dynamics(self) -> Dynamics:
@@ -91,6 +97,8 @@ class Likelihood:
 
     @cached_property
     def offsets(self) -> Offsets:
+        if self.whole:
+            return self.whole.offsets
         dynamics, wiring, n_items = self.dynamics, self._wiring, self.log.n_items
         if not self.is_offset.any():
             nothing = np.empty((n_items, 0)), np.empty(0, np.int64)
@@ -115,6 +123,27 @@ class Likelihood:
             places = np.tile(item, 2), np.append(np.full_like(skill, common), own + skill)
             of_skills = csr_array((np.tile(logs * share[item], 2), places), of_skills.shape)
         return Offsets(of_terms * share[:, None], columns, of_skills)
+
+    def information_of_effects(self, values: Floats, further: Floats) -> tuple[Floats, Floats]:
+        """Directions among the further values, as columns, and the information along them: of each
+        effect that all skills share, and lastly of all the groups' means together."""
+        dynamics, tables, size = self.dynamics, self.tables(further), self.dynamics.size
+        columns = np.flatnonzero(dynamics.effects.any(axis=(0, 1)))
+        effects = np.pad(dynamics.effects[:, :, columns], ((0, 0), (0, 0), (0, 1)))
+        if "practice" in dynamics.places:
+            columns = np.append(columns, dynamics.places["practice"].start)
+            effects[SKILL * ROWS_PER_KIND + BY_COUNT, :, -1] = LOG_CODED
+            effects = np.pad(effects, ((0, 0), (0, 0), (0, 1)))
+        directions = np.zeros((len(further), len(columns) + 1))
+        directions[columns, np.arange(len(columns))] = 1.0
+        directions[size : size + len(tables.starts), -1] = tables.unit
+        offsets = self.offsets.times(directions[:size])
+        offsets[:, -1] = -1.0
+        shift = further[size] - tables.unit * self.offsets.times(further[:size])
+        bank = self.bank(values, shift, np.zeros((len(values), 3)))
+        given = tables, bank, self.learners, np.ascontiguousarray(effects), offsets
+        parts = in_parallel(lambda chunk: information_of_effects(*given, *chunk), self.chunks)
+        return directions, np.sum(list(parts), axis=0)
 
     def evaluate(
         self, values: Floats, further: Floats, doubts: Floats, informing: bool = False

@@ -166,6 +166,14 @@ class Log:
             self, run=run, start=start, person=self.person[chosen], mass=self.mass[chosen]
         )
 
+    def pieces(self, longest: int) -> tuple["Log", Ints]:
+        """With each longer run cut up, as if among several learners; and whose each piece is."""
+        n_pieces = -(-np.diff(self.start) // longest)
+        whose = np.repeat(np.arange(self.n_learners), n_pieces)
+        place = np.arange(len(whose)) - (n_pieces.cumsum() - n_pieces)[whose]
+        start = np.append(self.start[whose] + longest * place, self.start[-1])
+        return replace(self, start=start, person=self.person[whose], mass=self.mass[whose]), whose
+
 
 def attempts_of(submitted: Responses) -> Attempts:
     """With checked scores, and −1 for those of excluded persons and items."""

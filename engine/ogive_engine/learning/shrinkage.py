@@ -21,7 +21,9 @@ from ogive_engine.learning.log import Log
 # The prior of an item that is not shrunk, in vague SDs: enough to keep its estimate finite.
 _WIDE = 8.0
 _SKILLS_SHARE = 0.5  # of a vague SD: that of the skills' means, before it is learned
-# As if so many items said that there is no trend, or that the mean is the vague one.
+# As if so many items of the vague distribution said that there is no trend from one SD of ability
+# to the next, or that the mean is the vague one. Were a trend counted in its own spread, it would
+# magnify the least trace that an item's answers leave in its takers' mean, and never settle.
 _AGAINST_TREND, _AT_MEAN = 1.0, 0.25
 
 
@@ -51,7 +53,9 @@ class Shrinkage:
         wide = self.varies * ~self.shrunk[:, None] / (_WIDE * self.vague.sd) ** 2
         return GaussianPrior(own.mean, own.precision + wide[:, None, :] * np.eye(len(wide.T)))
 
-    def refined(self, items: Items, found: Evaluation, offset: Floats, learn: bool) -> "Shrinkage":
+    def refined(
+        self, items: Items, found: Evaluation, offset: Floats, unit: float, learn: bool
+    ) -> "Shrinkage":
         """The doubts and, to `learn`, one scoring step as in `ItemDistribution.refined`."""
         now = self.distribution._replace(focus=found.takers)
         likelihood = Quadratic(np.empty(0), found.by_items, found.information)
@@ -64,8 +68,8 @@ class Shrinkage:
             return replace(self, doubts=doubts)
         farthest = 3 * self.vague.sd[SLOPE]
         deviation[:, SLOPE] = deviation[:, SLOPE].clip(-farthest, farthest)
-        trends = np.column_stack([now.focus, offset, self.when])
-        trends = (trends - trends.mean(axis=0)) / (trends.std(axis=0) + 1e-9)
+        trends = np.column_stack([now.focus / unit, offset, self.when])
+        trends -= trends.mean(axis=0)
         mean, between = now.mean.copy(), self.between_skills.copy()
         for column in np.flatnonzero(self.varies.any(axis=0)).tolist():
             own = deviation[:, column], reliability[:, column]
@@ -87,9 +91,8 @@ class Shrinkage:
         target = reliability * (self.distribution.mean[:, column] - center) + deviation
         dense = np.column_stack([np.ones(len(trends)), trends])
         weighted = dense * reliability[:, None]
-        ridge = np.append(
-            _AT_MEAN * (sd / self.vague.sd[column]) ** 2, [_AGAINST_TREND] * len(trends.T)
-        )
+        ridge = np.append(_AT_MEAN, [_AGAINST_TREND] * len(trends.T))
+        ridge *= (sd / self.vague.sd[column]) ** 2
         normal, right = dense.T @ weighted + np.diag(ridge), dense.T @ target
         if not n_skills:
             return center + dense @ np.linalg.solve(normal, right), between
@@ -108,9 +111,10 @@ class Shrinkage:
         return center + dense @ slopes + self.skills @ of_skills, float(between)
 
     def moved_from(self, before: "Shrinkage") -> float:
-        """By how many SDs."""
+        """By how many SDs. A move of all means alike is left out: the groups' values undo it."""
         now, then = self.distribution, before.distribution
-        mean = np.abs(now.mean - then.mean).mean(axis=0)
+        move = now.mean - then.mean
+        mean = np.abs(move - move.mean(axis=0)).mean(axis=0)
         return float(
             (np.maximum(mean, abs(now.sd - then.sd)) / np.maximum(now.sd, self.vague.sd / 2)).max()
         )

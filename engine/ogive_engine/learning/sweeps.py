@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ogive_engine.arrays import Floats, Ints, as_index, as_whole
-from ogive_engine.compiled import inline, kernel
+from ogive_engine.compiled import kernel
 from ogive_engine.learning import answer
 from ogive_engine.learning import filter as rows
 from ogive_engine.learning.answer import CURVE, LOGISTIC, N_CATEGORIES
@@ -21,7 +21,6 @@ from ogive_engine.learning.filter import (
     Tables,
     begin,
     forward,
-    wipe,
 )
 
 
@@ -121,46 +120,6 @@ def _add_information(
                     information[item, row, column] += (
                         weight * score_gradient[row] * score_gradient[column]
                     )
-
-
-@kernel
-def sum_effects(
-    tables: Tables, bank: Bank, learners: Learners, effects: Floats, first: int, last: int
-) -> tuple[Floats, Floats, Floats]:
-    """Over each item's answers: the mass; the mean ability's derivative by each parameter that has
-    `effects`; and, beside `slots`, that by the trace's gain from practice."""
-    run, start, n_items = learners.run, learners.start, len(bank.values)
-    head, traces, steps, touches = scratch_for(bank, start, first, last)
-    size, practice = np.zeros(n_items), np.zeros(len(bank.slots))
-    sums, grown = np.zeros((n_items, effects.shape[2])), np.zeros(effects.shape[2])
-    for learner in range(first, last):
-        span, mass, touched = (start[learner], start[learner + 1]), learners.mass[learner], 0
-        begin(head, tables, 0)
-        forward(tables, bank, run, span, 0.0, head, traces, steps, touches)
-        wipe(bank, run, span, traces)
-        grown[:] = 0.0
-        for place in range(span[1] - span[0]):
-            step, item = steps[place], run.item[span[0] + place]
-            size[item] += mass
-            for k in range(len(grown)):
-                grown[k] += effects[rows.GROWTH, step.stage, k]
-                grown[k] += effects[rows.PAUSE_GROWTH, step.pause, k]
-                sums[item, k] += mass * grown[k]
-            for entry in range(bank.first[item], bank.first[item + 1]):
-                touch, share, touched = touches[touched], mass * bank.shares[entry], touched + 1
-                practice[entry] += share * LOG_CODED[touch.count]
-                if touch.count:
-                    _add_touch(effects, touch, share, sums, item)
-    return size, sums, practice
-
-
-@inline
-def _add_touch(effects: Floats, touch: np.void, share: float, sums: Floats, item: int) -> None:
-    at, count, lag, pause, miss = touch.rows, touch.count, touch.lag, touch.pause, touch.miss  # type: ignore[attr-defined]
-    for k in range(effects.shape[2]):
-        own = effects[at + rows.BY_COUNT, count, k] + effects[at + rows.BY_PAUSE, pause, k]
-        own += effects[at + rows.BY_LAG, lag, k] + effects[at + rows.AFTER_MISS, lag, k] * miss
-        sums[item, k] += share * own
 
 
 @kernel

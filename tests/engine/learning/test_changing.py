@@ -5,7 +5,7 @@ import pytest
 from scipy.signal import lfilter
 
 from ogive_engine import InputError, Responses, calibrate
-from tests.support.learners import DAY, by_item, course, on_the_clock
+from tests.support.learners import DAY, by_item, course, on_the_clock, practice
 
 RASCH = {"type": "rasch", "origin": "persons"}
 CHANGING = {"ability": "changing"}
@@ -70,6 +70,33 @@ def test_spells_are_found_in_one_class_with_many_thin_items_and_skills(spell_sd,
     score = (logit > rng.logistic(size=item.shape)).ravel()
     log = Responses.from_records(person, item.ravel(), score, time=time, skill=item.ravel() % 300)
     assert calibrate(log, RASCH, diagnostics="none").model.ability == ability
+
+
+def test_many_skills_do_not_stretch_the_sd_of_a_few_learners():
+    rng = np.random.default_rng(0)
+    item, start = rng.integers(200, size=(20, 1_000)), rng.normal(size=(20, 1))
+    tries = np.take_along_axis((item[..., None] == np.arange(200)).cumsum(1), item[..., None], 2)
+    gain = rng.normal(1.5, 0.5, 100)[item // 2] * np.log(tries[..., 0])
+    score = start + gain - rng.normal(1.5, 1, 200)[item] > rng.logistic(size=item.shape)
+    person, time = np.indices(item.shape).reshape(2, -1)
+    log = Responses.from_records(
+        person, item.ravel(), score.ravel(), time=time, skill=item.ravel() // 2
+    )
+    result = calibrate(log, RASCH, diagnostics="none")
+    assert result.populations[0].sd == pytest.approx(start.std(), rel=0.25)
+
+
+def test_one_learner_with_half_the_answers_takes_no_more_iterations():
+    short, long = (
+        calibrate(
+            Responses.from_records(**practice(np.array([50] * 600 + more), 300)),
+            {"type": "2pl"} | CHANGING,
+            diagnostics="none",
+        )
+        for more in ([], [30_000])
+    )
+    assert long.converged
+    assert long.iterations <= 1.5 * short.iterations <= 75
 
 
 def exam_with_retakes():
