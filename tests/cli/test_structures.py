@@ -7,6 +7,7 @@ import pytest
 from typer.testing import CliRunner
 
 from ogive_cli.main import app
+from tests.support.learners import course
 from tests.support.reports import Report
 from tests.support.samples import wide_csv
 from tests.support.structures import SEVERITY, STRANDS, marked, mixed, strands
@@ -96,3 +97,23 @@ def test_a_saved_result_scores_new_work_and_lends_its_raters(tmp_path):
 def test_reversed_ratings_are_told_their_option():
     pl.read_csv(wide_csv(mixed()[0])).write_csv("ratings.csv")
     assert "name it under --reverse" in ogive("ratings.csv --model pcm").stdout
+
+
+def test_learners_paths_and_mastery_are_written():
+    log = pl.DataFrame(course(skill_sd=0.8).columns).with_columns(person=pl.format("p{}", "person"))
+    log.write_csv("log.csv")
+    ogive(
+        "log.csv --model rasch --time time --exclude-persons p1 --persons-out persons.csv",
+        *("--paths-out", "paths.csv", "--mastery-out", "mastery.parquet"),
+    )
+    kept, paths = log.filter(pl.col("person") != "p1"), pl.read_csv("paths.csv")
+    assert paths.select("person", "item", "score").equals(kept.select("person", "item", "score"))
+    ends = paths.filter(n=30).join(pl.read_csv("persons.csv"), left_on="person", right_on="id")
+    assert ends["ability"].to_list() == pytest.approx(ends["ability_right"].to_list(), abs=1e-3)
+    mastery = pl.read_parquet("mastery.parquet").select("person", "skill", "n")
+    assert sorted(mastery.rows()) == sorted(kept.group_by("person", "skill").len().rows())
+
+    log.drop("skill").write_csv("plain.csv")
+    assert "needs --skill" in ogive("plain.csv --time time --mastery-out m.csv", status=1).stderr
+    refused = ogive("log.csv --model rasch-mixture --paths-out p.csv", status=1)
+    assert "a mixture lacks" in refused.stderr

@@ -33,6 +33,8 @@ def calibrate(
     report: Annotated[Path | None, _output("FILE", "Write the HTML report.")] = None,
     items_out: Annotated[Path | None, _output("FILE", "Write the items: .csv or .parquet.")] = None,
     persons_out: Annotated[Path | None, _output("FILE", "Write the persons' scores.")] = None,
+    paths_out: Annotated[Path | None, _output("FILE", "Write ability after each answer.")] = None,
+    mastery_out: Annotated[Path | None, _output("FILE", "Write ability by skill.")] = None,
     raters_out: Annotated[Path | None, _output("FILE", "Write the raters' severities.")] = None,
     coefficients_out: Annotated[Path | None, _output("FILE", "Write the regression.")] = None,
     model: Annotated[Text, _model("TYPE", _TYPES)] = None,

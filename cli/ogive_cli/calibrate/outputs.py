@@ -17,8 +17,9 @@ from ogive_engine.export.tables import (
     export_persons,
     export_raters,
 )
-from ogive_engine.read.dataset import DatasetSummary
+from ogive_engine.read.dataset import Dataset, DatasetSummary
 from ogive_engine.schema.request import Result
+from ogive_engine.schema.results import Calibration
 
 _FORMATS: dict[str, TableFormat] = {".csv": "csv", ".parquet": "parquet"}
 _FROM_RESULT = {
@@ -26,8 +27,9 @@ _FROM_RESULT = {
     "raters_out": export_raters,
     "coefficients_out": export_coefficients,
 }
+_OF_LEARNERS = "paths_out", "mastery_out"
 _SUFFIXES = {"report": [".html", ".htm"]} | {
-    option: [*_FORMATS] for option in (*_FROM_RESULT, "persons_out")
+    option: [*_FORMATS] for option in (*_FROM_RESULT, "persons_out", *_OF_LEARNERS)
 }
 _NEEDS = {"raters_out": "rater", "coefficients_out": "regression"}
 
@@ -57,7 +59,19 @@ def planned(given: Given) -> dict[str, Path]:
     for option, needed in _NEEDS.items():
         if option in paths and needed not in given:
             raise InputError("bad_output", f"`{option}` needs `{needed}`. Name the column.")
+    for option in _OF_LEARNERS:
+        if option in paths and "mixture" in given["model"].lower():
+            raise InputError(
+                "bad_output", f"`{option}` needs one set of item parameters, which a mixture lacks."
+            )
     return paths
+
+
+def require_skills(given: Given, dataset: Dataset) -> None:
+    """Dimensions and testlets count as skills."""
+    has_skills = "skills" in dataset.items or given.keys() & {"dimensions", "testlets"}
+    if "mastery_out" in given and not has_skills:
+        raise InputError("bad_output", "`mastery_out` needs `skill`. Name the column.")
 
 
 def write_tables(paths: dict[str, Path], result: BaseModel) -> None:
@@ -73,6 +87,21 @@ def write(paths: dict[str, Path], result: Result, name: str, summary: DatasetSum
         write_persons(path, result.persons)
     if path := paths.get("report"):
         _write(path, [ogive_engine.render_report(result, name, summary).encode()])
+
+
+def write_learners(paths: dict[str, Path], result: Result, dataset: Dataset, given: Given) -> None:
+    if paths.keys().isdisjoint(_OF_LEARNERS):
+        return
+    from ogive_engine.predict import tables
+
+    assert isinstance(result, Calibration)
+    predictor = ogive_engine.Predictor(result)
+    excluded = given.get("exclude_items", ()), given.get("exclude_persons", ())
+    for option, rows in zip(_OF_LEARNERS, (tables.paths, tables.mastery), strict=True):
+        if path := paths.get(option):
+            parts = tables.counted_records(predictor, dataset, *excluded)
+            frames = [rows(predictor, records) for records in parts]
+            _write(path, export_persons(frames, _FORMATS[path.suffix.lower()]))
 
 
 def write_persons(path: Path, persons: pl.DataFrame) -> None:

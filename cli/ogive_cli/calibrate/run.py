@@ -44,6 +44,7 @@ def calibrate_file(given: orders.Given, terminal: Terminal) -> None:
     with terminal.progress("reading"):
         dataset = read_apart(read_file, file, reading)
     terminal.show_reading(dataset.summary)
+    outputs.require_skills(given, dataset)
     request = orders.with_covariates_as_read(request, dataset.summary.covariates)
     with terminal.progress("starting") as progress:
         result = ogive_engine.calibrate(
@@ -55,6 +56,7 @@ def calibrate_file(given: orders.Given, terminal: Terminal) -> None:
         )
         progress("writing", 0)
         outputs.write(paths, result, typer.format_filename(file.name), dataset.summary)
+        outputs.write_learners(paths, result, dataset, given)
     terminal.show(result, as_json=given["json"])
     terminal.show_written(paths.values())
 

@@ -49,7 +49,8 @@ class Posterior:
     @cached_property
     def shares(self) -> Floats:
         """Each item's, of the answers."""
-        return self.likelihood.log.totals.sum(axis=1) / self.likelihood.log.n_answers
+        answers: Floats = self.likelihood.log.totals.sum(axis=1)
+        return answers / self.likelihood.log.n_answers
 
     @cached_property
     def unit_at(self) -> int:

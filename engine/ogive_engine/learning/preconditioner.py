@@ -45,7 +45,7 @@ def _of_effects(posterior: Posterior, vector: Floats) -> Floats:
     directions = directions[:, moves] * free[:, None]
     of_prior = directions.T / posterior.further_sd(vector) ** 2 @ directions
     root = np.linalg.cholesky(information[np.ix_(moves, moves)] + of_prior)
-    return solve_triangular(root, directions.T, lower=True).T  # type: ignore[no-any-return]
+    return solve_triangular(root, directions.T, lower=True).T
 
 
 def _of_start(posterior: Posterior, vector: Floats, scores: Floats) -> Floats:

@@ -9,7 +9,6 @@ from fastapi import Response
 from pydantic import BaseModel, Field
 
 import ogive_engine
-from ogive_engine.data.skills import SEPARATOR
 from ogive_engine.export import tables
 from ogive_engine.export.tables import TableFormat
 from ogive_engine.read.inline import Id
@@ -37,8 +36,6 @@ if TYPE_CHECKING:
     from ogive_engine.predict.predictor import Predictor
 
 router = new_router("/v1/jobs/{job_id}", "results")
-
-_ANSWERS_AT_ONCE = 200_000
 
 
 class PathStep(BaseModel):
@@ -68,16 +65,19 @@ def predict_records(
 @heavy
 def read_learner(job_id: str, person: Id, running: Running, tenant: Tenant) -> Response:
     """One person's ability after each of their answers, and their mastery by skill."""
+    from ogive_engine.predict.mastery import masteries
+    from ogive_engine.predict.tables import paths
+
     job = find_succeeded(running, tenant, job_id)
     predictor = _predictor(running.database, job)
     if (records := next(_records(running, job, predictor, person), None)) is None:
         raise not_found("person", person)
-    path = _paths(predictor, records).drop("person")
+    path = paths(predictor, records).drop("person")
     return tables_response(
         id=person,
         ability=path["ability"][-1],
         se=path["se"][-1],
-        skills=_masteries(predictor, records).drop("person"),
+        skills=masteries(predictor, records).drop("person"),
         path=path,
     )
 
@@ -88,7 +88,9 @@ def export_paths(
     job_id: str, running: Running, tenant: Tenant, format: TableFormat = "csv"
 ) -> Response:
     """A row per answer: the score expected before it, and the ability after it."""
-    return _export(running, find_succeeded(running, tenant, job_id), "paths", format, _paths)
+    from ogive_engine.predict.tables import paths
+
+    return _export(running, find_succeeded(running, tenant, job_id), "paths", format, paths)
 
 
 @router.get("/exports/mastery", **A_TABLE)
@@ -97,11 +99,9 @@ def export_mastery(
     job_id: str, running: Running, tenant: Tenant, format: TableFormat = "csv"
 ) -> Response:
     """A row per person and skill that they have answered in."""
+    from ogive_engine.predict.tables import mastery
 
-    def practised(predictor: "Predictor", records: pl.DataFrame) -> pl.DataFrame:
-        return _masteries(predictor, records).filter(pl.col("n") > 0)
-
-    return _export(running, find_succeeded(running, tenant, job_id), "mastery", format, practised)
+    return _export(running, find_succeeded(running, tenant, job_id), "mastery", format, mastery)
 
 
 def _export(
@@ -117,23 +117,14 @@ def _export(
     return table_response(job, what, format, tables.write(frames, format))
 
 
-def _paths(predictor: "Predictor", records: pl.DataFrame) -> pl.DataFrame:
-    return predictor.paths(records).drop("record")
-
-
-def _masteries(predictor: "Predictor", records: pl.DataFrame) -> pl.DataFrame:
-    from ogive_engine.predict.mastery import masteries
-
-    return masteries(predictor, records)
-
-
 def _records(
     running: Services, job: Job, predictor: "Predictor", person: str | None = None
 ) -> Iterator[pl.DataFrame]:
-    """The answers that counted, of all persons or of one, in parts that keep each person whole."""
+    from ogive_engine.predict.tables import counted_records
+
     try:
         with running.database.snapshot() as connection:
-            dataset = datasets.load(connection, job.tenant, job.dataset_id or "").reached()
+            dataset = datasets.load(connection, job.tenant, job.dataset_id or "")
             order = calibrations.order_of(connection, job)
     except NotFound:
         raise Conflict(
@@ -141,29 +132,7 @@ def _records(
             f"This needs the answers, and job {job.id} has no dataset: it was deleted, or the job "
             "is a bank's. A bank gives its learners under `/v1/banks/NAME/persons`.",
         ) from None
-    persons, items = dataset.persons["id"], dataset.items["id"]
-    is_kept = ~persons.is_in(order.exclude_persons) & (person is None or persons == person)
-    cells = dataset.cells if predictor.allows_change else dataset.counted(*dataset.cells.columns)
-    cells = cells.filter(
-        is_kept.gather(cells["person"]) & ~items.is_in(order.exclude_items).gather(cells["item"])
-    ).sort("person", maintain_order=True)
-    first_row = pl.int_range(pl.len()).alias("part")
-    parts = cells.with_columns(first_row).with_columns(
-        pl.col("part").min().over("person") // _ANSWERS_AT_ONCE
-    )
-    for part in parts.partition_by("part"):
-        columns = {
-            "person": persons.gather(part["person"]),
-            "item": items.gather(part["item"]),
-            "score": part["value"],
-        }
-        if "time" in part:
-            columns["time"] = part["time"].dt.epoch("us") / 1e6
-        if "rater" in part:
-            columns["rater"] = part["rater"]
-        if "skills" in dataset.items:
-            columns["skill"] = dataset.items["skills"].list.join(SEPARATOR).gather(part["item"])
-        yield pl.DataFrame(columns)
+    return counted_records(predictor, dataset, order.exclude_items, order.exclude_persons, person)
 
 
 # It holds item parameters only, and is asked only about jobs that still exist.
