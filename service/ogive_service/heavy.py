@@ -23,6 +23,7 @@ from ogive_store.database import Database
 from ogive_store.logs import log
 from ogive_store.settings import Settings
 
+T = TypeVar("T")
 Endpoint = TypeVar("Endpoint", bound=Callable[..., Any])
 Rest = Callable[[Services], Awaitable[Response]]
 
@@ -54,24 +55,38 @@ class BackToApi(BaseException):
 
 async def answer_aside(request: Request) -> Response:
     running: Services = request.state.services
-    assert running.aside is not None
     scope = {name: request.scope[name] for name in _COPIED}
     scope["state"] = {
         name: value for name, value in request.scope["state"].items() if name != "services"
     }
     # Until its turn a request holds no memory, as its body is still with the client.
-    async with _SENDING.of(tenant := request.state.tenant):
-        call = partial(running.aside.call, tenant, _answer, scope, await request.body())
-        async with _COMPUTING.of(tenant):
-            # A client that gave up will send again, and must not then wait behind itself.
-            if await request.is_disconnected():
-                raise ClientDisconnect
-            answer, has_queued = await to_thread.run_sync(
-                call, limiter=WAITING_THREADS, abandon_on_cancel=True
-            )
+    async with _SENDING.of(request.state.tenant):
+        answer, has_queued = await _in_turn(request, _answer, scope, await request.body())
     if has_queued:
         running.workers.wake()
     return answer if isinstance(answer, Response) else await answer(running)
+
+
+async def work_aside(request: Request, function: Callable[..., T], *arguments: Any) -> T:
+    """In place of `@heavy`, for a route so quick that being routed twice would show.
+
+    `function` gets a database, the settings and the arguments.
+    """
+    running: Services = request.state.services
+    if running.aside is None:
+        return await to_thread.run_sync(function, running.database, running.settings, *arguments)
+    async with _SENDING.of(request.state.tenant):
+        return await _in_turn(request, function, *arguments)
+
+
+async def _in_turn(request: Request, function: Callable[..., T], *arguments: Any) -> T:
+    tenant = request.state.tenant
+    call = partial(request.state.services.aside.call, tenant, function, *arguments)
+    async with _COMPUTING.of(tenant):
+        # A client that gave up will send again, and must not then wait behind itself.
+        if await request.is_disconnected():
+            raise ClientDisconnect
+        return await to_thread.run_sync(call, limiter=WAITING_THREADS, abandon_on_cancel=True)
 
 
 def prepare(database: Database, settings: Settings) -> None:

@@ -56,7 +56,7 @@ class BankScorer:
             log = log.where(given)
             persons = _followed(self._predictor, self._usable(log), persons)
             return Scored(persons.with_columns(log.raw_scores()), ignored)
-        return Scored(persons.with_columns(raw_scores(responses)), ignored)
+        return Scored(persons.with_columns(raw_scores(responses)) if ignored else persons, ignored)
 
     def score_log(self, log: Log, scoring: Scoring) -> Scored:
         """The log was accepted as it arrived, so it is never refused."""

@@ -17,6 +17,7 @@ from ogive_engine.arrays import Ints
 from ogive_engine.banks.live import LiveVersion
 from ogive_engine.banks.log import Log
 from ogive_engine.banks.selection import Chooser
+from ogive_engine.compiled import without_collections
 from ogive_engine.predict.state import LearnerState
 from ogive_service.banks.source import Source, latest_per_bank
 from ogive_store.banks import catalog, items, responses, versions
@@ -161,6 +162,7 @@ class Follower:
 
 # Both hold only items. The counts in their keys change whenever those do.
 @latest_per_bank
+@without_collections()
 def _live(source: Source, version: int, n_edits: int) -> LiveVersion:
     with source.database.read() as connection:
         rules = items.rules(connection, source.bank)
@@ -169,6 +171,7 @@ def _live(source: Source, version: int, n_edits: int) -> LiveVersion:
 
 
 @latest_per_bank
+@without_collections()
 def _chooser(source: Source, version: int, n_edits: int, n_items: int) -> Chooser:
     live, ids = _live(source, version, n_edits), source.item_ids()
     with source.database.read() as connection:

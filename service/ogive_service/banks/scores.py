@@ -4,7 +4,7 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, Self
 
 import polars as pl
-from fastapi import Response
+from fastapi import Request, Response
 from pydantic import ConfigDict, Field, model_validator
 
 from ogive_engine.read.inline import Ids, Records, from_records
@@ -13,12 +13,14 @@ from ogive_engine.schema.results import Scoring
 from ogive_engine.score.grades import Grader
 from ogive_service.banks.source import Source
 from ogive_service.banks.versions import MAX_VERSION
-from ogive_service.heavy import heavy
+from ogive_service.heavy import work_aside
 from ogive_service.jobs.outputs import Scores
 from ogive_service.predicting import tables_response
 from ogive_service.routing import new_router
-from ogive_service.services import Running, Tenant
+from ogive_service.services import Tenant
 from ogive_store.banks import catalog, responses, versions
+from ogive_store.database import Database
+from ogive_store.settings import Settings
 
 if TYPE_CHECKING:
     from ogive_engine.banks.scoring import BankScorer
@@ -56,36 +58,43 @@ class BankScores(Scores):
 
 
 @router.post("/scores", response_model=BankScores)
-@heavy
-def score_with_bank(
-    name: str, request: BankScoreRequest, running: Running, tenant: Tenant
+async def score_with_bank(
+    name: str, request: BankScoreRequest, tenant: Tenant, sent: Request
 ) -> Response:
     """A person whom the bank does not know gets the status `no_responses`."""
-    with running.database.read() as connection:
+    return await work_aside(sent, _scores, tenant, name, request)
+
+
+def _scores(
+    database: Database, _: Settings, tenant: str, name: str, request: BankScoreRequest
+) -> Response:
+    with database.read() as connection:
         bank = catalog.get(connection, tenant, name)
-    version = versions.published(bank) if request.version is None else request.version
-    if version != bank.published_version:
-        with running.database.read() as connection:
+        version = versions.published(bank) if request.version is None else request.version
+        if version != bank.published_version:
             versions.summary(connection, bank, version)  # the cache may outlive it
-    source = Source.of(running, bank)
+    source = Source(database, bank.id, bank)
     scorer, scoring = _scorer(source, version), request.scoring or bank.options.scoring
     if request.persons is None:
         parts = [scorer.score(from_records(request.records or []), scoring)]
     else:
         item_ids = source.item_ids()
-        with running.database.read() as connection:
+        with database.read() as connection:
             parts = [
                 scorer.score_log(responses.as_log(packed, item_ids, bank.n_batches), scoring)
                 for packed in responses.packed_in_parts(connection, bank, request.persons)
             ]
     persons = pl.concat([part.persons for part in parts], how="diagonal_relaxed")
     ignored = list(dict.fromkeys(item for part in parts for item in part.ignored_items))
-    persons = Grader(bank.options.scale, bank.options.cuts).graded(persons)
+    if bank.options.scale or bank.options.cuts:
+        persons = Grader(bank.options.scale, bank.options.cuts).graded(persons)
     return tables_response(persons=persons, version=version, ignored_items=ignored)
 
 
 @lru_cache(maxsize=64)
 def _scorer(source: Source, version: int) -> "BankScorer":
     from ogive_engine.banks.scoring import BankScorer
+    from ogive_engine.compiled import without_collections
 
-    return BankScorer.of(source.parameters(version))
+    with without_collections():
+        return BankScorer.of(source.parameters(version))

@@ -3,7 +3,7 @@
 from contextlib import suppress
 from dataclasses import dataclass, fields
 from datetime import UTC, datetime, timedelta
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import sqlalchemy as sa
@@ -20,6 +20,9 @@ from ogive_store.formats import FORMAT, check_format
 JOB_KIND = "recalibration"
 MAX_BANKS = 1_000
 _PERSONS_PER_DELETION = 2_000
+
+
+_parsed = lru_cache(maxsize=256)(BankOptions.model_validate_json)
 
 
 @dataclass(frozen=True)
@@ -47,7 +50,7 @@ class Bank:
     @cached_property
     def options(self) -> BankOptions:
         check_format(self.format)
-        return BankOptions.model_validate_json(self.stored_options)
+        return _parsed(self.stored_options)
 
     @property
     def key(self) -> dict[str, str]:

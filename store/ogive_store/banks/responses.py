@@ -32,11 +32,13 @@ _PERSONS_PER_READ = 2_000
 # Scoring takes some 80 bytes for each.
 _RESPONSES_PER_PART = 1_000_000
 _PACKED = sa.select(bank_persons.c.id, bank_persons.c.format, bank_persons.c.responses)
-# Built once: every prediction begins with them.
+# Built once: every score and prediction begins with them.
 _row = bank_persons.c
 _OF_BANK = _row.tenant == sa.bindparam("tenant"), _row.bank == sa.bindparam("bank")
+_OF_PERSONS = *_OF_BANK, _row.id.in_(sa.bindparam("ids", expanding=True))
+_PACKED_OF = _PACKED.where(*_OF_PERSONS)
 _EXTENTS = sa.select(_row.id, _row.n_responses, _row.rewritten_in, _row.last_time).where(
-    *_OF_BANK, _row.id.in_(sa.bindparam("ids", expanding=True))
+    *_OF_PERSONS
 )
 _TAIL = sa.select(
     sa.func.substr(_row.responses, *(sa.bindparam(n, type_=sa.Integer) for n in ("start", "size")))
@@ -55,9 +57,7 @@ def packed_of(connection: sa.Connection, bank: Bank, persons: Sequence[str]) -> 
     """Of those that the bank knows."""
     packed: dict[str, bytes] = {}
     for some in in_parts(persons):
-        packed |= _read(
-            connection, _PACKED.where(bank.owns(bank_persons), bank_persons.c.id.in_(some))
-        )
+        packed |= _read(connection, _PACKED_OF, bank.key | {"ids": some})
     return packed
 
 
@@ -67,13 +67,12 @@ def packed_in_parts(
     """Of each of the persons once, in order, in parts of bounded size. Unknown ones are empty."""
     if not (persons := list(dict.fromkeys(persons))):
         return
-    sizes: dict[str, int] = {}
-    query = sa.select(bank_persons.c.id, bank_persons.c.n_responses).where(bank.owns(bank_persons))
+    cuts = []
     if len(persons) > 1:
-        for some in in_parts(persons):
-            sizes.update(connection.execute(query.where(bank_persons.c.id.in_(some))).all())
-    part = np.cumsum([sizes.get(person, 0) for person in persons]) // _RESPONSES_PER_PART
-    for start, stop in pairwise([0, *(np.flatnonzero(np.diff(part)) + 1), len(persons)]):
+        extents = extents_of(connection, bank, persons)
+        sizes = [extents[person].n if person in extents else 0 for person in persons]
+        cuts = (np.flatnonzero(np.diff(np.cumsum(sizes) // _RESPONSES_PER_PART)) + 1).tolist()
+    for start, stop in pairwise([0, *cuts, len(persons)]):
         stored = packed_of(connection, bank, persons[start:stop])
         yield {person: stored.get(person, b"") for person in persons[start:stop]}
 
@@ -148,8 +147,9 @@ def as_log(
         person, attempts = person[~is_later], attempts[~is_later]
     # Packed fields are slow to read, so each is copied out once.
     fields = {name: np.array(attempts[name]) for name in ATTEMPT.names or ()}
-    is_used = np.bincount(fields["item"]) > 0
-    ids = [item_ids[number] for number in np.flatnonzero(is_used).tolist()]
+    used = np.flatnonzero(np.bincount(fields["item"]) > 0)
+    ids, place = [item_ids[number] for number in used.tolist()], np.empty(len(item_ids), np.int32)
+    place[used] = np.arange(len(used))
     # A mere order becomes microseconds after the arrival, so that the times keep it.
     ordered, time = is_ordered(fields), fields["time"]
     time[ordered] += fields["event"][ordered] // 10**6
@@ -158,7 +158,7 @@ def as_log(
         pl.Series(list(packed), dtype=pl.String),
         ids,
         person,
-        (is_used.cumsum(dtype=np.int32) - 1)[fields["item"]],
+        place[fields["item"]],
         fields["score"],
         time,
         batch_of(fields),
@@ -249,9 +249,11 @@ def _active(bank: Bank, since: int) -> sa.ColumnElement[bool]:
     return sa.and_(bank.owns(bank_persons), bank_persons.c.last_time >= since)
 
 
-def _read(connection: sa.Connection, query: sa.Select[Any, Any, Any]) -> dict[str, bytes]:
+def _read(
+    connection: sa.Connection, query: sa.Select[Any, Any, Any], values: dict[str, Any] | None = None
+) -> dict[str, bytes]:
     packed = {}
-    for person, stored_format, responses in connection.execute(query):
+    for person, stored_format, responses in connection.execute(query, values):
         check_format(stored_format)
         packed[person] = responses
     return packed
