@@ -80,8 +80,9 @@ async def work_aside(request: Request, function: Callable[..., T], *arguments: A
 
 
 async def _in_turn(request: Request, function: Callable[..., T], *arguments: Any) -> T:
-    tenant = request.state.tenant
-    call = partial(request.state.services.aside.call, tenant, function, *arguments)
+    running: Services = request.state.services
+    assert running.aside is not None
+    call = partial(running.aside.call, tenant := request.state.tenant, function, *arguments)
     async with _COMPUTING.of(tenant):
         # A client that gave up will send again, and must not then wait behind itself.
         if await request.is_disconnected():

@@ -6,6 +6,7 @@ from io import BytesIO
 import polars as pl
 import pytest
 
+from ogive_engine.read.file import read_file
 from ogive_engine.read.inline import from_records
 from ogive_store import datasets
 from ogive_store.banks import appending
@@ -113,11 +114,31 @@ def test_the_export_has_every_answer_with_its_skills(local, format):
     table = (
         pl.read_csv(content, try_parse_dates=True) if format == "csv" else pl.read_parquet(content)
     )
-    assert table.with_columns(pl.col("skill").fill_null("")).rows() == [
+    assert table.drop("event_id").with_columns(pl.col("skill").fill_null("")).rows() == [
         ("ada", "q1", 1, datetime.fromisoformat(when), "signs~~sums"),
         ("bo", "q2", 1, None, ""),
         ("cy", "q1", 0, None, "signs~~sums"),
     ]
+
+
+@pytest.mark.parametrize("format", ["csv", "parquet"])
+def test_an_export_is_known_again_and_so_are_its_events(local, tmp_path, format):
+    when, plain = "2026-01-05T10:00:00.123456Z", {"person": "bo", "item": "q2", "score": 0}
+    sent = [ONE, ONE | {"event_id": "e2", "time": when}, plain, plain | {"time": when}]
+    ordered = [plain | {"person": "cy", "time": place} for place in (1, 2)]
+    for batch in sent, ordered:
+        local.append(batch)
+    path = tmp_path / f"log.{format}"
+    path.write_bytes(local.get(f"{BANK}/responses", params={"format": format}).content)
+    with local.database.write() as connection:
+        datasets.add(connection, local.tenant, "export", read_file(path), path.name)
+    again = ok(local.post(f"{BANK}/responses", json={"dataset_id": "export"}))
+    assert (again["n_added"], again["n_duplicates"]) == (0, 6)
+
+    ok(local.delete(BANK), 204)
+    local.configure()
+    assert ok(local.post(f"{BANK}/responses", json={"dataset_id": "export"}))["n_added"] == 6
+    assert [local.append(batch)["n_added"] for batch in (sent, ordered)] == [0, 0]
 
 
 def test_a_job_on_the_log_equals_one_on_the_upload_and_is_reached_by_erasure(local):

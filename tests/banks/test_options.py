@@ -1,6 +1,9 @@
 """Options without an effect are refused when sent, and harmless where they are stored."""
 
+import json
+
 from ogive_store import calibrations
+from ogive_store.banks import catalog
 from tests.support.banks import BANK, sitting
 from tests.support.deployments import ok, refused
 from tests.support.samples import matrix
@@ -23,7 +26,11 @@ def test_a_queued_job_with_the_stored_default_still_runs(local, monkeypatch):
 
 
 def test_a_bank_with_the_stored_default_scores_in_the_marks_sent(local):
-    local.configure(model=ECHOED)
+    assert "`bias_correction`" in refused(local.put(BANK, json={"model": ECHOED}), 422)["detail"]
+    with local.database.write() as connection:
+        bank = catalog.get(connection, local.tenant, "algebra", hold=True)
+        catalog.change(connection, bank, options=json.dumps({"model": ECHOED}))
+    assert ok(local.patch(BANK, json={"window_days": 9}))["model"]["bias_correction"] is None
     local.append(sitting("a"))
     known = local.recalibrate()["items"][0]["id"]
     answers = [{"person": "ada", "item": item, "score": 1} for item in (known, "brand new")]

@@ -9,7 +9,7 @@ from pydantic.json_schema import SkipJsonSchema
 
 from ogive_engine.schema.base import Notice, Options, Record
 from ogive_engine.schema.learning import Learning
-from ogive_engine.schema.models import Anchor, ItemModel, Location, Spread, without_stored_default
+from ogive_engine.schema.models import Anchor, ItemModel, Location, Spread
 from ogive_engine.schema.results import Calibration, Item
 
 ItemState = Literal["active", "pinned", "retired"]
@@ -28,7 +28,11 @@ def _for_a_bank(model: ItemModel) -> ItemModel:
     for option in "item_types", "reverse", "regression", "dimensions", "testlets", "rater_anchors":
         if getattr(model, option):
             raise ValueError(f"a bank has one ability and one type of item; leave out `{option}`")
-    return without_stored_default(model).model_copy(update={"method": "mml", "populations": "one"})
+    if getattr(model, "bias_correction", None) is not None:
+        raise ValueError(
+            "`bias_correction` is for `jml`, and a bank is fitted by `mml`; leave it out"
+        )
+    return model.model_copy(update={"method": "mml", "populations": "one"})
 
 
 BankModel = Annotated[ItemModel, Field(discriminator="type"), AfterValidator(_for_a_bank)]

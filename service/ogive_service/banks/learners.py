@@ -117,7 +117,7 @@ def read_bank_person(name: str, person: Id, running: Running, tenant: Tenant) ->
         skills = masteries(predictor, follower.records(packed), {person: state}).drop("person")
         standing = {"version": follower.version, **predictor.ability(state)._asdict()}
         standing["skills"] = skills
-    logged = reading.table(packed, source.item_ids()).drop("person")
+    logged = reading.table(packed, source.item_ids()).drop("person", "event_id")
     return tables_response(id=person, **standing, responses=logged)
 
 

@@ -21,7 +21,10 @@ router = new_router("/v1/banks/{name}", "banks")
 def export_responses(
     name: str, running: Running, tenant: Tenant, format: TableFormat = "csv"
 ) -> Response:
-    """A row per response, as an upload takes it. `time` is empty where none was given."""
+    """A row per response, as an upload takes it. `time` is empty where none was given.
+
+    An `event_id` is a digest of the one that was sent, and any bank takes it for that one.
+    """
     with running.database.read() as connection:
         bank = catalog.get(connection, tenant, name)
 

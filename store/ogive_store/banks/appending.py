@@ -151,7 +151,7 @@ def _batch(dataset: Dataset, now: int) -> _Batch:
     if "event_id" in cells:
         ids = cells["event_id"]
         has_id = ids.is_not_null().to_numpy()
-        digests = (hashlib.blake2b(i.encode(), digest_size=8).digest() for i in ids.drop_nulls())
+        digests = map(responses.event_of, ids.drop_nulls())
         attempts["event"][has_id] = np.frombuffer(b"".join(digests), "<i8")
     return _Batch(dataset.persons["id"], cells["person"].to_numpy(), attempts, has_id)
 

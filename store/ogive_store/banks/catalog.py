@@ -7,6 +7,7 @@ from functools import cached_property, lru_cache
 from typing import Any
 
 import sqlalchemy as sa
+from pydantic_core import from_json
 
 from ogive_engine.banks.log import scale_of
 from ogive_engine.schema.suitability import require_suitable_model
@@ -22,7 +23,11 @@ MAX_BANKS = 1_000
 _PERSONS_PER_DELETION = 2_000
 
 
-_parsed = lru_cache(maxsize=256)(BankOptions.model_validate_json)
+@lru_cache(maxsize=256)
+def _parsed(stored: str) -> BankOptions:
+    options = from_json(stored)
+    options["model"].pop("bias_correction", None)  # the first release stored it, to no effect
+    return BankOptions.model_validate(options)
 
 
 @dataclass(frozen=True)

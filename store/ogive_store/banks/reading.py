@@ -23,7 +23,7 @@ _TRIES = 3
 
 
 def table(packed: dict[str, bytes], item_ids: Sequence[str]) -> pl.DataFrame:
-    """`person`, `item`, `score`, `time` and whether that is `dated`; each person's by time."""
+    """`person`, `item`, `score`, `time`, whether that is `dated`, and `event_id`; by time."""
     person, attempts = responses.unpack(list(packed.values()))
     order = np.lexsort((attempts["time"], person))
     person, attempts = person[order], attempts[order]
@@ -33,6 +33,7 @@ def table(packed: dict[str, bytes], item_ids: Sequence[str]) -> pl.DataFrame:
         "score": attempts["score"].copy(),
         "time": pl.Series(attempts["time"].copy()).cast(TIME),
         "dated": responses.is_dated(attempts),
+        "event_id": responses.event_ids(attempts),
     }
     return pl.DataFrame(columns)
 

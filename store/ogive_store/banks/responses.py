@@ -1,5 +1,7 @@
 """Reads a bank's log. Each person's attempts are packed into one value, in order of arrival."""
 
+import hashlib
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -27,6 +29,8 @@ ATTEMPT = np.dtype(
 Attempts = NDArray[Any] | Mapping[str, NDArray[Any]]  # packed, or field by field
 # Added to `batch` where `time` is only that of arrival.
 UNDATED = np.uint32(2**31)
+_PREFIX = "ogive:"
+_EXPORTED = re.compile(_PREFIX + "([0-9a-f]{16})")
 MAX_PER_PERSON = 1_000_000
 _PERSONS_PER_READ = 2_000
 # Scoring takes some 80 bytes for each.
@@ -99,6 +103,21 @@ def is_ordered(attempts: Attempts) -> Mask:
     """Whether `event` is a small number that was sent in place of a time."""
     is_small = (attempts["event"] >= 0) & (attempts["event"] < ticks(FIRST_CLOCK_TIME))
     return np.logical_and(attempts["batch"] >= UNDATED, is_small)
+
+
+def event_of(event_id: str) -> bytes:
+    """An id is kept only as a digest, which is then the id that an export gives."""
+    if exported := _EXPORTED.fullmatch(event_id):
+        return bytes.fromhex(exported[1])
+    return hashlib.blake2b(event_id.encode(), digest_size=8).digest()
+
+
+def event_ids(attempts: Attempts) -> pl.Series:
+    """That `event_of` takes back. Null where the time, or the lack of one, tells the event."""
+    event = np.ascontiguousarray(attempts["event"])
+    digests = pl.Series("event_id", np.frombuffer(event.tobytes().hex().encode(), "S16"))
+    is_told = event == np.where(is_dated(attempts), attempts["time"], NO_TIME)
+    return (_PREFIX + digests.cast(pl.String)).set(pl.Series(is_told), None)
 
 
 def store(
