@@ -51,18 +51,36 @@ class Platform:
         items = self.random.permuted(np.tile(self.in_use, (len(ability), 1)), axis=1)[:, :length]
         self.answer(self.enrol(len(ability)), ability, items, day)
 
-    def test_adaptively(self, learners, length, day):
-        """Each item is about the nearest to a running estimate, which outlasts the session."""
-        rows, place = np.arange(len(learners.ids)), self.difficulty[self.in_use]
+    def published(self):
+        """Each item's slope and difficulty. One that has none is put anywhere among the rest."""
+        slope, place = np.ones(len(self.slope)), np.zeros(len(self.slope))
+        if self.scale:
+            at, place = np.flatnonzero(self.scale.known), self.random.normal(0, 1, len(place))
+            slope[at], intercept = self.scale.current.values[at].T
+            place[at] = -intercept / slope[at]
+        return slope, place
+
+    def test_adaptively(self, learners, length, day, by_truth=True):
+        """Each item is about the nearest to a running estimate, which outlasts the session.
+
+        A platform has only the published parameters, and chooses at random until there are any.
+        `by_truth` it knows even a new item's, so its choice says more than the log shows.
+        """
+        rows = np.arange(len(learners.ids))
+        slope, place = (self.slope, self.difficulty) if by_truth else self.published()
         for _ in range(length):
             aim = learners.estimate + self.random.normal(0, 0.3, len(rows))
-            distance = np.abs(aim[:, None] - place) + 99 * learners.seen[:, self.in_use]
+            distance = (
+                np.abs(aim[:, None] - place[self.in_use]) + 99 * learners.seen[:, self.in_use]
+            )
+            if not (by_truth or self.scale):
+                distance += self.random.random(distance.shape)
             item = self.in_use[distance.argmin(axis=1)]
             score = self.answer(learners.ids, learners.ability, item[:, None], day)[:, 0]
-            chance = expit(self.slope[item] * (learners.estimate - self.difficulty[item]))
+            chance = expit(slope[item] * (learners.estimate - place[item]))
             learners.seen[rows, item] = True
-            learners.precision += self.slope[item] ** 2 * chance * (1 - chance)
-            learners.estimate += self.slope[item] * (score - chance) / learners.precision
+            learners.precision += slope[item] ** 2 * chance * (1 - chance)
+            learners.estimate += slope[item] * (score - chance) / learners.precision
 
     def log(self):
         columns = (np.concatenate(column) for column in zip(*self.batches, strict=True))
@@ -98,7 +116,7 @@ def year(model, adaptive, seed, n_months=12, n_items=200, n_persons=8_000, lengt
     return {name: max(abs(month[name]) for month in errors) for name in errors[0]}
 
 
-def monthly_errors(model, adaptive, seed, n_months, n_items, n_persons, length):
+def monthly_errors(model, adaptive, seed, n_months, n_items, n_persons, length, by_truth=True):
     """Each month the population gains 0.1, and a tenth of the items are replaced.
 
     Adaptive learners stay for two months and gain like everybody, so half of each month's
@@ -112,9 +130,12 @@ def monthly_errors(model, adaptive, seed, n_months, n_items, n_persons, length):
             platform.in_use[leaving] = platform.add_items(len(leaving))
         ability = platform.random.normal(0.1 * month, 1, n_persons // (1 + adaptive))
         if adaptive:
+            if not (month or by_truth):  # or else the first month has half the answers
+                others = platform.random.normal(0, 1, len(ability))
+                staying = [Learners(platform, others, n_items * (1 + n_months))]
             staying = [*staying[-1:], Learners(platform, ability, n_items * (1 + n_months))]
             for learners in staying:
-                platform.test_adaptively(learners, length, 30 * month)
+                platform.test_adaptively(learners, length, 30 * month, by_truth)
             ability = np.concatenate([learners.ability for learners in staying])
             staying[-1].ability = staying[-1].ability + 0.1
         else:
@@ -146,9 +167,10 @@ def monthly_errors(model, adaptive, seed, n_months, n_items, n_persons, length):
     return errors
 
 
-def thin(model, adaptive, seed, n_months=12, n_items=400):
+def thin(model, choice, seed, n_months=12, n_items=400):
     """The signed errors after a year in which an item gets 30 answers a month."""
-    return monthly_errors(model, adaptive, seed, n_months, n_items, n_items, 30)[-1]
+    adaptive, by_truth = choice != "random", choice == "all-knowing"
+    return monthly_errors(model, adaptive, seed, n_months, n_items, n_items, 30, by_truth)[-1]
 
 
 def sudden(model, seed, n_items=200, length=40):
@@ -237,7 +259,11 @@ def keys(kind, seed, n_items=200, n_nights=4):
 
 def show(title, runs):
     spans = {name: [run[name] for run in runs] for name in runs[0]}
-    words = [f"{k} {np.mean(v):.3f} ({min(v):.3f} to {max(v):.3f})" for k, v in spans.items()]
+    words = [
+        f"{name} {np.mean(v):.3f} ± {np.std(v) / max(len(v) - 1, 1) ** 0.5:.3f} "
+        f"({min(v):.3f} to {max(v):.3f})"
+        for name, v in spans.items()
+    ]
     print(f"{title}: {', '.join(words)}", flush=True)
 
 
@@ -251,9 +277,9 @@ def main():
         for adaptive in (False, True) * ("year" in options.studies):
             title = f"{model}, a year, {'adaptive' if adaptive else 'random'} items"
             show(title, [year(model, adaptive, seed) for seed in seeds])
-        for adaptive in (False, True) * ("thin" in options.studies):
-            title = f"{model}, a thin year, {'adaptive' if adaptive else 'random'} items"
-            show(title, [thin(model, adaptive, seed) for seed in seeds])
+        for choice in ("random", "adaptive", "all-knowing") * ("thin" in options.studies):
+            title = f"{model}, a thin year, {choice} choice"
+            show(title, [thin(model, choice, seed) for seed in seeds])
         if "sudden" in options.studies:
             show(f"{model}, sudden drift", [sudden(model, seed) for seed in seeds])
         for days in (30, 1, None) * ("slow" in options.studies):

@@ -113,11 +113,7 @@ def warnings_about(items: Sequence[BankItem]) -> list[Notice]:
 
 def _drifts(before: Scale, tests: DriftTests, retired: Mask) -> list[Drift | None]:
     baseline, drifts = before.baseline, list[Drift | None]()
-    has_step = (
-        np.arange(max(before.scores.sum(axis=1).max(), 2) - 1)
-        < np.c_[np.maximum(before.scores.sum(axis=1) - 1, 1)]
-    )
-    slopes, levels = slope_and_level(baseline, has_step)[0].T.tolist()
+    slopes, levels = slope_and_level(baseline, before.has_step)[0].T.tolist()
     counts = (before.trail.n if tests.n is None else tests.n).round().tolist()
     for at, (slope, level, n) in enumerate(zip(slopes, levels, baseline.n.tolist(), strict=True)):
         if not n or retired[at]:

@@ -36,6 +36,7 @@ from ogive_engine.items.priors import (
 from ogive_engine.items.specification import Specification
 from ogive_engine.items.unused import held_gap_covariance, still_unused, tie_own
 from ogive_engine.learning.climb import climb
+from ogive_engine.learning.filter import CENTER
 from ogive_engine.learning.posterior import Posterior
 from ogive_engine.learning.shrinkage import Shrinkage
 from ogive_engine.progress import Progress
@@ -229,12 +230,15 @@ def _errors(problem: _Problem, model: Model, responses: Responses) -> ItemErrors
     found, start = Quadrature(responses, model.start).expect(model.start), model.start.items
     information = complete_data(found).items.information
     posterior, takers = problem.posterior(information), found.takers
-    shares = (posterior.covariance @ information)[:, 0] * ~problem.columns.is_copy[:, None]
+    shares = (posterior.covariance @ information)[:, 0]
     # The share of the slope's precision that these responses supply, at their takers' mean.
     reliability = shares[:, 0] - takers[1] / takers[0] * shares[:, start.steps].sum(axis=1)
     values, covariance = slope_and_level(posterior, start.has_step)
     posteriors = Posteriors(values, covariance, reliability.clip(0, 1)[:, None])
-    return item_errors(posteriors, np.zeros(len(start)), takers, problem.thin)
+    errors = item_errors(posteriors, np.zeros(len(start)), takers, problem.thin)
+    # A doubtful slope costs least where the item is best known. Under adaptive choice that is
+    # nearer the middle than tonight's takers are, and to overlook it stretches the scale.
+    return errors._replace(center=doubts_of(posterior, start.has_step)[:, CENTER])
 
 
 @dataclass(frozen=True, eq=False)

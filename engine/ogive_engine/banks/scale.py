@@ -121,6 +121,18 @@ class Marks(_ByItem):
         )
 
 
+@dataclass(frozen=True, eq=False)
+class Tilt(_ByItem):
+    """The gradient that `tilt.py` has added to each item's log prior."""
+
+    slope: Floats
+    level: Floats
+
+    @classmethod
+    def none(cls, n_items: int, width: int = 0) -> Self:
+        return cls(*np.zeros((2, n_items)))
+
+
 _PARTS: dict[str, type[_ByItem]] = {
     "current": Knowledge,
     "baseline": Knowledge,
@@ -128,8 +140,9 @@ _PARTS: dict[str, type[_ByItem]] = {
     "evidence": Evidence,
     "latest": Evidence,
     "marks": Marks,
+    "tilt": Tilt,
 }
-_COUNTS = "n_refitted", "settled", "settled_from"
+_COUNTS = "n_refitted", "n_since_refit", "settled", "settled_from"
 
 
 @dataclass(frozen=True, eq=False)
@@ -143,12 +156,14 @@ class Scale:
     evidence: Evidence  # of its fit,
     latest: Evidence  # and the same from its last few answers
     marks: Marks
+    tilt: Tilt
     skills: list[Sequence[str]]
     prior: tuple[float, float]  # the mean and SD of ability at the first version
     population: tuple[float, float]  # and among this one's fresh responses
     newcomers: tuple[float, float]  # and where a prediction starts
     learning: Learning | None = None  # None where ability is constant
     n_refitted: int = 0  # the answers that were last fitted as a whole
+    n_since_refit: int = 0  # and those that nights have added
     # It has used every answer up to the batch `settled` that is dated `settled_from` or later.
     settled: int = 0
     settled_from: int = int(NO_TIME)
@@ -163,6 +178,12 @@ class Scale:
     @property
     def known(self) -> Mask:
         return self.current.n > 0
+
+    @property
+    def has_step(self) -> Mask:
+        """(items, steps), as in `Items`."""
+        n_steps = np.maximum(self.scores.sum(axis=1) - 1, 1)
+        return np.arange(n_steps.max()) < n_steps[:, None]  # type: ignore[no-any-return]
 
     def including(self, item_ids: list[str]) -> "Scale":
         """With the items that it lacks at the end, without parameters."""

@@ -69,8 +69,10 @@ def updated(window: Window, through: int, progress: Progress) -> Update:
             before.marks,
             changed_after=np.where(changed & drifted, began, before.marks.changed_after),
         ),
+        tilt=before.tilt.without(changed & drifted),
         population=fit.population,
         newcomers=(mean, sd),
+        n_since_refit=before.n_since_refit + int(used.sum()),
     )
     carriers = before.known & (used > 0) & ~drifted
     adrift = (used >= LEAST_UNSHRUNK) & ~carriers & carriers.any()

@@ -41,6 +41,8 @@ _GROWTH = 1.25
 _AT_HAND = 0.9
 # Where fewer answers than this are to thin items, adding fresh responses is as good as a refit.
 _MATERIALLY_THIN = 0.02
+# A refit stretches the items by about 1.00 after random choice, and by 1.1 after adaptive choice.
+_MOST_STRETCH = 1.03
 
 
 def first_version(intake: Intake, scoring: Scoring, through: int, progress: Progress) -> Update:
@@ -63,17 +65,15 @@ def first_version(intake: Intake, scoring: Scoring, through: int, progress: Prog
 
 
 def is_due(window: Window) -> bool:
-    log, current = window.intake.log, window.scale.current
-    if not may_be_due(window, len(log.item)):
+    if not may_be_due(window, len(window.intake.log.item)):
         return False
-    used = log.per_item(log.batch <= current.through[log.item])
-    return _is_switched(window) or np.minimum(used, current.n).sum() >= _AT_HAND * current.n.sum()
+    return _is_switched(window) or _has_moved_on(window) or not _let_go(window).any()
 
 
 def may_be_due(window: Window, n_responses: int) -> bool:
     """As far as the night's own persons tell, in a log of at most so many responses."""
     intake, scale, wanted = window.intake, window.scale, window.model.ability
-    if _is_switched(window):
+    if _is_switched(window) or _has_moved_on(window):
         return True
     if n_responses < max(_GROWTH * scale.n_refitted, _AT_HAND * scale.current.n.sum()):
         return False
@@ -81,9 +81,23 @@ def may_be_due(window: Window, n_responses: int) -> bool:
     is_thin = (
         window.model.priors == "auto" and n[n < LEAST_UNSHRUNK].sum() > _MATERIALLY_THIN * n.sum()
     )
-    # A window would soon freeze whatever dynamics a second look found, so it gets none for that.
+    # Finding change means fitting every item anew, and a window lets go of what that takes.
     may_change = wanted == "auto" and intake.begins == ticks(None) and _has_order(window.log)
     return bool(scale.learning or is_thin or may_change)
+
+
+def _has_moved_on(window: Window) -> bool:
+    """A window's log does not grow, and yet the dynamics of learning must follow its learners."""
+    scale, is_bounded = window.scale, window.intake.begins != ticks(None)
+    n_added = scale.n_since_refit + window.n_fresh.sum()
+    return bool(scale.learning and is_bounded and n_added >= (_GROWTH - 1) * scale.n_refitted)
+
+
+def _let_go(window: Window) -> Mask:
+    """The items whose responses are no longer at hand; none while those are few in all."""
+    log, current = window.intake.log, window.scale.current
+    used = np.minimum(log.per_item(log.batch <= current.through[log.item]), current.n)
+    return (used < _AT_HAND * current.n) & (used.sum() < _AT_HAND * current.n.sum())  # type: ignore[no-any-return]
 
 
 def _is_switched(window: Window) -> bool:
@@ -98,7 +112,7 @@ def refitted(window: Window, update: Update, scoring: Scoring, progress: Progres
     counts = log.batch > before.marks.changed_after[log.item]
     log = log.where(counts & before.scores[log.item, log.score])
     ability = "changing" if before.learning and intake.model.ability == "auto" else None
-    update = replace(update, scale=replace(before, n_refitted=len(intake.log.item)))
+    update = replace(update, scale=tried(before, intake))
     try:
         fitted = _fit(intake, log, ability or intake.model.ability, scoring, progress)
     except InputError:  # too few responses to stand without the earlier parameters
@@ -109,7 +123,11 @@ def refitted(window: Window, update: Update, scoring: Scoring, progress: Progres
     if estimate_or_none is None or not estimate.converged:
         return update
     through, held = int(before.current.through.max()), window.pinned | window.retired
+    if not _is_switched(window):
+        held |= _let_go(window)
     scale, adopted = _adopted(update.scale, fitted, estimate_or_none, through, held)
+    if not (scale.learning or before.learning) and _stretches(scale, before, adopted & carriers):
+        return update
 
     # What the refit changes is no drift, so a baseline moves along, unless it means something else.
     old = before.with_width(scale.current.values.shape[1])
@@ -121,6 +139,24 @@ def refitted(window: Window, update: Update, scoring: Scoring, progress: Progres
     if scale.learning:  # the dynamics are in the units of this population
         scale = replace(scale, population=scale.newcomers)
     return replace(update, scale=scale, refitted=adopted, iterations=estimate.iterations)
+
+
+def tried(scale: Scale, intake: Intake) -> Scale:
+    """Whatever comes of a refit, the next one waits."""
+    return replace(scale, n_refitted=len(intake.log.item), n_since_refit=0)
+
+
+def _stretches(refit: Scale, night: Scale, chosen: Mask) -> bool:
+    """Whether the items lie farther apart than the nights, which had the same answers, found.
+
+    A job draws a thin item toward those who were given it. If they were given it for its own
+    estimate, as by `next-items`, its answers count twice.
+    """
+    if chosen.sum() < 2:
+        return False
+    both = (slope_and_level(scale.current, scale.has_step)[0][chosen] for scale in (night, refit))
+    (variance, covariance), _ = np.cov([own @ [night.newcomers[0], 1] for own in both])
+    return bool(covariance > _MOST_STRETCH * variance)
 
 
 def _has_order(log: Log) -> bool:
@@ -217,6 +253,7 @@ def _adopted(
         scale,
         scores=np.where(adopted[:, None], scores, scale.scores),
         current=scale.current.replaced(adopted, found.resized(n_items, width)),
+        tilt=scale.tilt.without(adopted),
         newcomers=(mean, sd),
         learning=learning,
     ), adopted

@@ -19,6 +19,7 @@ from ogive_engine.banks.log import Log
 from ogive_engine.banks.new_items import toward_provisional
 from ogive_engine.banks.scale import Scale
 from ogive_engine.banks.scoring import BankScorer
+from ogive_engine.banks.tilt import tilted, with_tilt
 from ogive_engine.banks.update import Update, updated, within_reach
 from ogive_engine.banks.window import Intake, Window, open_window, take_in
 from ogive_engine.compiled import quiet_blas, without_collections
@@ -122,7 +123,7 @@ def _first(
 ) -> _Version:
     update = whole_fit.first_version(intake, scoring, through, progress)
     window = open_window(intake, update.scale, everyone=True)
-    scale = _tidied(window, window.scale.known)
+    scale = _tidied(window, window.scale, window.scale.known)
     scale = with_evidence(Follower.of(window, scale), np.ones(len(window.log.item), np.bool_))
     n_persons = int(np.count_nonzero(np.diff(window.log.person))) + 1
     held = gating.reasons_to_wait(gate, update.converged, n_persons)
@@ -132,10 +133,11 @@ def _first(
 def _next(
     window: Window, published: Scale, gate: Gate, scoring: Scoring, through: int, progress: Progress
 ) -> _Version:
-    intake, before, trial, doubts = window.intake, window.scale, None, []
+    before, trial, doubts = window.scale, None, []
     if window.fresh.any():
-        update = updated(window, through, progress)
-        follower = Follower.of(window, within_reach(window, update.scale, update.added > 0))
+        update = updated(with_tilt(window), through, progress)
+        scale = tilted(window, update.scale, update.added > 0)
+        follower = Follower.of(window, within_reach(window, scale, update.added > 0))
         update = replace(update, scale=with_evidence(follower, window.fresh))
         trial = gating.trial_of(Follower.of(window, before), follower, update.n_parameters)
         doubts = gating.doubts_about(gate, window, update)
@@ -148,13 +150,28 @@ def _next(
         return _Version(
             window, before, _unchanged(window), warnings=[gating.set_aside(held), *held]
         )
-    if whole_fit.is_due(window):
-        update = whole_fit.refitted(window, update, scoring, progress)
-    if update.refitted is not None:
-        passed_over, window = window.passed_over, open_window(intake, update.scale, everyone=True)
-        window = replace(window, passed_over=passed_over)
-        update = replace(update, scale=_tidied(window, update.refitted))
-    return _Version(window, before, update, trial, warnings=doubts)
+    made = _Version(window, before, update, trial, warnings=doubts)
+    return _refitted(made, gate, scoring, progress) if whole_fit.is_due(window) else made
+
+
+def _refitted(night: _Version, gate: Gate, scoring: Scoring, progress: Progress) -> _Version:
+    """The night's fit stands if the refit fails, or would be held."""
+    window, trial = night.window, night.trial
+    update = whole_fit.refitted(window, night.update, scoring, progress)
+    if update.refitted is None:
+        return replace(night, update=update)
+    everyone = open_window(window.intake, update.scale, everyone=True)
+    everyone = replace(everyone, passed_over=window.passed_over)
+    scale = _tidied(everyone, tilted(everyone, everyone.scale, update.refitted), update.refitted)
+    # Under another kind of ability, or with other categories, other answers count.
+    is_alike = bool(scale.learning) == bool(night.before.learning)
+    if trial and is_alike and (scale.scores == night.before.scores).all():
+        old, new = (Follower.of(window, own) for own in (night.before, scale))
+        trial = gating.trial_of(old, new, update.n_parameters)
+        if gating.reasons_to_hold(gate, trial, []):
+            tried = whole_fit.tried(night.update.scale, window.intake)
+            return replace(night, update=replace(night.update, scale=tried))
+    return replace(night, window=everyone, update=replace(update, scale=scale), trial=trial)
 
 
 def _unchanged(window: Window) -> Update:
@@ -163,9 +180,8 @@ def _unchanged(window: Window) -> Update:
     return Update(window.scale, 0 * window.n_fresh, log_likelihood, 0)
 
 
-def _tidied(window: Window, chosen: Mask) -> Scale:
-    """The window's scale, in which a whole fit has just estimated the `chosen` items."""
-    scale = window.scale
+def _tidied(window: Window, scale: Scale, chosen: Mask) -> Scale:
+    """A scale in which a whole fit has just estimated the `chosen` items."""
     if window.model.priors == "auto":
         scale = toward_provisional(window, scale, chosen & (scale.current.n < LEAST_UNSHRUNK))
     return within_reach(window, scale, chosen)

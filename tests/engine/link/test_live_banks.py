@@ -11,8 +11,9 @@ import polars as pl
 import pytest
 from scipy.special import expit
 
-from benchmarks.bank_simulations import START, Platform, column, keys
+from benchmarks.bank_simulations import START, Learners, Platform, column, keys
 from ogive_engine import Predictor, Responses, calibrate
+from ogive_engine.banks import whole_fit
 from ogive_engine.banks.log import Log, ticks
 from ogive_engine.banks.prediction import log_loss, predictor_of
 from ogive_engine.banks.scale import Scale
@@ -60,6 +61,57 @@ def test_a_bank_of_thin_items_predicts_as_well_as_a_job(gain, ability):
     assert found.log_loss < loss_by_hand(Predictor(job), log, 3) + 0.005
     scored = BankScorer.of(version).score_log(log.where(log.batch <= 3), "eap").persons
     assert scored["ability"].to_numpy() == pytest.approx(result.persons["ability"], abs=0.05)
+
+
+def after_a_thin_night(model, n_items, n_first, is_adaptive, since_day):
+    """The slope of the true difficulties on the estimates, in the unit that the slopes have."""
+    platform = Platform(model, n_items, seed=0)
+    platform.test_at_random(platform.random.normal(size=n_first), 30, 0)
+    platform.recalibrate()
+    ability = platform.random.normal(size=n_items)
+    if is_adaptive:
+        platform.test_adaptively(Learners(platform, ability, n_items), 30, 1, by_truth=False)
+    else:
+        platform.test_at_random(ability, 30, 1)
+    result = platform.recalibrate(since_day)
+    unit = column(result, "discrimination").mean() / platform.slope.mean()
+    return np.polyfit(unit * column(result, "difficulty"), platform.difficulty, 1)[0]
+
+
+@pytest.mark.parametrize("is_adaptive", [False, True])
+def test_thin_difficulties_are_not_too_far_out(is_adaptive):
+    assert after_a_thin_night("2pl", 1_500, 1_500, is_adaptive, 1) == pytest.approx(1, abs=0.02)
+
+
+def test_a_refit_does_not_stretch_items_that_were_chosen_by_their_estimates():
+    assert after_a_thin_night("rasch", 600, 300, True, None) == pytest.approx(1, abs=0.05)
+
+
+def test_a_window_goes_on_refitting_the_dynamics_and_keeps_what_it_has_let_go():
+    old = practice(gain=2, n_items=30, n_persons=150)
+    first, scale = recalibrate(replace(old, batch=np.ones_like(old.batch)), MODEL)
+    # Later learners, who gain less. The window has let go of the earlier ones.
+    new = practice(gain=0.5, n_items=30, n_persons=100)
+    new = replace(new, time=new.time + 30 * 86_400 * 10**6, batch=np.full_like(new.batch, 2))
+    second, _ = recalibrate(new, MODEL, scale, since=START + timedelta(20))
+    assert second.learning.dynamics != first.learning.dynamics
+    assert column(second, "n").sum() > 0.9 * 250 * 60
+
+
+def test_a_refit_that_predicts_worse_gives_way_to_the_nights_fit(monkeypatch):
+    platform, linked = sitting(n_persons=100), whole_fit._linked
+    platform.recalibrate()
+    platform.test_at_random(platform.random.normal(size=50), 20, 1)
+
+    def with_items_mixed_up(*given):
+        estimate = linked(*given)
+        return replace(estimate, items=estimate.items.at(estimate.items.values[::-1]))
+
+    monkeypatch.setattr(whole_fit, "_linked", with_items_mixed_up)
+    spoilt, scale = recalibrate(platform.log(), MODEL, platform.scale)
+    monkeypatch.setattr(whole_fit, "is_due", lambda _: False)
+    night, _ = recalibrate(platform.log(), MODEL, platform.scale)
+    assert (spoilt.published, spoilt.items, scale.n_refitted) == (True, night.items, 150 * 20)
 
 
 def test_a_date_of_arrival_is_not_an_order():

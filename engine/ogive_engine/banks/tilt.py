@@ -1,0 +1,71 @@
+"""Learns whether a bank's very easy and very hard items are steeper, and lets thin ones follow.
+
+The items' prior takes slope and intercept to be independent. Where slope and difficulty are, a far
+intercept is the sign of a steep slope, and that prior puts thin items' difficulties too far out.
+Real banks lie on either side of it. So with a slope y and a level z, both standardised, the log
+prior gains β·y·(z² − 1), and β is estimated from all the items.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ogive_engine.arrays import Floats, Mask
+from ogive_engine.banks.scale import Scale, Tilt, slope_and_level
+from ogive_engine.banks.window import Window
+from ogive_engine.solve.shrinkage import LEAST_UNSHRUNK
+
+# The SD of β before any data, and its bound. Log slopes with an SD of 0.25 that are independent
+# of the difficulties give 0.2.
+_USUAL, _MOST = 0.2, 0.3
+_FARTHEST = 3.0  # in SDs; a miskeyed item must not decide
+_LEAST_ITEMS = 30
+
+
+def tilted(window: Window, scale: Scale, chosen: Mask) -> Scale:
+    """With the present β in the priors of the `chosen` items."""
+    current, examples = scale.current, scale.known & ~scale.marks.retired
+    chosen = chosen & ((current.n < LEAST_UNSHRUNK) | (scale.tilt.slope != 0))
+    is_learned = window.model.priors == "auto" and window.directions[:, 0].any()
+    if not (is_learned and chosen.any()) or examples.sum() < _LEAST_ITEMS:
+        return scale
+    items, old = window.items, np.column_stack(list(scale.tilt))
+    values, covariance = slope_and_level(current, items.has_step)
+    plain = values - np.einsum("jab,jb->ja", covariance, old)
+    if plain[examples, 0].mean() <= 0:
+        return scale
+    new = np.where(chosen[:, None], _pulls(plain, covariance, examples), old)
+
+    pull, shares = np.zeros_like(current.values), items.has_step / items.has_step.sum(1)[:, None]
+    pull[:, 0], pull[:, items.steps] = (new - old)[:, 0], (new - old)[:, 1:] * shares
+    moved = items.at(current.values + np.einsum("jab,jb->ja", current.covariance, pull))
+    current = current.replaced(chosen, replace(current, values=moved.admissible().values))
+    baseline = scale.baseline.replaced(chosen & (scale.baseline.n == current.n), current)
+    return replace(scale, current=current, baseline=baseline, tilt=Tilt(*new.T))
+
+
+def with_tilt(window: Window) -> Window:
+    """For a night's fit, whose scale rests on the priors of the items with fresh responses."""
+    known = window.scale.known
+    scale = tilted(window, window.scale, known & (window.n_fresh > 0) & ~window.pinned)
+    if scale is window.scale:
+        return window
+    values = np.where(known[:, None], scale.current.values, window.items.values)
+    return replace(window, scale=scale, items=window.items.at(values))
+
+
+def _pulls(values: Floats, covariance: Floats, examples: Mask) -> Floats:
+    """The gradient of that term by slope and mean intercept, over each item's posterior."""
+    mean = values[examples].mean(axis=0)
+    # The level is the logit at the ability for which the average item is neither easy nor hard.
+    onto = np.array([[1, 0], [-mean[1] / mean[0], 1]])
+    deviation = (values - mean) @ onto.T
+    errors = np.einsum("ab,jbc,ac->ja", onto, covariance, onto)
+    onto /= np.sqrt((deviation**2 + errors)[examples].mean(axis=0))[:, None]
+    y, z = ((values - mean) @ onto.T).clip(-_FARTHEST, _FARTHEST).T
+    _, (of_both, of_level) = (onto @ covariance @ onto.T).clip(-1, 1).transpose(1, 2, 0)
+    farness = z * z + of_level - 1
+    # One scoring step from β = 0 on the items' marginal likelihood.
+    scores = (y * farness + 2 * z * of_both)[examples]
+    beta = np.clip(scores.sum() / (scores @ scores + _USUAL**-2), -_MOST, _MOST)
+    return beta * np.column_stack([farness, 2 * (y * z + of_both)]) @ onto  # type: ignore[no-any-return]
