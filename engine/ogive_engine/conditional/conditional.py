@@ -91,7 +91,9 @@ class Conditional:
         reached *= np.sqrt(groups.mass).repeat(groups.lengths)[:, None]
         # Column 0, the slope's, is reached by all, and so sums over those who have an item.
         of_means = (
-            cell_rows(reached, groups.item, groups.start, shape[1]).products(size).reshape(shape)
+            cell_rows(reached, groups.item, groups.start, shape[1])
+            .products(size, groups.form)
+            .reshape(shape)
         )
         if shape[1] == 2:
             both = np.zeros(shape)

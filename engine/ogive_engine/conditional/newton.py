@@ -31,6 +31,8 @@ _LONGEST_STEP = 2.5
 # The information is worked out afresh only after the items have moved this far.
 _STALE = 0.25
 _MOST_DENSE_COST = 3e7
+# Where everybody has more items than this, and the same ones, each item's own block steers as well.
+_LONG_FORM = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +65,8 @@ def fit_rasch(
     start, constraints = specification.start, specification.constraints
     conditional = Conditional(groups) if method == "cml" else None
     cost = float(np.diff(groups.start) ** 2.0 @ (np.diff(groups.form, prepend=-1) > 0))
-    dense = fits_in_memory(specification) and cost <= _MOST_DENSE_COST
+    is_one_long_form = groups.lengths.min() == len(start) > _LONG_FORM
+    dense = fits_in_memory(specification) and cost <= _MOST_DENSE_COST and not is_one_long_form
     solver = partial(_solver, groups, specification, information_mass(groups, method), dense)
     refreshed_at, (ability, solve) = start, solver(start, None)
 
@@ -130,7 +133,7 @@ def joint_information(
     groups: ScoreGroups, items: Items, ability: Floats, mass: Floats, whole_blocks: Floats
 ) -> Floats:
     """As a matrix: the items' `whole_blocks`, less what goes into estimating the abilities."""
-    matrix = -ability_rows(groups, items, ability, mass).products(items.values.size)
+    matrix = -ability_rows(groups, items, ability, mass).products(items.values.size, groups.form)
     add_diagonal_blocks(matrix, whole_blocks)
     return matrix
 

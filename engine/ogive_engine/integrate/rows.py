@@ -12,7 +12,8 @@ from ogive_engine.compiled import inline, kernel
 
 # Above this share of entries that are not 0, a matrix product is quicker than scattering.
 _DENSE = 0.15
-_ENTRIES_AT_ONCE = 200_000
+_LEAST_BATCH, _ENTRIES_AT_ONCE = 10_000, 200_000
+_TILE = 32
 
 
 class Rows(NamedTuple):
@@ -59,15 +60,19 @@ class Rows(NamedTuple):
         dense = _densified(self, place, len(used))
         matrix[np.ix_(used, used)] += 0.5 * (dense @ dense.T)
 
-    def products(self, size: int) -> Floats:
-        """Σ vvᵀ, for vectors of this `size`."""
-        half = np.zeros((size, size))
-        cuts = np.searchsorted(self.start, np.arange(0, self.start[-1], _ENTRIES_AT_ONCE))
-        for first, last in pairwise(np.unique([*cuts, len(self.start) - 1]).tolist()):
+    def products(self, size: int, form: Ints) -> Floats:
+        """Σ vvᵀ, for vectors of this `size`. Rows of one `form` share their columns, and adjoin."""
+        half, runs = np.zeros((size, size)), np.flatnonzero(np.diff(form, prepend=-1, append=-1))
+        large = np.flatnonzero(np.diff(self.start[runs]) >= _LEAST_BATCH)
+        # Each batch adds to all its columns' part of the matrix, so a large form is one by itself.
+        at_once = max(_ENTRIES_AT_ONCE, half.size // 4)
+        even = np.searchsorted(self.start, np.arange(0, self.start[-1], at_once))
+        cuts = np.concatenate([even, runs[large], runs[large + 1], runs[-1:]])
+        for first, last in pairwise(np.unique(cuts).tolist()):
             start = self.start[first : last + 1]
             own = slice(start[0], start[-1])
             Rows(start - start[0], self.columns[own], self.values[own]).add_products(half)
-        return half + half.T
+        return whole_of(half)
 
     def add_blocks(self, blocks: Floats) -> None:
         """The same for just the diagonal blocks, whose entries must lie together in each row."""
@@ -76,6 +81,17 @@ class Rows(NamedTuple):
     def add_image(self, vectors: Floats, image: Floats) -> None:
         """Adds (Σ vvᵀ) @ `vectors`, which are a whole number of SIMD blocks wide."""
         _add_image(self, vectors, image)
+
+
+@kernel
+def whole_of(half: Floats) -> Floats:
+    """Adds its transpose to a matrix, in place and in tiles that stay in the cache."""
+    for top in range(0, len(half), _TILE):
+        for left in range(0, top + 1, _TILE):
+            for row in range(top, min(top + _TILE, len(half))):
+                for column in range(left, min(left + _TILE, row + 1)):
+                    half[row, column] = half[column, row] = half[row, column] + half[column, row]
+    return half
 
 
 @inline

@@ -15,7 +15,7 @@ from scipy.sparse import csr_array
 
 from ogive_engine.arrays import Floats, Mask
 from ogive_engine.blocks import WIDTH
-from ogive_engine.integrate.rows import Rows
+from ogive_engine.integrate.rows import Rows, whole_of
 from ogive_engine.items.constraints import Constraints
 
 # The search ends once a step adds less than this share to every variance.
@@ -178,7 +178,7 @@ def sandwich(covariance: Covariance, scores: csr_array, prior: Floats) -> Covari
         at_once = max(1, 4_000_000 // len(whole))
         for first in range(0, scores.shape[0], at_once):
             Rows.from_matrix(scores[first : first + at_once]).add_products(half)
-        middle += whole.T @ (half + half.T) @ whole
+        middle += whole.T @ whole_of(half) @ whole
     root = matrix_root(middle)
     return Covariance(blocks, covariance.factor @ root, covariance.further @ root, method)
 

@@ -15,7 +15,7 @@ from ogive_engine.compiled import in_parallel, split_evenly
 from ogive_engine.data.responses import Responses
 from ogive_engine.integrate.cohorts import Cohort, cohorts_of, outside
 from ogive_engine.integrate.expectation import Expectation, Integration
-from ogive_engine.integrate.rows import Rows
+from ogive_engine.integrate.rows import Rows, whole_of
 from ogive_engine.integrate.scores import ScoreRows, ScoreTable
 from ogive_engine.solve.complete_data import complete_data
 from ogive_engine.solve.missing import CohortInformation
@@ -73,7 +73,7 @@ class ObservedInformation:
         (half,) = self._sum(add, [(self.size, self.size)], _MOST_TERMS)
         for cohort in self._of_cohorts:
             cohort.add_products(half)
-        matrix = -(half + half.T)
+        matrix = -whole_of(half)
         add_diagonal_blocks(matrix, self.complete_blocks)
         matrix[self.first_of_ability :, self.first_of_ability :] += self._of_ability
         return matrix if self._between is None else matrix + self._between  # type: ignore[return-value]

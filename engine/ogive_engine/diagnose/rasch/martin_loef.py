@@ -42,12 +42,15 @@ def martin_loef(case: Case) -> Finding:
     if min(is_hard.sum(), (~is_hard).sum()) < 2:
         raise Skipped("It needs at least two items on either side of the median total.")
 
-    whole, raw = _fit_items(responses, given, np.ones_like(is_hard))
+    whole, raw = pooled.whole, responses.raw_scores
+    if responses is not pooled.groups.responses:
+        whole = fit_part(ScoreGroups.of(responses, given.start.n_categories), given)
     (hard, on_hard), (easy, _) = (_fit_items(responses, given, own) for own in (is_hard, ~is_hard))
     points = [int((given.start.n_categories - 1) @ own) for own in (is_hard, ~is_hard)]
     scores, row = np.unique(raw, return_inverse=True)
-    table = np.zeros((len(scores), points[0] + 1))  # by total score and score on the hard half
-    np.add.at(table, (row, on_hard), responses.heads)
+    width = points[0] + 1  # the table is by total score and score on the hard half
+    table = np.bincount(row * width + on_hard, responses.heads, len(scores) * width)
+    table = table.reshape(-1, width)
     sizes = table.sum(axis=1)
     gain = hard.log_likelihood + easy.log_likelihood - whole.log_likelihood
     statistic = 2 * (gain + xlogy(table, table).sum() - xlogy(sizes, sizes).sum())
@@ -113,6 +116,6 @@ def _deviance_moments(sizes: Ints, shares: Floats) -> tuple[float, float]:
     rng, mean, variance = np.random.default_rng(0), 0.0, 0.0
     for size, own in zip(sizes[sizes > 0].tolist(), shares[sizes > 0], strict=True):
         rows = rng.multinomial(size, own[own > 0], _N_TABLES)
-        deviance = 2 * xlogy(rows, rows / (size * own[own > 0])).sum(axis=1)
+        deviance = 2 * np.einsum("tc,tc->t", rows, np.log(rows.clip(1) / (size * own[own > 0])))
         mean, variance = mean + deviance.mean(), variance + deviance.var(ddof=1)
     return mean, variance

@@ -37,11 +37,30 @@ FOR_LIKELIHOOD = Effort(1e-5, 1e-3)  # flat at its maximum, it is exact long bef
 FOR_RANKING = Effort(2e-2, 3e-2)  # among replicates that are all treated alike
 
 
-class PartFit(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class PartFit:
     fit: RaschFit
     log_likelihood: float
-    n_parameters: int  # that the part's persons can tell apart
-    is_finite: Mask  # the items that have an estimate in this part
+    expected: Floats  # totals, which are positive wherever a raw score allows the category
+
+    @cached_property
+    def n_parameters(self) -> int:
+        """That the part's persons can tell apart."""
+        groups, shared = self.fit.groups, self.fit.specification.constraints.shared.shape[2]
+        n_possible = (self.expected > 0).sum(axis=1)
+        own = np.minimum(self._n_steps, np.maximum(n_possible - 1, 0))
+        sets = linked_sets(groups.responses.of_persons(groups.person_group >= 0))
+        n_origins = len(np.unique(sets[own > 0]))
+        return int(own.sum()) + min(shared, int(n_possible.max()) - 2) - n_origins
+
+    @property
+    def is_finite(self) -> Mask:
+        """The items that have an estimate in this part."""
+        return (self.fit.groups.totals > 0).sum(axis=1) > self._n_steps  # type: ignore[no-any-return]
+
+    @property
+    def _n_steps(self) -> Ints:
+        return self.fit.specification.constraints.own.any(axis=1).sum(axis=1)  # type: ignore[no-any-return]
 
     def with_covariance(self) -> Estimate:
         return replace(self.fit.estimate, covariance=rasch_covariance(self.fit, whole=True))
@@ -79,10 +98,10 @@ class Pooled:
         return Conditional(self.groups).by_group(self.fit.estimate.items, self.fit.ability)[1]
 
     @cached_property
-    def n_parameters(self) -> int:
-        return _n_identified(
-            self.groups, _expected(self.groups, self.specification), self.specification
-        )
+    def whole(self) -> PartFit:
+        estimate = self.fit.estimate
+        expected = Conditional(self.groups).expected(estimate.items, self.fit.ability)[1]
+        return PartFit(self.fit, estimate.log_likelihood, expected)
 
     def part(self, chosen: Mask, effort: Effort = FOR_LIKELIHOOD) -> PartFit:
         """The fit of these score groups alone."""
@@ -91,7 +110,7 @@ class Pooled:
     def likelihood_ratio(self, parts: list[PartFit]) -> tuple[float, int]:
         """Of these parts' own fits against the pooled one, and its degrees of freedom."""
         gain = sum(part.log_likelihood for part in parts) - self.fit.estimate.log_likelihood
-        return 2 * gain, sum(part.n_parameters for part in parts) - self.n_parameters
+        return 2 * gain, sum(part.n_parameters for part in parts) - self.whole.n_parameters
 
 
 def divide(whole: ScoreGroups, partition: Partition) -> Iterator[ScoreGroups]:
@@ -116,7 +135,8 @@ def fit_part(
     """Starts at the pooled estimates in `specification`."""
     if not len(groups):
         raise Skipped("One of the parts to compare has nobody with a score between the extremes.")
-    totals, expected = groups.totals, _expected(groups, specification)
+    totals, start = groups.totals, specification.start
+    expected = Conditional(groups).expected(start, expected_totals(groups, start).ability)[1]
     smoothed = totals + effort.smoothing * (expected - totals)
     fit = fit_rasch(
         groups,
@@ -126,19 +146,7 @@ def fit_part(
         tolerance=effort.tolerance,
     )
     unsmoothing = float(np.vdot(totals - smoothed, log_odds(fit.estimate.items)))
-    n_steps = specification.constraints.own.any(axis=1).sum(axis=1)
-    return PartFit(
-        fit,
-        fit.estimate.log_likelihood + unsmoothing,
-        _n_identified(groups, expected, specification),
-        is_finite=(totals > 0).sum(axis=1) > n_steps,
-    )
-
-
-def _expected(groups: ScoreGroups, specification: Specification) -> Floats:
-    """The totals at the start, which are positive wherever some raw score allows the category."""
-    start = specification.start
-    return Conditional(groups).expected(start, expected_totals(groups, start).ability)[1]
+    return PartFit(fit, fit.estimate.log_likelihood + unsmoothing, expected)
 
 
 def _started_near(totals: Floats, expected: Floats, specification: Specification) -> Specification:
@@ -151,11 +159,3 @@ def _started_near(totals: Floats, expected: Floats, specification: Specification
     if constraints.shared.size:  # a category's counts then do not decide its own step
         return specification
     return specification.starting_at(start.at(start.values + constraints.project(change)))
-
-
-def _n_identified(groups: ScoreGroups, expected: Floats, specification: Specification) -> int:
-    constraints, n_possible = specification.constraints, (expected > 0).sum(axis=1)
-    own = np.minimum(constraints.own.any(axis=1).sum(axis=1), np.maximum(n_possible - 1, 0))
-    shared = min(constraints.shared.shape[2], int(n_possible.max()) - 2)
-    sets = linked_sets(groups.responses.of_persons(groups.person_group >= 0))
-    return int(own.sum()) + shared - len(np.unique(sets[own > 0]))

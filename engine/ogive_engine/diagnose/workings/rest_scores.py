@@ -5,10 +5,12 @@ no advantage. With complete data that is the usual rest score, in other units.
 """
 
 from dataclasses import dataclass, replace
+from functools import reduce
+from operator import iadd
 
 import numpy as np
 
-from ogive_engine.arrays import Floats, Ints
+from ogive_engine.arrays import Floats, Ints, aligned_zeros
 from ogive_engine.blocks import WIDTH, add_to, load
 from ogive_engine.compiled import in_parallel, kernel, split_evenly
 from ogive_engine.data.responses import Responses
@@ -43,9 +45,16 @@ class RestScores:
         if ratings := responses.ratings:  # a person's sheets count as one, to be safe
             squares = squares * np.bincount(ratings.person)[ratings.person]
         level = np.full(responses.n_persons, np.nan)
-        given = responses.layout, mass, squares, np.nan_to_num(mean), sign, totals.shape[1], level
-        chunks = split_evenly(responses.person_start, 200_000, most=2)
-        sums = sum(in_parallel(lambda chunk: _add_levels(*given, *chunk), chunks), np.zeros(1))
+        given = responses.layout, mass, squares, np.nan_to_num(mean), sign, level
+
+        def add_up(chunk: tuple[int, int]) -> Floats:
+            sums = aligned_zeros(*totals.shape, WIDTH)
+            _add_levels(*given, sums, *chunk)
+            return sums
+
+        sums = reduce(
+            iadd, in_parallel(add_up, split_evenly(responses.person_start, 200_000, most=2))
+        )
         size, by_level, by_share, level_level, level_share, share_share, squared, _ = sums.T
         away = categories[:, None] - mean
         rest = by_level - sign * away * by_share
@@ -83,15 +92,14 @@ def _add_levels(
     squares: Floats,
     mean: Floats,
     sign: Ints,
-    n_categories: int,
     level: Floats,
+    sums: Floats,
     first: int,
     last: int,
-) -> Floats:
-    """Sets `level`, and gives its moments with `share` by item and category, as one block."""
+) -> None:
+    """Sets `level`, and adds its moments with `share` by item and category, as one block."""
     scores, person_start, person_form, form_start, form_items = layout
-    sums, terms = np.zeros((len(mean), n_categories, WIDTH)), np.zeros(WIDTH)
-    form, expected = -1, 0.0
+    terms, form, expected = np.zeros(WIDTH), -1, 0.0
     for person in range(first, last):
         own = scores[person_start[person] : person_start[person + 1]]
         if len(own) < 2:
@@ -112,4 +120,3 @@ def _add_levels(
             block = load(terms, 0)
             for position in range(len(own)):
                 add_to(sums, (items[position], own[position], 0), block)
-    return sums
