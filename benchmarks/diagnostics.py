@@ -1,6 +1,7 @@
 """What default diagnostics cost beside the fit: python -m benchmarks.diagnostics [TASK:SHAPE ...]
 
 Each line has the best time of the bare fit, what `auto` adds to it, and the parts of that in ms.
+The last part, `mantel_haenszel`, also holds the flags and the building of the result.
 The goal is at most five times the fit, or 50 ms.
 """
 
