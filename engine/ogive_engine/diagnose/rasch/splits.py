@@ -49,9 +49,9 @@ def _compared(case: Case, fits: list[PartFit], parts: list[Part]) -> FitTest:
 
 def score_ranges(case: Case, cuts: Ints) -> list[Part]:
     """The persons up to each of the `cuts`, and those above the last."""
-    raw, heads = case.by_raw_score.pooled.groups.raw_score, case.responses.heads
-    sizes = np.bincount(np.searchsorted(cuts, raw), heads, len(cuts) + 1).tolist()
-    bounds = zip([0, *(cuts + 1).tolist()], [*cuts.tolist(), int(raw.max())], sizes, strict=True)
+    heads = case.by_raw_score.heads_by_score
+    sizes = np.bincount(np.searchsorted(cuts, np.arange(len(heads))), heads, len(cuts) + 1).tolist()
+    bounds = zip([0, *(cuts + 1).tolist()], [*cuts.tolist(), len(heads) - 1], sizes, strict=True)
     return [
         Part(label=f"scores {low} to {high}" if low < high else f"score {low}", n=round(size))
         for low, high, size in bounds

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from ogive_engine.arrays import Floats
 from ogive_engine.conditional.conditional import Conditional
 from ogive_engine.conditional.groups import ScoreGroups
 from ogive_engine.conditional.joint import Profile, profile
@@ -51,6 +52,10 @@ class ByRawScore:
     def pooled(self) -> Pooled:
         """The CML fit without anchors, which the conditional tests divide."""
         return Pooled.of(self.fitted, self.score_groups, self.unanchored_model)
+
+    @cached_property
+    def heads_by_score(self) -> Floats:
+        return np.bincount(self.pooled.groups.raw_score, self.fitted.responses.heads)  # type: ignore[return-value]
 
     @cached_property
     def median_score(self) -> int:
