@@ -119,6 +119,8 @@ def test_the_last_of_several_top_scorers_is_a_person(read, warnings):
     last = ["Zoe Wirth", *MAXIMA]
     in_order = read(text(HEADER, *sorted(WITH_A_TOP_SCORER), last))
     assert (in_order.summary.n_persons, warnings(in_order)) == (18, {})
+    by_chance = read(text(HEADER, *sorted(WITH_A_TOP_SCORER), ["Volle Max", *MAXIMA]))
+    assert "`ignore_rows=19`" in warnings(by_chance)["perhaps_maxima"]
     unordered = read(text(HEADER, *WITH_A_TOP_SCORER, last))
     assert unordered.summary.n_persons == 18
     assert "`ignore_rows=19`" in warnings(unordered)["perhaps_maxima"]

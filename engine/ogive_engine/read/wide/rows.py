@@ -8,6 +8,7 @@ from ogive_engine.limits import MAX_CATEGORIES
 from ogive_engine.read.names import POINTS_WORD, may_mean_maxima, plain
 from ogive_engine.read.refusal import ReadError
 from ogive_engine.read.skipping import EDGE
+from ogive_engine.read.table import Table
 from ogive_engine.read.wide.key_row import THE_KEY, take_key
 from ogive_engine.read.wide.labels import Label, Labels, doubtful_row
 from ogive_engine.read.wide.sheet import Sample, Sheet, is_score
@@ -183,13 +184,16 @@ def _extreme(
     # Among choices only the key could pass for a top scorer, and it may be found already.
     has_its_key = sheet.plan.key and THE_KEY in sheet.table.skipped.values()
     if label == Label.PLAIN and labels.positions and len(own) > 3 and not has_its_key:
-        keeps_order = _keeps_order(labels, sample, row, others)
+        keeps_order, is_suggestive = (
+            _keeps_order(labels, sample, row, others),
+            may_mean_maxima(text),
+        )
         # Maxima mostly head a sheet. At its foot, one top scorer among several is mostly a person.
         is_usual = row != sample.rows[0] and not is_in_block and (others >= own).all(axis=1).any()
-        if keeps_order is None and is_usual and not may_mean_maxima(text):
-            sheet.table.warnings.append(_perhaps_maxima(row + sheet.table.first_row))
-        elif not keeps_order:
+        if not (keeps_order or (keeps_order is None and is_usual and not is_suggestive)):
             label = Label.ODD
+        elif is_suggestive or not keeps_order:
+            _warn_of_maxima(sheet.table, row)
     if label == Label.ODD:
         raise doubtful_row(sheet, labels, row, "has the top score on every item")
     return None
@@ -197,10 +201,8 @@ def _extreme(
 
 def _keeps_order(labels: Labels, sample: Sample, row: int, others: Floats) -> bool | None:
     """Of a list by name or by total, for a top scorer at its end. None if it has no order."""
-    is_first, totals = (
-        bool(row == sample.rows[0]),
-        pl.Series(np.nansum(others, axis=1)),
-    )  # Each class may have an alphabet of its own, so the nearest rows will do too.
+    is_first, totals = bool(row == sample.rows[0]), pl.Series(np.nansum(others, axis=1))
+    # Each class may have an alphabet of its own, so the nearest rows will do too.
     lists = sample.rows, sample.rows[: EDGE + 1] if is_first else sample.rows[-EDGE - 1 :]
     if totals.is_sorted(descending=is_first) or any(map(labels.are_in_order, lists)):
         return True
@@ -208,9 +210,11 @@ def _keeps_order(labels: Labels, sample: Sample, row: int, others: Floats) -> bo
     return False if has_alphabet or totals.is_sorted(descending=not is_first) else None
 
 
-def _perhaps_maxima(number: int) -> Notice:
+def _warn_of_maxima(table: Table, row: int) -> None:
+    number = row + table.first_row
     message = (
-        f"The last row, {number}, has the top score on every item. It was read as a person, since "
-        f"others have that score too. If it holds the maximum marks, set `ignore_rows={number}`."
+        f"Row {number} has the top score on every item, and was read as a person. If it holds the "
+        f"maximum marks, set `ignore_rows={number}`."
     )
-    return Notice(code="perhaps_maxima", message=message)
+    if (notice := Notice(code="perhaps_maxima", message=message)) not in table.warnings:
+        table.warnings.append(notice)
