@@ -19,7 +19,7 @@ def person_fit(case: Case) -> Finding:
     responses, items = case.fitted.pairs.responses, case.fitted.estimate.parameters.answered
     nodes, place = case.ability_places
     persons = np.flatnonzero(np.isfinite(place) & (responses.lengths > 1))
-    below, sums = place[persons].astype(np.int16), np.full((responses.n_persons, WIDTH), np.nan)
+    below, found = place[persons].astype(np.int16), np.full((3, responses.n_persons), np.nan)
     per_node = len(items) * items.steps.stop
     if len(nodes) * per_node > _CACHED_TABLE:
         order = np.argsort(below, kind="stable")  # so that the two slices in use stay in the cache
@@ -30,18 +30,10 @@ def person_fit(case: Case) -> Finding:
         some = persons[(below >= first) & (below < first + at_once - 1)]
         curves = items.curves(nodes[first] + (nodes[1] - nodes[0]) * np.arange(at_once))
         _tabulate(curves.p, curves.log_p, items.ability_gradient(curves), table)
-        add = partial(_add_terms, responses.layout, table, place - first, sums)
+        add = partial(_statistics, responses.layout, table, place - first, found)
         chunks = split_evenly(np.append(0, np.cumsum(responses.lengths[some])), 200_000, most=2)
         list(in_parallel(add, [some[a:b] for a, b in chunks]))
-    squared, variance, standardized, surprise, spread, overlap, information, gradient = sums.T
-    slope = overlap / information
-    left = spread - slope * overlap
-    columns = {
-        "infit": squared / variance,
-        "outfit": standardized / responses.lengths,
-        "lz": (surprise - slope * gradient) / np.sqrt(np.where(left > 1e-3 * spread, left, np.nan)),
-    }
-    return Finding(persons=columns)
+    return Finding(persons=dict(zip(("infit", "outfit", "lz"), found, strict=True)))
 
 
 @kernel
@@ -73,9 +65,11 @@ def _tabulate(p: Floats, log_p: Floats, gradient: Floats, table: Floats) -> None
 
 
 @kernel
-def _add_terms(
-    layout: tuple[Ints, ...], table: Floats, place: Floats, sums: Floats, persons: Ints
+def _statistics(
+    layout: tuple[Ints, ...], table: Floats, place: Floats, found: Floats, persons: Ints
 ) -> None:
+    """Sets these persons' infit, outfit and lz*."""
+    sums = np.empty(WIDTH)
     scores, person_start, person_form, form_start, form_items = layout
     for person in persons:
         own = scores[person_start[person] : person_start[person + 1]]
@@ -84,4 +78,10 @@ def _add_terms(
         for position in range(len(own)):
             low = low + load(table, (node, items[position], own[position], 0))
             high = high + load(table, (node + 1, items[position], own[position], 0))
-        store(sums, (person, 0), low + (high - low) * (place[person] - node))
+        store(sums, 0, low + (high - low) * (place[person] - node))
+        squared, variance, standardized, surprise, spread, overlap, information, gradient = sums
+        found[0, person], found[1, person] = squared / variance, standardized / len(own)
+        slope = overlap / information
+        left = spread - slope * overlap
+        if left > 1e-3 * spread:
+            found[2, person] = (surprise - slope * gradient) / np.sqrt(left)
