@@ -1,7 +1,7 @@
 """The parameters of how ability changes, their weak priors, and the filter's tables from them.
 
 Stored results hold these parameters by name, so a term's knots and link must stay as they are.
-All are in SDs of the learners' levels at the start.
+All are in SDs of the learners' levels at the start, but the priors of what `moves_means` in logits.
 """
 
 from collections.abc import Collection, Mapping, Sequence
@@ -23,6 +23,8 @@ _HOUR, _DAY = 3_600 / TICK, 86_400 / TICK
 # A shorter pause is no pause. It may be the time taken to answer, which a prediction cannot know.
 _IS_PAUSE = CODED >= 2
 STAGES = 4 ** np.arange(8)  # growth is linear between these numbers of answers
+# Of the gain in each stage. Steady growth puts most of it in the last, of which a log sees a part.
+_GROWTH_SD = 0.7, 0.7, 1.5, 2.0, 2.0, 2.0, 2.0
 
 
 class Term(NamedTuple):
@@ -51,7 +53,7 @@ def _terms() -> dict[str, Term]:
     pauses = _through(1.75, 2 * _HOUR, _DAY, 7 * _DAY, 60 * _DAY, 365 * _DAY)[:, 1:]
     of_pause = _through(2, _DAY, 60 * _DAY)
     terms = {
-        "growth": Term({"change"}, rows.GROWTH, stage / np.diff(STAGES), 0, 0.7),
+        "growth": Term({"change"}, rows.GROWTH, stage / np.diff(STAGES), 0, _GROWTH_SD),
         "own_rate": Term(
             {"change"}, rows.OWN_RATE, by_answers, np.log(0.2 / (answers + 40)), 1.5, "exp"
         ),

@@ -25,6 +25,7 @@ _SKILLS_SHARE = 0.5  # of a vague SD: that of the skills' means, before it is le
 # to the next, or that the mean is the vague one. Were a trend counted in its own spread, it would
 # magnify the least trace that an item's answers leave in its takers' mean, and never settle.
 _AGAINST_TREND, _AT_MEAN = 1.0, 0.25
+_FIRST_KNOT = 12  # items from either end. Each further knot is three times as far in.
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,10 +71,11 @@ class Shrinkage:
         deviation[:, SLOPE] = deviation[:, SLOPE].clip(-farthest, farthest)
         trends = np.column_stack([now.focus / unit, offset, self.when])
         trends -= trends.mean(axis=0)
+        bending = np.column_stack([trends, _bends(self.when)])
         mean, between = now.mean.copy(), self.between_skills.copy()
         for column in np.flatnonzero(self.varies.any(axis=0)).tolist():
             own = deviation[:, column], reliability[:, column]
-            followed = trends if column <= LEVEL else trends[:, :0]
+            followed = {SLOPE: trends, LEVEL: bending}.get(column, trends[:, :0])
             mean[:, column], between[column] = self._regressed(column, *own, followed)
         sd = refined_sd(
             now.sd, self.vague.sd, deviation - reliability * (mean - now.mean), reliability
@@ -118,3 +120,15 @@ class Shrinkage:
         return float(
             (np.maximum(mean, abs(now.sd - then.sd)) / np.maximum(now.sd, self.vague.sd / 2)).max()
         )
+
+
+def _bends(when: Floats) -> Floats:
+    """A centred basis of broken lines. A curriculum's difficulty is no straight line in when its
+    items are met, least of all at its ends, and growth would pay for what the trend missed."""
+    ranks = _FIRST_KNOT * 3 ** np.arange(8)
+    ranks = ranks[ranks < 0.4 * len(when)]
+    if not len(ranks):
+        return np.empty((len(when), 0))
+    knots = np.unique(np.sort(when)[[0, *ranks, *(-1 - ranks), -1]])
+    basis = np.column_stack([np.interp(when, knots, own) for own in np.eye(len(knots))])
+    return basis - basis.mean(axis=0)  # type: ignore[no-any-return]

@@ -72,6 +72,23 @@ def test_spells_are_found_in_one_class_with_many_thin_items_and_skills(spell_sd,
     assert calibrate(log, RASCH, diagnostics="none").model.ability == ability
 
 
+def test_a_curriculum_of_thin_items_keeps_most_of_its_rise():
+    rng = np.random.default_rng(0)
+    person, time = np.indices((1_000, 100))
+    rise = 0.6 * np.sort(rng.normal(size=3_000))  # steepest at both ends
+    aim = 30 * time + rng.normal(0, 360, (1_000, 1)) + rng.normal(0, 150, time.shape)
+    met = (aim >= 0) & (aim < 3_000)
+    item, person, time = aim[met].astype(int), person[met], time[met]
+    place = time - np.minimum.reduceat(time, np.searchsorted(person, np.arange(1_000)))[person]
+    logit = (
+        rng.normal(size=1_000)[person] + 0.015 * place - (rise + rng.normal(0, 0.6, 3_000))[item]
+    )
+    log = Responses.from_records(person, item, logit > rng.logistic(size=len(item)), time=time)
+    found = by_item(calibrate(log, RASCH | CHANGING, diagnostics="none"), "difficulty")
+    slope, true = (np.polyfit(np.arange(3_000), own, 1)[0] for own in (found, rise))
+    assert slope / true == pytest.approx(1, abs=0.08)
+
+
 def test_many_skills_do_not_stretch_the_sd_of_a_few_learners():
     rng = np.random.default_rng(0)
     item, start = rng.integers(200, size=(20, 1_000)), rng.normal(size=(20, 1))
