@@ -1,7 +1,7 @@
 """What nightly recalibration costs a bank, from reading its log to storing the version.
 
 python -m benchmarks.bank_upkeep year [--items N] [--nights N]
-python -m benchmarks.bank_upkeep night [--answers N]
+python -m benchmarks.bank_upkeep night [--answers N] [--nights N]
 
 `year` counts the bytes stored for versions, their jobs and flags, without the log. `night` times a
 first fit, and then the recalibration after 1% more answers. Each learner answers 100 2PL items.
@@ -75,18 +75,18 @@ def year(local, options):
     platform, n_persons = Platform(local, options.items), options.items // 2
     platform.append(n_persons)
     platform.recalibrate()
-    first = platform.stored_bytes()
+    first, n_nights = platform.stored_bytes(), options.nights or 365
     print(f"{options.items:,} items, first version: {first / 1e6:.2f} MB")
-    for night in range(1, options.nights + 1):
+    for night in range(1, n_nights + 1):
         platform.append(max(n_persons // 100, 1))
         platform.recalibrate()
-        if night in (10, 40, 100, options.nights):
+        if night in (10, 40, 100, n_nights):
             print(f"{night} nights: {platform.stored_bytes() / first:.1f} times that", flush=True)
 
 
 def night(local, options):
-    platform, totals = Platform(local, 17_700), []
-    for n_persons in (options.answers // LENGTH // share for share in (1, 100, 100)):
+    platform, totals, n_nights = Platform(local, 17_700), [], options.nights or 2
+    for n_persons in (options.answers // LENGTH // share for share in [1] + [100] * n_nights):
         platform.append(n_persons)
         stages = platform.recalibrate()
         totals.append(sum(stages.values()))
@@ -98,7 +98,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("study", choices=["year", "night"])
     parser.add_argument("--items", type=int, default=1_000)
-    parser.add_argument("--nights", type=int, default=365)
+    parser.add_argument("--nights", type=int)
     parser.add_argument("--answers", type=int, default=10_000_000)
     options = parser.parse_args()
     with TemporaryDirectory() as folder:

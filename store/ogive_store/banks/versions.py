@@ -1,6 +1,7 @@
 """A bank's numbered versions. Their parameters never change; old ones lose their diagnostics."""
 
 import zlib
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from datetime import datetime
 from io import BytesIO
@@ -28,6 +29,7 @@ from ogive_store.webhooks.outbox import announce
 
 _column = bank_versions.c
 _SUMMARY = "version", "job_id", "based_on", "held", "created_at", "published_at"
+_IN_DOCUMENT = set(Parameters.model_fields) - set(_SUMMARY)
 # A slim version gives up its scale, but for one in so many: a rollback needs one that is near.
 _SCALE_EVERY = 30
 _LATER = "log_loss", "n_later", "detail"
@@ -51,16 +53,20 @@ class VersionSummary(Record):
 
 def encode(parameters: Parameters, scale: Scale) -> dict[str, Any]:
     """The columns of a version. Done before the transaction, which is then short."""
-    document = parameters.model_dump_json(include=set(Parameters.model_fields) - set(_SUMMARY))
-    return {
-        "version": parameters.version,
-        "held": to_json(parameters.held).decode(),
-        "format": FORMAT,
-        "detail": "whole",
-        "history": frames.encode(history_rows(parameters.version, parameters.items)),
-        "scale": scale.to_bytes(),
-        "document": zlib.compress(document.encode(), 3),
-    }
+    # Compressing lets go of the GIL, and takes as long as the rest.
+    with ThreadPoolExecutor(2) as pool:
+        stored_scale = pool.submit(scale.to_bytes)
+        document = parameters.__pydantic_serializer__.to_json(parameters, include=_IN_DOCUMENT)
+        compressed = pool.submit(zlib.compress, document, 3)
+        return {
+            "version": parameters.version,
+            "held": to_json(parameters.held).decode(),
+            "format": FORMAT,
+            "detail": "whole",
+            "history": frames.encode(history_rows(parameters.version, parameters.items)),
+            "scale": stored_scale.result(),
+            "document": compressed.result(),
+        }
 
 
 def add(
