@@ -1,6 +1,6 @@
 """Times the mixtures beside eRm's plain Rasch fit and scikit-learn's Gaussian mixture.
 
-python -m benchmarks.mixtures [classes] [components] [--seed N]
+python -m benchmarks.mixtures [classes] [log] [components] [--seed N]
 """
 
 import argparse
@@ -46,6 +46,16 @@ def time_classes(seed):
         print(line, flush=True)
 
 
+def time_log(seed):
+    """Estimates at the defaults, as a multiple of the plain 2PL's time."""
+    responses = simulate("practice", "2pl", seed).responses()
+    plain, mixed = (
+        best_time(lambda kind=kind: calibrate(responses, {"type": kind}, diagnostics="none"))
+        for kind in ("2pl", "2pl-mixture")
+    )
+    print(f"2pl-mixture on practice  Ogive {mixed:6.2f} s, {mixed / plain:.0f} times the 2PL")
+
+
 def time_components(seed):
     """Ten starts against scikit-learn's one. Both stop on the gain in mean log likelihood."""
     scales = np.array([[1, 0.8], [0.7, 1.1], [1.2, 0.9]])
@@ -66,9 +76,9 @@ def time_components(seed):
 
 
 def main():
-    timers = {"classes": time_classes, "components": time_components}
+    timers = {"classes": time_classes, "log": time_log, "components": time_components}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cases", nargs="*", default=list(timers), metavar="classes|components")
+    parser.add_argument("cases", nargs="*", default=list(timers), metavar="classes|log|components")
     parser.add_argument("--seed", type=int, default=1)
     options = parser.parse_args()
     for case in options.cases:

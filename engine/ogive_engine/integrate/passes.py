@@ -1,14 +1,15 @@
 """Passes over persons, one posterior at a time. They work for every item model."""
 
+from collections.abc import Callable, Sequence
 from functools import reduce
 from operator import iadd
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from ogive_engine.arrays import Floats, Ints, as_index
 from ogive_engine.blocks import WIDTH, add_to, load, store
-from ogive_engine.compiled import bare, bare_kernel, kernel
+from ogive_engine.compiled import bare, bare_kernel, in_parallel, kernel
 from ogive_engine.integrate.grid import SHARPEST, GridQuality
 from ogive_engine.integrate.posterior import (
     Evidence,
@@ -23,6 +24,8 @@ from ogive_engine.integrate.posterior import (
     sum_rows,
 )
 from ogive_engine.integrate.windows import Windows, span_of
+
+R = TypeVar("R")
 
 _FOR_DRAWS = 0.03  # a sharpness at which a histogram of the posterior is as good as its density
 # So many persons are taken at once, block by block of nodes, whose table then stays in the cache.
@@ -70,19 +73,60 @@ class GeneralPass:
     def totals(
         self, evidence: Evidence, mass: Floats, draws: Draws, log_marginal: Floats, mean: Floats
     ) -> tuple[Totals, GridQuality]:
+        self._windows.n_passes += 1
+
+        def count(chunk: int, totals: Totals) -> tuple[float, int]:
+            return _count_pass(evidence, self._sorted(chunk), mass, draws, totals)
+
+        totals, found = self._counted(count, evidence, log_marginal, mean)
+        return totals, self._quality(found)
+
+    def deferred(
+        self, evidence: Evidence, log_marginal: Floats, mean: Floats
+    ) -> tuple[Callable[[Floats], Totals], GridQuality]:
+        """The same in two steps: it keeps the posteriors, to be counted under any mass
+        before the next pass."""
+        self._windows.n_passes += 1
+        uncounted = Totals(np.empty((0, 0, 0)), np.empty((0, 0)), log_marginal, mean)
+
+        def find(chunk: int) -> tuple[_Batch, tuple[float, int]]:
+            persons = self._sorted(chunk).copy()
+            batch = _Batch(persons, *_room(evidence, len(persons)))
+            return batch, _find_posteriors(evidence, batch, NO_DRAWS, uncounted)
+
+        batches, found = zip(*in_parallel(find, range(len(self._chunks))), strict=True)
+
+        def totals_under(mass: Floats) -> Totals:
+            def count(chunk: int, totals: Totals) -> None:
+                _count_rows(evidence, batches[chunk], mass, totals)
+
+            return self._counted(count, evidence, log_marginal, mean)[0]
+
+        return totals_under, self._quality(found)
+
+    def _sorted(self, chunk: int) -> Ints:
         windows = self._windows
-        windows.n_passes += 1
+        if windows.n_passes in (1, 2, 4):  # after which the windows hardly move
+            _sort_by_window(self._chunks[chunk], windows.ranges, windows.grid.size)
+        return self._chunks[chunk]
 
-        def count(chunk: int, counts: Floats) -> tuple[Floats, float, int]:
-            own = Totals(counts, np.zeros(evidence.log_weights.shape), log_marginal, mean)
-            if windows.n_passes in (1, 2, 4):
-                _sort_by_window(self._chunks[chunk], windows.ranges, windows.grid.size)
-            return own.occupancy, *_count_pass(evidence, self._chunks[chunk], mass, draws, own)
+    def _counted(
+        self,
+        count: Callable[[int, Totals], R],
+        evidence: Evidence,
+        log_marginal: Floats,
+        mean: Floats,
+    ) -> tuple[Totals, list[R]]:
+        occupancy = [np.zeros(evidence.log_weights.shape) for _ in self._chunks]
+        counts, found = self._windows.counted(
+            lambda at, own: count(at, Totals(own, occupancy[at], log_marginal, mean)),
+            len(self._chunks),
+        )
+        return Totals(counts, reduce(iadd, occupancy), log_marginal, mean), found
 
-        counts, found = windows.counted(count, len(self._chunks))
-        occupancy, at_edge, n_refined = zip(*found, strict=True)
-        quality = windows.quality(sum(n_refined), sum(map(len, self._chunks)), max(at_edge))
-        return Totals(counts, reduce(iadd, occupancy), log_marginal, mean), quality
+    def _quality(self, found: Sequence[tuple[float, int]]) -> GridQuality:
+        at_edge, n_refined = zip(*found, strict=True)
+        return self._windows.quality(sum(n_refined), sum(map(len, self._chunks)), max(at_edge))
 
 
 @kernel
@@ -101,10 +145,9 @@ def _sort_by_window(persons: Ints, windows: Ints, n_nodes: int) -> None:
 
 class _Batch(NamedTuple):
     persons: Ints
-    # (persons, nodes): first each log posterior, and then its mass, over each range in `spans`.
+    # (persons, nodes): first each log posterior, and then its weights, over each range in `spans`.
     values: Floats
     spans: Ints
-    longest: int  # the most rows of any
 
 
 @kernel
@@ -112,30 +155,38 @@ def _count_pass(
     evidence: Evidence, persons: Ints, mass: Floats, draws: Draws, totals: Totals
 ) -> tuple[float, int]:
     """Gives the most mass at an end node, and how many persons needed finer points."""
-    on_nodes, weights = new_scratch(evidence)
-    values, spans = np.empty((_BATCH, len(on_nodes))), np.empty((_BATCH, 2), np.int16)
+    values, spans = _room(evidence, _BATCH)
     at_edge, n_refined = 0.0, 0
     for first in range(0, len(persons), _BATCH):
-        some = persons[first : first + _BATCH]
-        batch = _Batch(some, values, spans[: len(some)], _open(evidence, some, values, spans))
-        _sum_rows(evidence, batch, *span_of(batch.spans))
-        found = _find_posteriors(evidence, batch, draws, weights, totals)
+        batch = _Batch(persons[first : first + _BATCH], values, spans)
+        found = _find_posteriors(evidence, batch, draws, totals)
         at_edge, n_refined = max(at_edge, found[0]), n_refined + found[1]
-        _count_rows(evidence, batch, mass, totals, *span_of(batch.spans))
+        _count_rows(evidence, batch, mass, totals)
     return at_edge, n_refined
 
 
-@bare_kernel
-def _open(evidence: Evidence, persons: Ints, values: Floats, spans: Ints) -> int:
-    """Sets the spans to the windows and the values to the log priors. Gives the most rows."""
-    longest = 0
-    for at in range(len(persons)):
-        person = as_index(persons[at])
-        spans[at, 0], spans[at, 1] = evidence.windows[person, 0], evidence.windows[person, 1]
+@kernel
+def _room(evidence: Evidence, size: int) -> tuple[Floats, Ints]:
+    """For the values and spans of so many persons."""
+    return np.empty((size, len(evidence.nodes) + WIDTH)), np.empty((size, 2), np.int16)
+
+
+@kernel
+def _find_posteriors(
+    evidence: Evidence, batch: _Batch, draws: Draws, totals: Totals
+) -> tuple[float, int]:
+    _sum_rows(evidence, batch)
+    return _normalise(evidence, batch, draws, new_scratch(evidence)[1], totals)
+
+
+@bare
+def _extent(evidence: Evidence, batch: _Batch) -> tuple[int, int, int]:
+    """The range of nodes that holds all the spans, and the most rows of any person."""
+    longest = 1
+    for person in batch.persons:
         longest = max(longest, evidence.start[person + 1] - evidence.start[person])
-        for node in range(spans[at, 0], spans[at, 1], WIDTH):
-            store(values, (at, node), log_prior_at(evidence, person, node))
-    return longest
+    low, high = span_of(batch.spans[: len(batch.persons)])
+    return low, high, longest
 
 
 @bare
@@ -147,19 +198,28 @@ def _rows_of(evidence: Evidence, person: int, skipped: int) -> tuple[int, int]:
 
 
 @bare_kernel
-def _sum_rows(evidence: Evidence, batch: _Batch, low: int, high: int) -> None:
+def _sum_rows(evidence: Evidence, batch: _Batch) -> None:
+    """Sets the spans to the persons' windows, and the values to their log posteriors."""
+    persons, values, spans = batch
+    for at in range(len(persons)):
+        person = as_index(persons[at])
+        spans[at, 0], spans[at, 1] = evidence.windows[person, 0], evidence.windows[person, 1]
+        for node in range(spans[at, 0], spans[at, 1], WIDTH):
+            store(values, (at, node), log_prior_at(evidence, person, node))
+    low, high, longest = _extent(evidence, batch)
     for node in range(low, high, WIDTH):
-        for skipped in range(0, batch.longest, _ROWS_AT_ONCE):
-            for at in range(len(batch.persons)):
-                if batch.spans[at, 0] <= node < batch.spans[at, 1]:
-                    first, last = _rows_of(evidence, batch.persons[at], skipped)
-                    add_to(batch.values, (at, node), sum_rows(evidence, first, last, node))
+        for skipped in range(0, longest, _ROWS_AT_ONCE):
+            for at in range(len(persons)):
+                if spans[at, 0] <= node < spans[at, 1]:
+                    first, last = _rows_of(evidence, persons[at], skipped)
+                    add_to(values, (at, node), sum_rows(evidence, first, last, node))
 
 
 @bare_kernel
-def _find_posteriors(
+def _normalise(
     evidence: Evidence, batch: _Batch, draws: Draws, weights: Floats, totals: Totals
 ) -> tuple[float, int]:
+    """From log posteriors to weights on the nodes."""
     at_edge, n_refined = 0.0, 0
     for at in range(len(batch.persons)):
         person, own = as_index(batch.persons[at]), batch.values[at]
@@ -176,11 +236,10 @@ def _find_posteriors(
 
 
 @bare_kernel
-def _count_rows(
-    evidence: Evidence, batch: _Batch, mass: Floats, totals: Totals, low: int, high: int
-) -> None:
+def _count_rows(evidence: Evidence, batch: _Batch, mass: Floats, totals: Totals) -> None:
+    low, high, longest = _extent(evidence, batch)
     for node in range(low, high, WIDTH):
-        for skipped in range(0, max(batch.longest, 1), _ROWS_AT_ONCE):
+        for skipped in range(0, longest, _ROWS_AT_ONCE):
             for at in range(len(batch.persons)):
                 if batch.spans[at, 0] <= node < batch.spans[at, 1]:
                     person = as_index(batch.persons[at])

@@ -1,6 +1,7 @@
 """Integration over one ability, on a grid that makes it exact to about 1e-7."""
 
-from functools import cached_property
+from collections.abc import Callable
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -31,10 +32,12 @@ from ogive_engine.integrate.rows import Rows
 from ogive_engine.integrate.scores import ScoreRows, ScoreTable, expanded_scores
 from ogive_engine.integrate.shortcut import LEAST_COHORT, ShortCut, sort_into_cohorts
 from ogive_engine.integrate.windows import Windows
+from ogive_engine.items.exponential import Sufficient
 from ogive_engine.items.parameters import ItemCurves
 
 # Patterns to a bundle. A row of nodes is long, and their table should stay in the cache.
 _FOR_NODES, _FOR_SCORES = 64, 256
+_MOST_KEPT = 4_000_000  # posterior weights
 _LEAST_SHARE = 0.1  # of the persons, for whom the short cut's own tables pay
 
 
@@ -104,14 +107,46 @@ class Quadrature(Integration):
             quality = GridQuality(found.sharpness, max(found.at_edge, quality.at_edge))
         if priors.offset is not None:
             log_marginal -= prior.tilt * (priors.mean[self._group, 0] + priors.offset[:, 0] / 2)
+        return self._expectation(parameters, curves, priors, totals, mass, quality, sufficient)
+
+    def before_weighting(
+        self, parameters: Parameters
+    ) -> tuple[Floats, Callable[[Floats], Expectation]]:
+        """Each person's log marginal likelihood on a settled grid, and then `expect` for a mass
+        that may depend on it. Where they are few enough, the posteriors are found only once."""
+        priors, n_persons = parameters.ability.priors(), self.responses.n_persons
+        is_plain = len(self._others) == n_persons and priors.offset is None
+        if not is_plain or n_persons * self.grid.size > _MOST_KEPT:
+            return self.settled(parameters).log_marginal, partial(self.expect, parameters)
+        log_marginal, mean = np.empty(n_persons), np.empty(n_persons)
+        while True:
+            curves = parameters.answered.curves(self.grid.nodes)
+            evidence = self._evidence(curves, self._on_grid(priors), passing=True)
+            totals_under, quality = self._general.deferred(evidence, log_marginal, mean)
+            if not self._adapt(parameters, quality):
+                break
+        return log_marginal, lambda mass: self._expectation(
+            parameters, curves, priors, totals_under(mass), mass, quality, None
+        )
+
+    def _expectation(
+        self,
+        parameters: Parameters,
+        curves: ItemCurves,
+        priors: NormalPriors,
+        totals: Totals,
+        mass: Floats,
+        quality: GridQuality,
+        sufficient: Sufficient | None,
+    ) -> Expectation:
         return Expectation(
             parameters,
             self.grid,
             curves,
             totals.counts,
             self._moments(priors, totals, mass),
-            log_marginal,
-            float(mass.dot(log_marginal)),
+            totals.log_marginal,
+            float(mass.dot(totals.log_marginal)),
             quality,
             sufficient,
         )

@@ -1,6 +1,6 @@
 """Finds the best of several starts for each size of mixture, and chooses a size by BIC."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from math import ceil, log
 from typing import Any, NamedTuple
 
@@ -16,13 +16,15 @@ from ogive_engine.schema.base import Notice
 from ogive_engine.schema.mixtures import Candidate, SearchOptions
 
 _SHORT_RUN = 15  # iterations
+_LEAST_CONTINUED = 3
 # Finalists then race for this many iterations times persons. Only real classes converge quickly.
 _RACE_BUDGET, _LEAST_RACE = 600_000, 45
 # A size whose BIC is by then this far behind is not run to the end.
 _OUT_OF_REACH = 200.0
 # A size that costs this much more BIC than a smaller one, and whose best run on the sample has not
-# earned half of that on all the data, does not race there.
+# earned half of that on all the data, does not race.
 _HEAVY_PENALTY = 2_000.0
+_SHORTER_RUN = 9  # for such a size, since a class that is worth so much stands far out of the noise
 # Close enough to the top to rank starts and sizes; only the winner is taken further.
 _RANKING_TOLERANCE = 1e-8
 
@@ -92,6 +94,7 @@ class Search:
     seed: int
     progress: Progress
     remainder: Remainder
+    _hopeless: list[int] = field(default_factory=list)  # sizes that failed their trial
 
     def choose(self, sizes: int | list[int]) -> Outcome:
         asked = sorted({sizes} if isinstance(sizes, int) else set(sizes))
@@ -133,26 +136,32 @@ class Search:
     def _finalists(self, size: int, leader: Candidate | None) -> list[Run]:
         """The continued runs, best first. Those that met on the sample are one object."""
         n_starts, sample = self._n_starts(size), self.sample if size > 1 else self.problem
-        runs = []
+        runs, is_heavy = [], self._penalty(size, leader) >= _HEAVY_PENALTY
+        length = _SHORTER_RUN if is_heavy else _SHORT_RUN
         for number in range(n_starts):
             runs.append(Run(sample.start(size, np.random.default_rng([self.seed, number]))))
-            self._advance(runs[-1], sample, self._rough, 0.4 * number / n_starts, _SHORT_RUN)
-        runs = self._race(sorted(runs, key=self._merit)[: max(3, ceil(n_starts / 3))], sample, 0.4)
+            self._advance(runs[-1], sample, self._rough, 0.4 * number / n_starts, length)
+        runs = sorted(runs, key=self._merit)[: max(_LEAST_CONTINUED, ceil(n_starts / 3))]
+        if leader and is_heavy and (failed := self._failed_trial(runs[0], leader)):
+            self._hopeless.append(size)
+            return [failed]
+        runs = self._race(runs, sample, 0.4)
         if sample is self.problem:
             return runs
         met = [next(other for other in runs if _agree(run, other, sample)) for run in runs]
-        if leader and self._is_hopeless(met[0], leader):
-            return met[:1]
         return self._race(met, self.problem, 0.6)
 
-    def _is_hopeless(self, run: Run, leader: Candidate) -> bool:
-        """Gives the run a short trial on all the data, if its size has a heavy penalty."""
-        added = self._n_parameters(len(run.parameters)) - leader.n_parameters
-        penalty = added * log(self.problem.n_persons)
-        if penalty < _HEAVY_PENALTY or leader.emptied:
-            return False
-        self._advance(run, self.problem, self._rough, 0.6, run.iterations + _SHORT_RUN)
-        return self._candidate([run]).bic > leader.bic + penalty / 2
+    def _penalty(self, size: int, leader: Candidate | None) -> float:
+        """What BIC charges for this size beyond the best one so far."""
+        if leader is None or leader.emptied:
+            return -np.inf
+        return (self._n_parameters(size) - leader.n_parameters) * log(self.problem.n_persons)
+
+    def _failed_trial(self, run: Run, leader: Candidate) -> Run | None:
+        """A copy of the run after a short trial on all the data, if that has earned too little."""
+        trial, penalty = replace(run, path=[*run.path]), self._penalty(len(run.parameters), leader)
+        self._advance(trial, self.problem, self._rough, 0.4, run.iterations + _SHORTER_RUN)
+        return trial if self._candidate([trial]).bic > leader.bic + penalty / 2 else None
 
     def _race(self, runs: list[Run], problem: Problem, done: float) -> list[Run]:
         # A log's few persons can hold many responses, which its number of parameters betrays.
@@ -164,6 +173,9 @@ class Search:
         return sorted(runs, key=self._merit)
 
     def _n_starts(self, size: int) -> int:
+        if any(smaller < size for smaller in self._hopeless):
+            # A further class seldom earns more than the one before it did.
+            return min(self.options.starts, _LEAST_CONTINUED)
         return self.options.starts if size > 1 else 1
 
     def _advance(

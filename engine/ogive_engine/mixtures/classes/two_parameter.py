@@ -69,23 +69,26 @@ class TwoParameterClasses:
 
     def evaluate(self, rows: Floats, hold_slopes: bool = False) -> Evaluation:
         model = self._model(len(rows))
-        settled = [self._settled(rows, at) for at in range(len(rows))]
+        log_densities, expects = zip(
+            *(
+                self._quadrature(rows, at).before_weighting(self._at(row))
+                for at, row in enumerate(rows)
+            ),
+            strict=True,
+        )
 
         def improve(held: Floats) -> Floats:
-            weighted = (
-                quadrature.expect(found.parameters, mass)
-                for (quadrature, found), mass in zip(settled, held, strict=True)
-            )
+            weighted = (expect(mass) for expect, mass in zip(expects, held, strict=True))
             if hold_slopes:
                 return rows + np.stack([_intercept_step(found) for found in weighted])
             steps = (maximize(model, found) for found in weighted)
             return np.array([step.parameters.items.values.ravel() for step in steps])
 
-        log_densities = np.array([found.log_marginal for _, found in settled])
-        return Evaluation(log_densities, self.log_prior(rows), improve)
+        return Evaluation(np.array(log_densities), self.log_prior(rows), improve)
 
     def derivatives(self, rows: Floats, at: int, memberships: Floats, dense: bool) -> Derivatives:
-        (quadrature, found), model = self._settled(rows, at), self._model(len(rows))
+        quadrature, model = self._quadrature(rows, at), self._model(len(rows))
+        found = quadrature.settled(self._at(rows[at]))
         mass, items = memberships * self.responses.mass, found.parameters.items
         information = ObservedInformation(
             model, quadrature, quadrature.expect(found.parameters, mass), mass
@@ -119,7 +122,7 @@ class TwoParameterClasses:
             self._models[size] = replace(self._models[1], priors=priors, learned=None)
         return self._models[size]
 
-    def _settled(self, rows: Floats, at: int) -> tuple[Quadrature, Expectation]:
+    def _quadrature(self, rows: Floats, at: int) -> Quadrature:
         parameters = self._at(rows[at])
         steepest = max(float(np.abs(parameters.items.slopes).max()), 2.0)
         quadrature, refined_for = self._quadratures.get(at, (None, 0.0))
@@ -127,7 +130,7 @@ class TwoParameterClasses:
         if quadrature is None or steepest < refined_for / 2:
             quadrature, refined_for = Quadrature(self.responses, parameters), 0.0
         self._quadratures[at] = quadrature, max(steepest, refined_for)
-        return quadrature, quadrature.settled(parameters)
+        return quadrature
 
 
 def _intercept_step(found: Expectation) -> Floats:
