@@ -1,0 +1,1 @@
+"""Time and memory on shapes drawn at random, which nobody has tuned to."""
