@@ -51,7 +51,8 @@ def warm_up() -> None:
     calibrate(gaps, {"type": "3pl", "max_iterations": 2}, diagnostics="none")
     few = np.where(generator.random(gaps.shape) < 0.9, -1, gaps)  # whose products are sparse
     calibrate(few, {"type": "rasch", "method": "mml", "max_iterations": 2}, diagnostics=[])
-    calibrate(scores[:, :3] + scores[:, 3:], {"type": "grm"}, diagnostics=[])
+    for kind in "grm", "gpcm":
+        calibrate(scores + scores[:, ::-1] + scores[::-1], {"type": kind}, diagnostics=[])
     scores[:200, 0] = scores[200:, 1] = -1  # two booklets
     weighted = Responses.from_matrix(scores, weight=1 + np.arange(400) % 3)
     calibrate(weighted, {"type": "rasch"})

@@ -139,10 +139,10 @@ class Integration(ABC):
 
     def adapt(self, found: Expectation) -> bool:
         """Moves to a better grid, if `found` shows that it is needed; says whether it did."""
-        self._adapt(found.parameters, found.quality)
+        self.adapt_to(found.parameters, found.quality)
         return self.grid != found.grid
 
-    def _adapt(self, parameters: Parameters, quality: GridQuality) -> bool:
+    def adapt_to(self, parameters: Parameters, quality: GridQuality) -> bool:
         before, extent = self.grid, parameters.ability.priors().extent()
         is_cramped = quality.at_edge > _CRAMPED
         self.grid = before.adapted(parameters.answered, extent, quality.sharpness, is_cramped)

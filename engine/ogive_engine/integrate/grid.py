@@ -94,10 +94,30 @@ def _span(populations: Populations, reach: float) -> tuple[float, float]:
 
 
 def _coarsest(items: Items, populations: Populations) -> float:
-    # A partial credit item with many steps is as steep as its slope times their number's root.
     steepness = np.abs(items.slopes)
     for block in items.layout.blocks:
-        if block.family.is_exponential and block.n_categories > 4:
-            steepness[block.items] *= math.sqrt(block.n_categories - 1) / 1.8
+        if block.family.is_exponential and block.n_categories > 3:
+            intercepts = items.values[block.items, 1 : block.n_categories]
+            steepness[block.items] *= _abruptness(np.ascontiguousarray(intercepts))
     for_items = _STEEPEST / max(float(steepness.max()), 1e-9)
     return min(_COARSEST * min(populations.sd.tolist()), for_items)
+
+
+@kernel
+def _abruptness(intercepts: Floats) -> Floats:
+    """How much steeper than its slope each partial credit item can be. Many steps overlap; and
+    where they are out of order, the likeliest score leaps over a whole run of categories."""
+    n_items, n_steps = intercepts.shape
+    found = np.full(n_items, max(np.sqrt(n_steps) / 1.8, 1.0))
+    sums, lengths = np.empty(n_steps), np.empty(n_steps)
+    for item in range(n_items):
+        last = -1
+        for step in range(n_steps):  # pools adjacent violators
+            last += 1
+            sums[last], lengths[last] = intercepts[item, step], 1
+            while last and sums[last] / lengths[last] > sums[last - 1] / lengths[last - 1]:
+                last -= 1
+                sums[last] += sums[last + 1]
+                lengths[last] += lengths[last + 1]
+            found[item] = max(found[item], lengths[last] / 2)
+    return found

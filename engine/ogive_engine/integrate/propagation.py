@@ -133,7 +133,7 @@ class Propagation(Integration):
 
             return GridQuality(at_edge=max(in_parallel(of_chunk, chunks)))
 
-        while self._adapt(parameters, summarize()):
+        while self.adapt_to(parameters, summarize()):
             pass
         return found
 

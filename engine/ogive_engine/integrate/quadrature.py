@@ -123,7 +123,7 @@ class Quadrature(Integration):
             curves = parameters.answered.curves(self.grid.nodes)
             evidence = self._evidence(curves, self._on_grid(priors), passing=True)
             totals_under, quality = self._general.deferred(evidence, log_marginal, mean)
-            if not self._adapt(parameters, quality):
+            if not self.adapt_to(parameters, quality):
                 break
         return log_marginal, lambda mass: self._expectation(
             parameters, curves, priors, totals_under(mass), mass, quality, None
@@ -174,7 +174,7 @@ class Quadrature(Integration):
             edges = in_parallel(lambda some: summary_pass(evidence, some, places, summary), chunks)
             return GridQuality(at_edge=max(edges))
 
-        while self._adapt(parameters, summarize()):
+        while self.adapt_to(parameters, summarize()):
             pass
         return Abilities(summary[:, :1], summary[:, 1:2], summary[:, 1], summary[:, None, 2:])
 

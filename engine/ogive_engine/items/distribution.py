@@ -72,9 +72,7 @@ class ItemDistribution(NamedTuple):
             gradient = np.einsum("jab,ja->jb", back, gradient)
             information = back.transpose(0, 2, 1) @ information @ back
         both = varies[:, :, None] & varies[:, None, :]
-        covariance = (
-            _inverse(np.ascontiguousarray(information * both + np.diag(self.sd**-2))) * both
-        )
+        covariance = _covariances(np.ascontiguousarray(information * both), self.sd**-2) * both
         deviation += np.einsum("jab,jb->ja", covariance, gradient - deviation / self.sd**2)
         reliability = 1 - np.einsum("jaa->ja", covariance) / self.sd**2
         return Posteriors(deviation * varies, covariance, reliability * varies)
@@ -141,12 +139,13 @@ def _matrices(items: Items, focus: Floats) -> tuple[Floats, Floats]:
 
 
 @kernel
-def _inverse(matrices: Floats) -> Floats:
-    """Gauss–Jordan, for positive definite ones. LAPACK's overhead would be most of the time."""
-    inverses, size = matrices.copy(), matrices.shape[1]
-    for at in range(len(matrices)):
+def _covariances(information: Floats, precision: Floats) -> Floats:
+    """The inverse of each information plus a diagonal `precision`, by Gauss–Jordan. Quadrature can
+    leave a thin item's information short of definite, which must not make a variance negative."""
+    inverses, size = information.copy(), len(precision)
+    for at in range(len(information)):
         for one in range(size):
-            pivot, inverses[at, one, one] = inverses[at, one, one], 1.0
+            pivot, inverses[at, one, one] = max(inverses[at, one, one], 0.0) + precision[one], 1.0
             for column in range(size):
                 inverses[at, one, column] /= pivot
             for row in range(size):

@@ -36,6 +36,7 @@ _TARGETED = 0.04  # about 0.4 in an adaptive test, 0 where items are drawn at ra
 # The SD of intercepts in a nearly free fit, and where that fit stops.
 _WIDE_SD, _ROUGHLY, _MOST_FREE_ITERATIONS = 10.0, 1e-4, 200
 _VAGUE_SEVERITY_SD = 0.7
+_LEAST_SPREAD = 1e-3  # the variance of an item's takers' abilities, which may be just one's
 
 
 class Thin(NamedTuple):
@@ -138,7 +139,7 @@ def learn_priors(
             point = runaway.restarted(model, parameters)
             runaway = Runaways(model, integration, any_along(varies) & ~shrunk.items)
         else:
-            integration.adapt(found)
+            integration.adapt_to(parameters, found.quality)
             if rounds > _LOOK_CLOSER and learned.moved_from(before) < _SETTLED:
                 break
         found = integration.expect(with_priors(learned).unpack(point))
@@ -188,7 +189,7 @@ def item_errors(posteriors: Posteriors, focus: Floats, takers: Floats, shrunk: M
     spread, apart, covariance = takers[2] / size - center**2, center - focus, posteriors.covariance
     variance = covariance[:, LEVEL, LEVEL] + 2 * apart * covariance[:, SLOPE, LEVEL]
     variance += (apart**2 + spread) * covariance[:, SLOPE, SLOPE]
-    precision = posteriors.reliability[:, SLOPE] / (size * spread)
+    precision = posteriors.reliability[:, SLOPE] / (size * np.maximum(spread, _LEAST_SPREAD))
     return ItemErrors(variance * shrunk, precision * shrunk, center)
 
 
