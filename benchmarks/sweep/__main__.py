@@ -21,7 +21,6 @@ from benchmarks.service.steps import ready_service
 from benchmarks.sweep.cases import MODELS, draw
 from ogive_engine import InputError, calibrate, costs, read_file
 from ogive_engine.read.options import ReadOptions
-from ogive_engine.schema.request import CalibrationRequest
 from ogive_engine.warm_up import warm_up
 from tests.support.processes import OGIVE
 
@@ -49,7 +48,9 @@ def by_command(case, path):
         if isinstance(own, dict):
             (file := path.with_name(f"{name}.json")).write_text(json.dumps(own))
             own = file if name == "anchors" else json.dumps(own)
-        arguments += [part for one in (own if isinstance(own, list) else [own]) for part in (f"--{name}", one)]
+        arguments += [
+            part for one in (own if isinstance(own, list) else [own]) for part in (f"--{name}", one)
+        ]
     began = time.perf_counter()
     subprocess.run([*OGIVE, "calibrate", path, *arguments], check=True, capture_output=True)
     return time.perf_counter() - began
@@ -66,7 +67,9 @@ def measured(case, path, via, api, idle):
     case.write(path)
     dataset = read_file(path, ReadOptions(**case.columns))
     seconds, added, result = in_library(case, dataset)
-    estimate = costs.estimated_bytes(dataset.summary.n_persons, dataset.summary.n_items, dataset.summary.n_responses)
+    estimate = costs.estimated_bytes(
+        dataset.summary.n_persons, dataset.summary.n_items, dataset.summary.n_responses
+    )
     row = {"library": seconds, "MiB": added / MIB, "estimate": estimate / (idle + added)}
     if "cli" in via:
         row["cli"] = by_command(case, path)
@@ -81,10 +84,16 @@ def summarize(rows, interfaces):
     medians = table.group_by("model", maintain_order=True).agg(
         *(own.median() * (MIB if name == "MiB" else 1e9) for name, own in each.items())
     )
-    times = table.with_columns((own / own.median().over("model")) for own in map(each.get, interfaces))
+    times = table.with_columns(
+        (own / own.median().over("model")) for own in map(each.get, interfaces)
+    )
     with pl.Config(tbl_rows=-1, tbl_width_chars=200, fmt_str_lengths=90, float_precision=1):
-        print("Medians for each response, in nanoseconds and bytes:", medians.rename({"MiB": "bytes"}))
-        print("Over ten times their model's median:", times.filter(pl.max_horizontal(interfaces) > 10))
+        print(
+            "Medians for each response, in nanoseconds and bytes:", medians.rename({"MiB": "bytes"})
+        )
+        print(
+            "Over ten times their model's median:", times.filter(pl.max_horizontal(interfaces) > 10)
+        )
     low, high = table["estimate"].min(), table["estimate"].max()
     print(f"The estimate of memory is {low:.2f} to {high:.2f} times what is taken.")
 

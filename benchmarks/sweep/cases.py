@@ -58,7 +58,9 @@ def cells(rng, most):
 def draw(seed, number, most):
     """The case of this number. The models take turns. `most` bounds the responses, roughly."""
     rng, name = np.random.default_rng([seed, number]), MODELS[number % len(MODELS)]
-    kind = name.partition("-")[0] if name not in STRUCTURED else rng.choice(["2pl", "gpcm", "rasch"])
+    kind = (
+        name.partition("-")[0] if name not in STRUCTURED else rng.choice(["2pl", "gpcm", "rasch"])
+    )
     model = {"type": name if "mixture" in name else str(kind)}
     if name in ("rasch-mml", "rasch-jml"):
         model["method"] = name[-3:]

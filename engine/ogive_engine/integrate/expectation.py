@@ -16,8 +16,8 @@ from ogive_engine.compiled import kernel
 from ogive_engine.data.responses import Responses
 from ogive_engine.integrate.grid import Grid, GridQuality
 from ogive_engine.integrate.scores import ScoreRows, ScoreTable
-from ogive_engine.items.exponential import Sufficient, sufficient_of
 from ogive_engine.items.families.base import EXPECTED, OBSERVED
+from ogive_engine.items.families.exponential import Sufficient, sufficient_of
 from ogive_engine.items.parameters import ItemCurves, Items
 from ogive_engine.items.raters import Raters
 

@@ -32,7 +32,7 @@ from ogive_engine.integrate.rows import Rows
 from ogive_engine.integrate.scores import ScoreRows, ScoreTable, expanded_scores
 from ogive_engine.integrate.shortcut import LEAST_COHORT, ShortCut, sort_into_cohorts
 from ogive_engine.integrate.windows import Windows
-from ogive_engine.items.exponential import Sufficient
+from ogive_engine.items.families.exponential import Sufficient
 from ogive_engine.items.parameters import ItemCurves
 
 # Patterns to a bundle. A row of nodes is long, and their table should stay in the cache.

@@ -27,7 +27,7 @@ from ogive_engine.integrate.posterior import (
     onto_nodes,
     person_posterior,
 )
-from ogive_engine.items.exponential import Sufficient
+from ogive_engine.items.families.exponential import Sufficient
 from ogive_engine.items.parameters import Items
 
 # From this many persons on, what they share is worth summing once.

@@ -10,8 +10,8 @@ import numpy as np
 from ogive_engine.arrays import Floats, Ints, Mask
 from ogive_engine.blocks import WIDTH, load, store
 from ogive_engine.compiled import in_parallel, kernel
-from ogive_engine.items.exponential import NO_ERRORS, Exponential
 from ogive_engine.items.families.base import EXPECTED, OBSERVED, SLOPE, Curves, Derivatives
+from ogive_engine.items.families.exponential import NO_ERRORS, Exponential
 from ogive_engine.items.layout import ItemBlock, Layout
 
 # The least gap between the intercepts of a cumulative family.

@@ -7,7 +7,7 @@ import numpy as np
 
 from ogive_engine.arrays import Floats, Ints
 from ogive_engine.integrate.expectation import Expectation, Parameters
-from ogive_engine.items.exponential import Sufficient
+from ogive_engine.items.families.exponential import Sufficient
 from ogive_engine.items.priors import Quadratic
 
 

@@ -6,8 +6,8 @@ from ogive_engine import blocks
 from ogive_engine.arrays import Floats
 from ogive_engine.blocks import WIDTH, filled, load, store
 from ogive_engine.compiled import kernel
-from ogive_engine.items.exponential import NO_ERRORS, Exponential, sufficient_of
 from ogive_engine.items.families.base import SLOPE, Curves, Derivatives, Family
+from ogive_engine.items.families.exponential import NO_ERRORS, Exponential, sufficient_of
 
 
 class PartialCredit(Family):
