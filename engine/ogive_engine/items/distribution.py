@@ -81,22 +81,29 @@ class ItemDistribution(NamedTuple):
         """A scoring step on the items' marginal likelihood. EM would need hundreds of steps for the
         spread, when most items say little about their own slope.
 
-        With deviations d and reliabilities r, the mean moves by Σd/Σr. Where items are targeted,
-        the logits also get a trend in the focus, by the same weighted least squares.
+        With deviations d and reliabilities R, the means move by (ΣR)⁻¹Σd. R is a matrix: a slope
+        and the gaps between steps can stand in for each other, so that to move each mean alone
+        would overshoot. Where items are targeted, the logits also get a trend in the focus.
         """
         deviation, reliability = found.deviation.copy(), found.reliability
         farthest = _FARTHEST_SLOPE * vague.sd[SLOPE]
         deviation[:, SLOPE] = deviation[:, SLOPE].clip(-farthest, farthest)
+        joint = -found.covariance / self.sd**2
+        np.einsum("jaa->ja", joint)[:] = reliability
         imaginary = _IMAGINARY_AT_MEAN * self.sd**2 / vague.sd**2
         weight = reliability.sum(axis=0) + imaginary
         total = deviation.sum(axis=0) + imaginary * (vague.mean - self.mean).mean(axis=0)
-        shift = np.tile(total / weight, (len(deviation), 1))
+        common = np.linalg.solve(joint.sum(axis=0) + np.diag(imaginary), total)
+        shift = np.tile(common, (len(deviation), 1))
+        deviation -= joint @ common
         if self.focus.any():
             centered = self.focus[:, None] - self.focus @ reliability / weight
-            trend = (centered * (deviation - reliability * shift)).sum(axis=0)
+            trend = (centered * deviation).sum(axis=0)
             trend /= (centered**2 * reliability).sum(axis=0) + self.focus.var()
-            shift[:, LEVEL] += (trend * centered)[:, LEVEL]
-        sd = refined_sd(self.sd, vague.sd, deviation - reliability * shift, reliability)
+            along = (trend * centered)[:, LEVEL]
+            shift[:, LEVEL] += along
+            deviation -= joint[:, :, LEVEL] * along[:, None]
+        sd = refined_sd(self.sd, vague.sd, deviation, reliability)
         return ItemDistribution(self.mean + shift, sd, self.focus)
 
     def rescaled(self, origin: Floats, unit: Floats) -> "ItemDistribution":

@@ -52,9 +52,13 @@ class Specification:
 
 
 def specify(
-    model: ItemModel, item_ids: Sequence[str], n_categories: Ints, totals: Floats
+    model: ItemModel,
+    item_ids: Sequence[str],
+    n_categories: Ints,
+    totals: Floats,
+    shrunk: Mask | bool = False,
 ) -> Specification:
-    """`totals` is the mass in each category of each item."""
+    """`totals` is the mass in each category of each item. The `shrunk` items will get a prior."""
     anchors = model.anchors_by_place(item_ids)
     for at, anchor in anchors.items():
         _check(anchor, item_ids[at], model, int(n_categories[at]))
@@ -84,7 +88,9 @@ def specify(
     for at, anchor in anchors.items():
         anchored[at] |= anchor.discrimination is not None
     unit_is_fixed = fixes_unit(model, item_ids)
-    constraints = Constraints(own, tie_around_unused(own, shared, totals, anchors))
+    # A prior keeps the thresholds around an unused category apart, unless they could cross.
+    has_prior = shrunk & ~located & ~layout.is_cumulative & (not model.traits.shares_steps)
+    constraints = Constraints(own, tie_around_unused(own, shared, totals, anchors, has_prior))
     return Specification(start, constraints, located, anchored, unit_is_fixed, center, unit)
 
 

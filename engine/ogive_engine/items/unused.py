@@ -17,12 +17,12 @@ _NARROW = 0.1
 
 
 def tie_around_unused(
-    own: Floats, shared: Floats, totals: Floats, anchors: dict[int, Anchor]
+    own: Floats, shared: Floats, totals: Floats, anchors: dict[int, Anchor], spared: Mask
 ) -> Floats:
     """Changes the items' `own` directions in place, and gives the `shared` ones that remain."""
     if totals.all():
         return shared
-    unused = unused_between(totals)
+    unused = unused_between(totals) & ~spared[:, None]
     unused[[at for at, anchor in anchors.items() if anchor.thresholds]] = False
     tie_own(own, unused)
     rated = np.flatnonzero(shared[:, 1:].any(axis=(1, 2)))  # the items of a rating scale

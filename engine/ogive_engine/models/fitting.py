@@ -42,6 +42,7 @@ from ogive_engine.schema.models import ItemModel, Priors, RaschModel
 from ogive_engine.solve.covariance import Covariance
 from ogive_engine.solve.estimate import Estimate
 from ogive_engine.solve.fit import MarginalFit
+from ogive_engine.solve.shrinkage import LEAST_UNSHRUNK
 
 # Booklets get their own populations if that moves the items' logits by this much (rms).
 _MATERIAL_BIAS = 0.03
@@ -122,7 +123,8 @@ def _fit_marginally(
 ) -> Fitted:
     coding = marginally_estimable(coding, model)
     item_ids, pairs = coding.responses.item_ids, by_person(coding.responses)
-    specification = specify(model, item_ids, coding.n_categories, coding.responses.totals)
+    thin = (coding.responses.answered < LEAST_UNSHRUNK) & (model.priors == "auto")
+    specification = specify(model, item_ids, coding.n_categories, coding.responses.totals, thin)
     raters = None
     if submitted.ratings:
         names = [submitted.ratings.rater_ids[at] for at in pairs.fitted_raters]

@@ -359,3 +359,15 @@ def test_excluded_persons_take_their_weights_with_them():
         Responses.from_matrix(matrix, weight=weights), {"type": "2pl"}, exclude_persons=[1]
     )
     assert result.log_likelihood == pytest.approx(fit(matrix[1:], "2pl").log_likelihood)
+
+
+@pytest.mark.parametrize(("shape", "categories"), [((10, 400), 5), ((30, 100), 12)])
+def test_a_few_persons_on_many_ordered_items_keep_the_scale(shape, categories):
+    """Most items lack some category. Expected: the simulated slopes, in units of these persons."""
+    sample = simulate((*shape, "complete"), "gpcm", seed=2, categories=categories)
+    result = calibrate(sample.responses(), {"type": "gpcm", "max_score": categories - 1})
+    slopes = np.array([item.discrimination for item in result.items])
+    expected = sample.truth.discrimination.mean() * sample.ability.std()
+    assert slopes.mean() == pytest.approx(expected, rel=0.25)
+    assert result.converged
+    assert result.iterations < 30
