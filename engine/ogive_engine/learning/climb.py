@@ -37,7 +37,9 @@ def climb(posterior: Posterior, start: Floats, effort: Effort, roughly: float = 
     while True:
         if is_learning:
             before, posterior = posterior.shrinkage, _refined(posterior, point, learn=rounds > 0)
-            point, moved = posterior.at(point.vector, True), posterior.shrinkage.moved_from(before)
+            known, point = point.found, posterior.at(point.vector)  # no prior moves the information
+            found = point.found._replace(information=known.information, takers=known.takers)
+            point, moved = point._replace(found=found), posterior.shrinkage.moved_from(before)
             is_learning = rounds < 3 or (moved > _SETTLED and rounds < _MOST_ROUNDS)
         if rounds in (0, 2, 6, 20):  # ever more seldom
             of_further = FurtherCovariance.at(posterior, point.vector)
