@@ -95,7 +95,7 @@ def held_out(path):
         {name: log.filter(~is_test)[name].to_numpy() for name in names},
         log.filter(is_test),
     )
-    seconds, result = best(lambda: fit(train), 2)
+    seconds, result = best(lambda: fit(train))
     chance, right = (
         Predictor(result).predict(test)["expected"].to_numpy(),
         test["score"].to_numpy() == 1,
