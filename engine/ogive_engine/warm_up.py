@@ -51,6 +51,11 @@ def warm_up() -> None:
     calibrate(gaps, {"type": "3pl", "max_iterations": 2}, diagnostics="none")
     few = np.where(generator.random(gaps.shape) < 0.9, -1, gaps)  # whose products are sparse
     calibrate(few, {"type": "rasch", "method": "mml", "max_iterations": 2}, diagnostics=[])
+    calibrate(few, {"type": "3pl", "max_iterations": 2}, diagnostics=[])
+    calibrate(gaps[:, :8], {"type": "2pl-mixture", "classes": 1}, diagnostics="none")
+    cells = np.arange(4_200)  # a log of very many items
+    log = Responses.from_records(cells % 11, cells // 2, scores.ravel()[cells % scores.size])
+    calibrate(log, {"type": "2pl", "max_iterations": 2}, diagnostics="none")
     for kind in "grm", "gpcm":
         calibrate(scores + scores[:, ::-1] + scores[::-1], {"type": kind}, diagnostics=[])
     scores[:200, 0] = scores[200:, 1] = -1  # two booklets

@@ -6,12 +6,11 @@ Scattered gaps would give everybody a form of their own, so there a gap counts a
 whose row is 0.
 """
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
 
-from ogive_engine.arrays import Floats, Ints, as_index
+from ogive_engine.arrays import Floats, Ints, aligned_zeros, as_index
 from ogive_engine.blocks import WIDTH, add_to, filled, load, store
 from ogive_engine.compiled import bare, bare_kernel, in_parallel, kernel, split_evenly
 from ogive_engine.data.responses import Responses
@@ -45,9 +44,9 @@ class Packing:
         n_categories, first_row, arrays = layout.n_categories, layout.first_row, responses.layout
         categories = np.arange(layout.n_rows)
         n_persons, n_items = responses.n_persons, responses.n_items
-        is_dense = len(responses.scores) >= _MOSTLY_OBSERVED * n_persons * n_items
         is_rare = sizes < _PERSONS_PER_PATTERN * 9
-        if is_dense and sizes @ is_rare > n_persons / 2 > _PERSONS_PER_PATTERN * 27:
+        is_scattered = sizes @ is_rare > n_persons / 2 > _PERSONS_PER_PATTERN * 27
+        if is_scattered and is_mostly_observed(responses):
             earlier = np.argsort(np.argsort(first_row))  # each of which has a row for its gap
             first_row, n_categories = first_row + earlier, n_categories + 1
             categories = np.delete(np.arange(layout.n_rows + n_items), first_row + n_categories - 1)
@@ -102,16 +101,16 @@ class Packing:
         return by_category
 
     def new_blocks(self, n_nodes: int, *copies: int) -> Floats:
-        """Zeros that start on a cache line, so that a block of nodes lies on one and not two."""
-        shape = *copies, n_nodes // WIDTH, self.n_rows, WIDTH
-        buffer = np.zeros(math.prod(shape) + WIDTH)
-        skip = -buffer.ctypes.data % 64 // 8
-        return buffer[skip : skip + math.prod(shape)].reshape(shape)
+        return aligned_zeros(*copies, n_nodes // WIDTH, self.n_rows, WIDTH)
 
     def _chunks(self, first: int, last: int) -> list[tuple[int, int]]:
         """Of this range of blocks, for threads."""
         cuts = split_evenly(np.arange(first, last + 1) * self.n_rows, _ROWS_PER_THREAD, most=2)
         return [(first + low, first + high) for low, high in cuts]
+
+
+def is_mostly_observed(responses: Responses) -> bool:
+    return len(responses.scores) >= _MOSTLY_OBSERVED * responses.n_persons * responses.n_items
 
 
 @kernel

@@ -18,7 +18,7 @@ from ogive_engine.integrate.expectation import (
     RowsOf,
 )
 from ogive_engine.integrate.grid import GridQuality
-from ogive_engine.integrate.packing import Packing
+from ogive_engine.integrate.packing import Packing, is_mostly_observed
 from ogive_engine.integrate.passes import (
     NO_DRAWS,
     Draws,
@@ -31,12 +31,15 @@ from ogive_engine.integrate.posterior import Evidence
 from ogive_engine.integrate.rows import Rows
 from ogive_engine.integrate.scores import ScoreRows, ScoreTable, expanded_scores
 from ogive_engine.integrate.shortcut import LEAST_COHORT, ShortCut, sort_into_cohorts
+from ogive_engine.integrate.weighted_scores import WeightedScores
 from ogive_engine.integrate.windows import Windows
 from ogive_engine.items.families.exponential import Sufficient
 from ogive_engine.items.parameters import ItemCurves
 
 # Patterns to a bundle. A row of nodes is long, and their table should stay in the cache.
 _FOR_NODES, _FOR_SCORES = 64, 256
+# With more categories than this in all, a table row for each item is quicker where it will do.
+_MOST_ROWS = 4_000
 _MOST_KEPT = 4_000_000  # posterior weights
 _LEAST_SHARE = 0.1  # of the persons, for whom the short cut's own tables pay
 
@@ -56,9 +59,15 @@ class Quadrature(Integration):
         self._cohorts, self._others = sort_into_cohorts(responses, self._group, least)
         if 0 < len(self._cohorts.persons) < _LEAST_SHARE * responses.n_persons:
             self._cohorts, self._others = sort_into_cohorts(responses, self._group, nobody)
+        self._weighted = None
+        is_large_log = self._layout.n_rows > _MOST_ROWS and not is_mostly_observed(responses)
+        if is_sufficient and is_large_log and not len(self._cohorts.persons):
+            self._weighted = WeightedScores(responses, self._layout)
 
     @cached_property
     def _windows(self) -> Windows:
+        if self._weighted:
+            return Windows(self._weighted.by_item, self._group, self.grid)
         is_shared = len(self._cohorts.persons) > len(self._others) > 0
         most_patterns = _FOR_SCORES if is_shared else _FOR_NODES
         packing = Packing.of(self.responses, self._layout, most_patterns, WIDTH)
@@ -83,10 +92,20 @@ class Quadrature(Integration):
             tilt = priors.offset[:, 0] / variance[self._group]
         return GridPrior(self.grid.nodes, self.grid.log_weights(populations), populations.sd, tilt)
 
-    def _evidence(self, curves: ItemCurves, prior: GridPrior, *, passing: bool = False) -> Evidence:
-        if len(prior.tilt):
-            self._windows.tilt[:, 0] = prior.tilt
-        return self._windows.evidence(self.grid, curves.table, prior.log_weights, passing=passing)
+    def _evidence(
+        self, curves: ItemCurves, prior: GridPrior, *, passing: bool = False
+    ) -> tuple[Evidence, Floats]:
+        """With what it leaves out of each person's log marginal likelihood."""
+        tilt, left_out = prior.tilt if len(prior.tilt) else 0.0, np.zeros(1)
+        if self._weighted:
+            t, left_out = self._weighted.terms(curves.items)
+            tilt, table = tilt + t, curves.items.exponential.log_p_of_zero(prior.nodes)
+        else:
+            table = curves.table
+        if self._weighted or len(prior.tilt):
+            self._windows.tilt[:, 0] = tilt
+        evidence = self._windows.evidence(self.grid, table, prior.log_weights, passing=passing)
+        return evidence, left_out
 
     def expect(
         self, parameters: Parameters, mass: Floats | None = None, draws: Draws = NO_DRAWS
@@ -96,8 +115,9 @@ class Quadrature(Integration):
         curves, prior = items.curves(self.grid.nodes), self._on_grid(priors)
         log_marginal, mean = np.empty(len(mass)), np.empty(len(mass))
         if len(self._others):
-            evidence = self._evidence(curves, prior, passing=True)
+            evidence, left_out = self._evidence(curves, prior, passing=True)
             totals, quality = self._general.totals(evidence, mass, draws, log_marginal, mean)
+            log_marginal += left_out
         else:
             counts, occupancy = np.empty((0, 0)), np.zeros(prior.log_weights.shape)
             totals, quality = Totals(counts, occupancy, log_marginal, mean), GridQuality()
@@ -121,10 +141,11 @@ class Quadrature(Integration):
         log_marginal, mean = np.empty(n_persons), np.empty(n_persons)
         while True:
             curves = parameters.answered.curves(self.grid.nodes)
-            evidence = self._evidence(curves, self._on_grid(priors), passing=True)
+            evidence, left_out = self._evidence(curves, self._on_grid(priors), passing=True)
             totals_under, quality = self._general.deferred(evidence, log_marginal, mean)
             if not self.adapt_to(parameters, quality):
                 break
+        log_marginal += left_out
         return log_marginal, lambda mass: self._expectation(
             parameters, curves, priors, totals_under(mass), mass, quality, None
         )
@@ -139,11 +160,15 @@ class Quadrature(Integration):
         quality: GridQuality,
         sufficient: Sufficient | None,
     ) -> Expectation:
+        counts = totals.counts
+        if self._weighted:
+            moments = self._weighted.moments(mass, totals.mean)
+            counts, sufficient = np.empty((0, 0)), Sufficient(counts, moments)
         return Expectation(
             parameters,
             self.grid,
             curves,
-            totals.counts,
+            counts,
             self._moments(priors, totals, mass),
             totals.log_marginal,
             float(mass.dot(totals.log_marginal)),
@@ -170,7 +195,7 @@ class Quadrature(Integration):
 
         def summarize() -> GridQuality:
             curves = parameters.answered.curves(self.grid.nodes)
-            evidence = self._evidence(curves, self._on_grid(parameters.ability.priors()))
+            evidence = self._evidence(curves, self._on_grid(parameters.ability.priors()))[0]
             edges = in_parallel(lambda some: summary_pass(evidence, some, places, summary), chunks)
             return GridQuality(at_edge=max(edges))
 
@@ -187,7 +212,7 @@ class Quadrature(Integration):
     def _scores(self, found: Expectation, table: ScoreTable, degrees: range) -> RowsOf:
         ability = found.parameters.ability
         priors = ability.priors()
-        evidence = self._evidence(found.curves, self._on_grid(priors))
+        evidence = self._evidence(found.curves, self._on_grid(priors))[0]
 
         def rows_of(persons: Ints, mass: Floats) -> list[ScoreRows]:
             scale, group = np.sqrt(mass[persons]), self._group[persons]

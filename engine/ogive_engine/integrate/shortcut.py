@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ogive_engine import blocks
-from ogive_engine.arrays import Floats, Ints
+from ogive_engine.arrays import Floats, Ints, as_index
 from ogive_engine.blocks import WIDTH, add_to, filled, load, store
 from ogive_engine.compiled import bare, in_parallel, inline, kernel, split_evenly
 from ogive_engine.data.responses import Responses
@@ -27,6 +27,7 @@ from ogive_engine.integrate.posterior import (
     onto_nodes,
     person_posterior,
 )
+from ogive_engine.integrate.weighted_scores import credit, sum_terms
 from ogive_engine.items.families.exponential import Sufficient
 from ogive_engine.items.parameters import Items
 
@@ -205,14 +206,9 @@ def _one_by_one(
 
 @bare
 def _credit(person: int, log_normaliser: float, mean: float, tables: _Tables, sums: _Sums) -> None:
-    own, by_row = np.uint64(person), sums.by_row
-    weight = tables.mass[own]
-    sums.log_marginal[own] += log_normaliser
-    sums.mean[own] = mean
-    for at in range(np.uint64(tables.start[own]), np.uint64(tables.start[own + np.uint64(1)])):
-        row = tables.rows[at]
-        by_row[row, 0] += weight
-        by_row[row, 1] += weight * mean
+    sums.log_marginal[as_index(person)] += log_normaliser
+    sums.mean[as_index(person)] = mean
+    credit(tables.start, tables.rows, sums.by_row, person, tables.mass[as_index(person)], mean)
 
 
 @inline
@@ -224,12 +220,8 @@ def _weighted_scores(
     t, lowest, highest = np.empty(len(persons)), np.inf, -np.inf
     for index in range(len(persons)):
         person = np.uint64(persons[index])
-        own_t, own_d = tables.tilt[person] if is_tilted else 0.0, 0.0
-        at, stop = np.uint64(start[person]), np.uint64(start[person + np.uint64(1)])
-        while at < stop:
-            own_t += terms[rows[at], 0]
-            own_d += terms[rows[at], 1]
-            at += np.uint64(1)
+        own_t, own_d = sum_terms(start, rows, terms, persons[index])
+        own_t += tables.tilt[person] if is_tilted else 0.0
         t[index], log_marginal[person] = own_t, own_d
         lowest, highest = own_t if own_t < lowest else lowest, own_t if own_t > highest else highest
     return t, lowest, highest

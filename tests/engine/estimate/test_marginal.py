@@ -255,6 +255,17 @@ def test_the_shortcut_equals_the_general_pass(kind, shape):
         np.testing.assert_allclose(one[1:], other[1:], atol=2e-3, rtol=1e-5)
 
 
+@pytest.mark.parametrize("kind", ["2pl", "gpcm"])
+def test_a_row_for_each_item_equals_one_for_each_category(kind):
+    fitted = solved(simulate((300, 3_000, "log"), kind).responses(), type=kind)
+    responses, at = fitted.integration.responses, fitted.expectation.parameters
+    fast, general = (Quadrature(responses, at, shortcut=s).settled(at) for s in (True, False))
+    assert not fast.counts.size
+    np.testing.assert_allclose(fast.log_marginal, general.log_marginal, atol=1e-9)
+    for one, other in zip(complete_data(fast).items, complete_data(general).items, strict=True):
+        np.testing.assert_allclose(one, other, atol=1e-8)
+
+
 @pytest.mark.parametrize("kind", ["3pl", "grm"])
 def test_a_pass_over_a_very_long_test_matches_sums_on_a_fine_grid(kind):
     """Long enough that rows are taken in parts, and curves in pieces."""
