@@ -21,6 +21,7 @@ from benchmarks.service.steps import ready_service
 from benchmarks.sweep.cases import MODELS, draw
 from ogive_engine import InputError, calibrate, costs, read_file
 from ogive_engine.read.options import ReadOptions
+from ogive_engine.schema.request import CalibrationRequest
 from ogive_engine.warm_up import warm_up
 from tests.support.processes import OGIVE
 
@@ -67,9 +68,7 @@ def measured(case, path, via, api, idle):
     case.write(path)
     dataset = read_file(path, ReadOptions(**case.columns))
     seconds, added, result = in_library(case, dataset)
-    estimate = costs.estimated_bytes(
-        dataset.summary.n_persons, dataset.summary.n_items, dataset.summary.n_responses
-    )
+    estimate = costs.estimated_bytes(dataset.summary.size, CalibrationRequest(model=case.model))
     row = {"library": seconds, "MiB": added / MIB, "estimate": estimate / (idle + added)}
     if "cli" in via:
         row["cli"] = by_command(case, path)

@@ -38,9 +38,9 @@ def submit(
             return earlier
         if isinstance(data, str):
             stored = datasets.get(connection, tenant, data, hold=True)
-            dataset_id, name, size = stored.id, stored.name, stored.summary
+            dataset_id, name, summary = stored.id, stored.name, stored.summary
         else:
-            dataset_id, name, size = new_id(), None, data.summary
+            dataset_id, name, summary = new_id(), None, data.summary
             datasets.add(connection, tenant, dataset_id, data, name)
         return jobs.submit(
             connection,
@@ -49,7 +49,7 @@ def submit(
             kind=KIND,
             request=order,
             model=order.model.type,
-            queue=queue_for(settings, size.n_persons, size.n_items, size.n_responses, order),
+            queue=queue_for(settings, summary.size, order),
             name=name,
             dataset_id=dataset_id,
             once=once,
@@ -61,20 +61,19 @@ def order_of(connection: sa.Connection, job: jobs.Job) -> CalibrationOrder:
     return CalibrationOrder.model_validate_json(connection.execute(query).scalar_one())
 
 
-def queue_for(
-    settings: Settings, n_persons: int, n_items: int, n_responses: int, request: CalibrationRequest
-) -> jobs.Queue:
+def queue_for(settings: Settings, size: costs.Size, request: CalibrationRequest) -> jobs.Queue:
     """Refuses a job that would not fit in memory."""
-    needed = costs.estimated_bytes(n_persons, n_items, n_responses) / MIB
+    needed = costs.estimated_bytes(size, request) / MIB
     # Celery's workers are in other containers than this process.
     allowed = settings.memory_mb if settings.embedded else settings.max_memory_mb
     if needed > allowed:
+        n_persons, n_items, n_responses = size[:3]
         raise TooLarge(
             "job_too_large",
             f"{n_responses:,} responses of {n_persons:,} persons to {n_items:,} items need about "
             f"{needed:,.0f} MiB, and a job may use {allowed:,.0f} (OGIVE_MAX_MEMORY_MB, or less "
             "in a small container). Submit a sample of the persons, or have the limit raised.",
         )
-    seconds = costs.estimated_seconds(n_persons, n_items, n_responses, request)
+    seconds = costs.estimated_seconds(size, request)
     # The estimate is rough, and a job that outstays the short queue has to start again.
     return "short" if 3 * seconds < settings.short_job_seconds else "long"

@@ -8,7 +8,7 @@ import polars as pl
 from scipy.linalg import solve_triangular
 
 from ogive_engine.arrays import Floats, Mask
-from ogive_engine.errors import InputError
+from ogive_engine.errors import InputError, quoted
 from ogive_engine.limits import MAX_COEFFICIENTS
 
 # A term is aliased if the earlier ones leave less than this share of its variance.
@@ -70,7 +70,7 @@ def _require_few(columns: list[pl.Series], mass: Floats, n_scales: int) -> None:
         largest = max(sizes, key=sizes.__getitem__)
         raise InputError(
             "too_many_terms",
-            f"The regression has {n_terms:,} terms, of which {largest!r} gives "
+            f"The regression has {n_terms:,} terms, of which {quoted(largest)} gives "
             f"{sizes[largest]:,}. The limit here is {most:,}: half the persons, and "
             f"{MAX_COEFFICIENTS:,} over all dimensions. Leave some covariates out; a class or a "
             "school is better named as the `cluster`.",

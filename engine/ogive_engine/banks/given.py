@@ -10,7 +10,7 @@ from ogive_engine.arrays import Floats
 from ogive_engine.banks.description import parameter_fields
 from ogive_engine.banks.log import is_binary, scale_of, ticks
 from ogive_engine.banks.scale import Knowledge, Scale
-from ogive_engine.errors import InputError
+from ogive_engine.errors import InputError, quoted
 from ogive_engine.items.families.base import family_of
 from ogive_engine.items.parameters import Items
 from ogive_engine.items.specification import specify
@@ -102,7 +102,7 @@ def _categories(name: str, item: GivenItem, model: ItemModel) -> list[int]:
         fault = "has a discrimination of 0, and so no difficulty"
     else:
         return categories
-    raise InputError("invalid_parameters", f"The item {name!r} {fault}.")
+    raise InputError("invalid_parameters", f"The item {quoted(name)} {fault}.")
 
 
 def _information(items: Items, prior: AbilityPrior) -> Floats:

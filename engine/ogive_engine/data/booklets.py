@@ -38,11 +38,11 @@ class Booklets(NamedTuple):
     contents: Mask  # (booklets, items)
 
 
-def form_matrix(responses: Responses) -> Any:
-    """Sparse (forms, items), with a 1 for each item of a form."""
-    ones = np.ones(len(responses.form_items), np.float32)
-    shape = responses.n_forms, responses.n_items
-    return csr_array((ones, responses.form_items, responses.form_start), shape)
+def form_matrix(responses: Responses, n_forms: int | None = None) -> Any:
+    """Sparse (forms, items), with a 1 for each item of a form; of all forms, or the first few."""
+    start = responses.form_start[: None if n_forms is None else n_forms + 1]
+    ones, shape = np.ones(start[-1], np.float32), (len(start) - 1, responses.n_items)
+    return csr_array((ones, responses.form_items[: start[-1]], start), shape)
 
 
 def find_booklets(responses: Responses, takers: Floats) -> Booklets | None:

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from ogive_engine.arrays import Floats
-from ogive_engine.errors import InputError, name_some
+from ogive_engine.errors import InputError, name_some, quoted
 
 # What surveys write for "no answer": -9, 99, 998, 99.99, -77, 8888.
 _CODE = re.compile(r"-?(9+[6-9]|6{2,}|7{2,}|8{2,})(\.9+)?|-[7-9]")
@@ -34,13 +34,13 @@ def require_plain_gaps(column: pl.Series) -> None:
         if words := _words_among_numbers(values):
             raise InputError(
                 "invalid_covariates",
-                f"The covariate {name!r} holds numbers, but also {name_some(words)}. If that "
+                f"The covariate {quoted(name)} holds numbers, but also {name_some(words)}. If that "
                 f"{remedy} If all its values are categories, put a letter before the numbers.",
             )
     elif (code := _far_code(np.unique(values.to_numpy()))) is not None:
         raise InputError(
             "invalid_covariates",
-            f"The covariate {name!r} has the value {code:.12g}, far from its others. If that "
+            f"The covariate {quoted(name)} has the value {code:.12g}, far from its others. If that "
             f"{remedy} If it is real, give the column in another unit.",
         )
 

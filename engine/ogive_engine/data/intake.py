@@ -12,7 +12,7 @@ from ogive_engine.arrays import Floats, Ints, Mask
 from ogive_engine.compiled import in_parallel
 from ogive_engine.data.covariates import in_one_spelling
 from ogive_engine.data.forms import INVALID, NOT_OBSERVED, number_by_appearance, to_scores
-from ogive_engine.errors import InputError, name_some
+from ogive_engine.errors import InputError, name_some, quoted
 from ogive_engine.limits import MAX_GROUPS, MAX_SCORE
 
 _CELLS_PER_CHUNK = 2_000_000
@@ -143,7 +143,7 @@ def person_numbers(values: Any, what: str, person_ids: pl.Series) -> Floats:
         kind = "a whole number" if what == "count" else "a number"
         raise InputError(
             f"invalid_{what}",
-            f"Person {str(person_ids[at])!r} has the {what} {numbers[at]:g}; "
+            f"Person {quoted(str(person_ids[at]))} has the {what} {numbers[at]:g}; "
             f"it must be {kind} from 0 to 1e12.",
         )
     if not numbers.any():
@@ -158,7 +158,9 @@ def person_groups(values: Any, person_ids: pl.Series) -> tuple[Ints, list[str]]:
         raise InputError("invalid_group", "Give one group for each person.")
     if series.has_nulls():
         person = person_ids[int(series.is_null().arg_max() or 0)]
-        raise InputError("invalid_group", f"Person {str(person)!r} has no group; give them one.")
+        raise InputError(
+            "invalid_group", f"Person {quoted(str(person))} has no group; give them one."
+        )
     labels = series.unique().sort()
     if len(labels) > MAX_GROUPS:
         raise InputError(
@@ -173,7 +175,9 @@ def person_clusters(values: Any, person_ids: pl.Series) -> Ints:
         raise InputError("invalid_cluster", "Give one cluster for each person.")
     if series.has_nulls():
         person = str(person_ids[int(series.is_null().arg_max() or 0)])
-        raise InputError("invalid_cluster", f"Person {person!r} has no cluster; give them one.")
+        raise InputError(
+            "invalid_cluster", f"Person {quoted(person)} has no cluster; give them one."
+        )
     return numbered(series, "cluster")[0]
 
 
@@ -194,12 +198,16 @@ def person_covariates(columns: Mapping[str, Any], person_ids: pl.Series) -> pl.D
     for name, values in columns.items():
         series = as_series(values)
         if len(series) != len(person_ids):
-            raise InputError("invalid_covariates", f"Give one value of {name!r} for each person.")
+            raise InputError(
+                "invalid_covariates", f"Give one value of {quoted(name)} for each person."
+            )
         is_number = series.dtype.is_numeric() or series.dtype == pl.Boolean
         own = series.cast(pl.Float64) if is_number else in_one_spelling(series.cast(pl.String))
         typed.append(own.alias(name))
         if is_number and typed[-1].is_infinite().any():
-            raise InputError("invalid_covariates", f"The covariate {name!r} has an infinite value.")
+            raise InputError(
+                "invalid_covariates", f"The covariate {quoted(name)} has an infinite value."
+            )
     return pl.DataFrame(typed)
 
 
@@ -215,5 +223,5 @@ def per_person(values: Any, person: Ints, person_ids: pl.Series, what: str) -> p
     chosen = series.gather(record)
     if (differs := chosen.gather(person).ne_missing(series)).any():
         name = str(person_ids[int(person[differs.arg_max() or 0])])
-        raise InputError(f"invalid_{what}", f"Person {name!r} has more than one {what}.")
+        raise InputError(f"invalid_{what}", f"Person {quoted(name)} has more than one {what}.")
     return chosen

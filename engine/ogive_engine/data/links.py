@@ -7,7 +7,6 @@ from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
 
 from ogive_engine.arrays import Floats, Ints, Mask
-from ogive_engine.compiled import inline, kernel
 from ogive_engine.data.booklets import form_matrix
 from ogive_engine.data.responses import Responses
 from ogive_engine.errors import name_some
@@ -17,11 +16,25 @@ def linked_sets(responses: Responses, bridges: Ints | None = None) -> Ints:
     """Numbers the sets of items that persons link; so do those who share an entry of `bridges`."""
     if responses.n_forms == 1:
         return np.zeros(responses.n_items, np.int64)
-    takers = responses.heads > 0
-    forms = responses.person_form[takers]
-    bridges = forms if bridges is None else bridges[takers].astype(np.int32)
-    roots = _join(responses.form_start, responses.form_items, forms, bridges, responses.n_items)
-    return np.unique(roots, return_inverse=True)[1]
+    takers = np.flatnonzero(responses.heads > 0)
+    # In a large log the first few persons mostly link all the items already.
+    for some in takers[: 2 * responses.n_items], takers:
+        forms = responses.person_form[some]
+        bridge = forms if bridges is None else bridges[some]
+        shape = int(bridge.max()) + 1, int(forms.max()) + 1
+        took: Any = csr_array((np.ones(len(some), np.float32), (bridge, forms)), shape)
+        sets = _components(took @ form_matrix(responses, shape[1]))
+        if not sets.any() or len(some) == len(takers):
+            break
+    return sets
+
+
+def _components(holds: Any) -> Ints:
+    """Of the items, where each row of a sparse matrix joins those that it `holds`."""
+    n_items, size = holds.shape[1], sum(holds.shape)
+    start = np.append(np.zeros(n_items, holds.indptr.dtype), holds.indptr)
+    graph: Any = csr_array((holds.data, holds.indices, start), (size, size))
+    return np.unique(connected_components(graph)[1][:n_items], return_inverse=True)[1]
 
 
 def name_sets(item_ids: list[str], sets: Ints) -> str:
@@ -50,38 +63,3 @@ def sole_links(responses: Responses, part: Ints, anchored: Mask) -> list[int]:
 
     before = n_sets(np.zeros(len(holds)))
     return [at for at in np.flatnonzero(is_only_common).tolist() if n_sets(holds[:, at]) > before]
-
-
-@inline
-def _root(parent: Ints, item: int) -> int:
-    while parent[item] != item:
-        parent[item] = parent[parent[item]]
-        item = parent[item]
-    return item
-
-
-@kernel
-def _join(form_start: Ints, form_items: Ints, forms: Ints, bridges: Ints, n_items: int) -> Ints:
-    """Union-find over the items. Gives each one's root.
-
-    It stops once all are joined, which on a log is a hundred times as quick as SciPy's components.
-    """
-    parent, n_sets = np.arange(n_items), n_items
-    is_done = np.zeros(len(form_start), np.bool_)
-    first_item = np.full(max(len(form_start), bridges.max() + 1), -1)
-    for person in range(len(forms)):
-        form, bridge = forms[person], bridges[person]
-        if first_item[bridge] < 0:
-            first_item[bridge] = form_items[form_start[form]]
-        root = _root(parent, first_item[bridge])
-        for at in range(
-            form_start[form], form_start[form] + 1 if is_done[form] else form_start[form + 1]
-        ):
-            other = _root(parent, int(form_items[at]))
-            parent[other], n_sets = root, n_sets - (other != root)
-        is_done[form] = True
-        if n_sets == 1:
-            break
-    for item in range(n_items):
-        parent[item] = _root(parent, item)
-    return parent

@@ -4,7 +4,7 @@ import numpy as np
 
 from ogive_engine.arrays import Floats, Ints, Mask, any_along
 from ogive_engine.data.responses import Responses
-from ogive_engine.errors import InputError, name_some
+from ogive_engine.errors import InputError, name_some, quoted
 from ogive_engine.limits import MAX_CATEGORIES, MAX_SCORE
 from ogive_engine.schema.models import Anchor, ItemModel
 
@@ -37,8 +37,9 @@ def ordered_marks(responses: Responses, anchors: dict[int, Anchor], model: ItemM
     if sizes.max() > MAX_CATEGORIES:
         raise InputError(
             "too_many_categories",
-            f"Item {responses.item_ids[sizes.argmax()]!r} has {sizes.max()} different scores; the "
-            f"limit is {MAX_CATEGORIES}. Group its scores, or leave it out if it is a total.",
+            f"Item {quoted(responses.item_ids[sizes.argmax()])} has {sizes.max()} different "
+            f"scores; the limit is {MAX_CATEGORIES}. Group its scores, or leave it out if it is a "
+            "total.",
         )
     width = max(responses.totals.shape[1], np.flatnonzero(marks.any(axis=0))[-1] + 1)
     return marks[:, :width].copy()

@@ -11,13 +11,14 @@ import polars as pl
 from numpy.typing import ArrayLike
 
 from ogive_engine.arrays import Floats, Ints, Mask
-from ogive_engine.compiled import bare_kernel, in_parallel, kernel, split_evenly
+from ogive_engine.compiled import in_parallel, split_evenly
 from ogive_engine.data import intake
 from ogive_engine.data.attempts import Attempts
 from ogive_engine.data.forms import NOT_OBSERVED, gather_forms, sort_by_person
 from ogive_engine.data.indexes import matched_by_index
 from ogive_engine.data.ratings import Ratings
-from ogive_engine.errors import InputError
+from ogive_engine.data.tallies import add_totals, cells_of, sum_by_person
+from ogive_engine.errors import InputError, quoted
 from ogive_engine.limits import MAX_ITEMS, MAX_PERSONS
 
 Locate = Callable[[int, int], str]
@@ -81,7 +82,7 @@ class Responses:
             person_ids = intake.distinct_ids(persons, n_persons, "persons")
 
         def locate(person: int, item: int) -> str:
-            return f"row {person + 1}, column {item_ids[item]!r}"
+            return f"row {person + 1}, column {quoted(item_ids[item])}"
 
         scores, complete = intake.checked_scores(values, lambda at: locate(*divmod(at, n_items)))
         start, columns = np.arange(n_persons + 1) * n_items, np.arange(n_items, dtype=np.int32)
@@ -268,7 +269,7 @@ class Responses:
     def raw_scores(self) -> Ints:
         chunks = split_evenly(self.person_start, 200_000)
         parts = in_parallel(
-            lambda chunk: _raw_scores(self.scores, self.person_start, *chunk), chunks
+            lambda chunk: sum_by_person(self.scores, self.person_start, *chunk), chunks
         )
         return np.concatenate(list(parts))
 
@@ -307,7 +308,7 @@ class Responses:
         chunks = split_evenly(self.person_start, 200_000)
 
         def part(chunk: tuple[int, int]) -> Floats:
-            _tally(self.layout, mass, totals := np.zeros(shape), *chunk)
+            add_totals(self.layout, mass, totals := np.zeros(shape), *chunk)
             return totals
 
         return reduce(iadd, in_parallel(part, chunks))
@@ -324,7 +325,7 @@ class Responses:
 
     def cells(self) -> tuple[Ints, Ints]:
         """The person and the item of each entry of `scores`."""
-        return _cells(self.layout)
+        return cells_of(self.layout)
 
     def place(self, person: int, item: int) -> str:
         """Words where a response stands, for a message."""
@@ -375,40 +376,10 @@ def _check_size(n_persons: int, n_items: int) -> None:
 
 
 def _by_ids(person_ids: pl.Series, item_ids: list[str]) -> Locate:
-    return lambda person, item: f"person {str(person_ids[person])!r}, item {item_ids[item]!r}"
+    return lambda person, item: (
+        f"person {quoted(str(person_ids[person]))}, item {quoted(item_ids[item])}"
+    )
 
 
 def _int32(indices: Ints) -> Ints:
     return indices.view(np.int32) if indices.dtype == np.uint32 else indices.astype(np.int32)
-
-
-@bare_kernel
-def _tally(layout: tuple[Ints, ...], mass: Floats, totals: Floats, first: int, last: int) -> None:
-    scores, person_start, person_form, form_start, form_items = layout
-    for person in range(first, last):
-        own = scores[person_start[person] : person_start[person + 1]]
-        items, weight = form_items[form_start[person_form[person]] :], mass[person]
-        for position in range(len(own)):
-            totals[np.uint32(items[position]), np.uint8(own[position])] += weight
-
-
-@kernel
-def _raw_scores(scores: Ints, start: Ints, first: int, last: int) -> Ints:
-    raw = np.empty(last - first, np.int64)
-    for person in range(first, last):
-        own, points = scores[start[person] : start[person + 1]], np.int32(0)
-        for position in range(len(own)):
-            points = np.int32(points + own[position])
-        raw[person - first] = points
-    return raw
-
-
-@kernel
-def _cells(layout: tuple[Ints, ...]) -> tuple[Ints, Ints]:
-    scores, person_start, person_form, form_start, form_items = layout
-    persons, items = np.empty(len(scores), np.int32), np.empty(len(scores), np.int32)
-    for person in range(len(person_form)):
-        shift = form_start[person_form[person]] - person_start[person]
-        for at in range(person_start[person], person_start[person + 1]):
-            persons[at], items[at] = person, form_items[at + shift]
-    return persons, items

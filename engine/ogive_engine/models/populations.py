@@ -9,7 +9,7 @@ import numpy as np
 from ogive_engine.arrays import Floats, Ints, Mask
 from ogive_engine.data.design import Design
 from ogive_engine.data.responses import Responses
-from ogive_engine.errors import InputError, name_some
+from ogive_engine.errors import InputError, name_some, quoted
 from ogive_engine.schema.models import ItemModel
 
 # Fewer persons than this say too little about their population.
@@ -50,7 +50,7 @@ def by_group(responses: Responses, model: ItemModel) -> Partition:
     if reference is not None and reference not in labels:
         known = f"The groups are {name_some(labels)}." if labels else "The data have no `group`."
         raise InputError(
-            "unknown_group", f"The `reference_group` {reference!r} is unknown. {known}"
+            "unknown_group", f"The `reference_group` {quoted(reference)} is unknown. {known}"
         )
     everyone = Partition(
         responses, np.zeros(responses.n_persons, np.int32), [None], np.ones(1, bool)
@@ -66,7 +66,7 @@ def by_group(responses: Responses, model: ItemModel) -> Partition:
     if reference is not None and not stands_alone[labels.index(reference)]:
         raise InputError(
             "unknown_group",
-            f"The `reference_group` {reference!r} cannot set the scale: that takes at least "
+            f"The `reference_group` {quoted(reference)} cannot set the scale: that takes at least "
             f"{LEAST_POPULATION} persons, not all with extreme scores. Name another group.",
         )
     merged = [labels[at] for at in np.flatnonzero(~stands_alone & (sizes > 0))]

@@ -9,7 +9,7 @@ import polars as pl
 
 from ogive_engine.arrays import Floats, Ints
 from ogive_engine.data.attempts import FIRST_CLOCK_TIME
-from ogive_engine.errors import InputError
+from ogive_engine.errors import InputError, quoted
 from ogive_engine.learning import filter as rows
 from ogive_engine.learning.filter import FORM, HEAD_SIZE, MEMORY, SKILL, TRACE_SIZE, Bank, Run
 from ogive_engine.learning.log import Wiring
@@ -273,7 +273,7 @@ class Predictor:
             raise InputError(
                 "invalid_score",
                 f"The value {asked.score[at]} at record {at + 1} is not among the scores with "
-                f"which the item {selection.item_ids[asked.task[at]]!r} was calibrated.",
+                f"which the item {quoted(selection.item_ids[asked.task[at]])} was calibrated.",
             )
         category[(asked.score < 0) | (asked.original != np.arange(len(category)))] = -1
         order = np.lexsort((asked.seconds, asked.person))

@@ -9,8 +9,9 @@ import polars as pl
 from pydantic import Field
 
 from ogive_engine.arrays import Floats, Mask
+from ogive_engine.costs import Size
 from ogive_engine.errors import InputError, name_some, quoted
-from ogive_engine.limits import MAX_DIMENSIONS
+from ogive_engine.limits import MAX_CATEGORIES, MAX_DIMENSIONS
 from ogive_engine.read.options import Layout
 from ogive_engine.schema.base import Notice, Record
 
@@ -69,7 +70,15 @@ class DatasetSummary(Record):
         "`unfinished`, `not_shown` and `repeat`.",
     )
     blanks_scored_wrong: int = 0
+    n_raters: int = 0
+    n_values: int = Field(2, description="How many different scores occur.")
     max_value: float | None = Field(None, description="Above 1, a binary model does not apply.")
+
+    @property
+    def size(self) -> Size:
+        n_categories = min(max(self.n_values, 2), MAX_CATEGORIES)
+        counts = self.n_persons, self.n_items, self.n_responses + self.n_repeats, n_categories
+        return Size(*counts, self.n_raters, self.times is not None)
 
 
 class Observations(NamedTuple):

@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from ogive_engine.banks.log import ticks
+from ogive_engine.costs import Size
 from ogive_engine.data.skills import SEPARATOR
 from ogive_engine.read.assemble import TIME, Attempts, assemble
 from ogive_engine.read.dataset import Dataset
@@ -68,8 +69,8 @@ def submit_job(
     for _ in range(_TRIES):
         with database.read() as connection:
             bank = catalog.get(connection, tenant, name)
-        sizes = bank.n_persons, bank.n_items, bank.n_responses
-        queue, dataset_id = calibrations.queue_for(settings, *sizes, order), new_id()
+        size = Size(bank.n_persons, bank.n_items, bank.n_responses, has_order=True)
+        queue, dataset_id = calibrations.queue_for(settings, size, order), new_id()
         datasets.save(database, tenant, dataset_id, _dataset(database, bank), None)
         job = None
         try:

@@ -8,6 +8,7 @@ import sqlalchemy as sa
 from pydantic import Field
 
 from ogive_engine.banks.log import ticks
+from ogive_engine.costs import Size
 from ogive_engine.read.inline import Time
 from ogive_engine.schema.banks import AbilityPrior, GivenItem
 from ogive_engine.schema.base import Options
@@ -123,7 +124,8 @@ def _lane(
 ) -> jobs.Queue:
     n_persons, n_responses = responses.size_since(connection, bank, ticks(since))
     request = CalibrationRequest(model=bank.options.model)
-    return calibrations.queue_for(settings, n_persons, bank.n_items, n_responses, request)
+    size = Size(n_persons, bank.n_items, n_responses, has_order=True)
+    return calibrations.queue_for(settings, size, request)
 
 
 def _queue(

@@ -18,11 +18,11 @@ from ogive_engine.integrate.packing import Packing
 from ogive_engine.items.parameters import Items
 from ogive_engine.mixtures.classes.em import Derivatives, Evaluation
 from ogive_engine.mixtures.classes.raw_scores import RawScores
+from ogive_engine.solve.item_step import LONGEST_STEP
 
 # An item that a class always passes or always fails stops this far from the median item.
 _FARTHEST = 25.0
 _MAX_DELTA = 1_000.0
-_LONGEST_STEP = 2.5
 
 
 class RaschClasses:
@@ -84,7 +84,7 @@ class RaschClasses:
             # Given the raw score, the information is all but its diagonal times k/(k − 1).
             damping = 1 - mass.sum(axis=1) / (mass @ self.groups.lengths)
             step = damping[:, None] * (passed - expected) / (variance + 1e-12)
-            step = step.clip(-_LONGEST_STEP, _LONGEST_STEP)
+            step = step.clip(-LONGEST_STEP, LONGEST_STEP)
             return rows + np.hstack([step, self._scores.newton_step(of_scores, mass)])
 
         return Evaluation(log_densities, 0.0, improve)

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from ogive_engine.arrays import Floats, Ints
-from ogive_engine.errors import InputError
+from ogive_engine.errors import InputError, quoted
 from ogive_engine.mixtures.logistic.distribution import Mixture
 from ogive_engine.mixtures.logistic.measurements import Measurements
 from ogive_engine.schema.logistic_mixtures import MAX_EXTENT, Histogram
@@ -103,7 +103,7 @@ def _measure(column: Floats, name: str) -> tuple[float, float, float]:
     if len(distinct) < 2:
         raise InputError(
             "constant_column",
-            f"Column {name!r} has fewer than two different values, so it has no scale. "
+            f"Column {quoted(name)} has fewer than two different values, so it has no scale. "
             "Leave it out with `exclude_items`.",
         )
     extreme = distinct[np.abs(distinct).argmax()]
@@ -114,7 +114,7 @@ def _measure(column: Floats, name: str) -> tuple[float, float, float]:
             return centre, (high - low) / _NORMAL_IQR, float(np.median(np.diff(distinct)))
     raise InputError(
         "extreme_value",
-        f"Column {name!r} holds {extreme:g}, which is too far from its other values to fit. "
+        f"Column {quoted(name)} holds {extreme:g}, which is too far from its other values to fit. "
         "If it is a code for 'not observed', name it in `missing`.",
     )
 
