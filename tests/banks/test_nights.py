@@ -2,6 +2,7 @@
 
 from datetime import UTC, datetime, timedelta
 
+import polars as pl
 import pytest
 
 from ogive_engine.banks import excerpt
@@ -10,6 +11,7 @@ from ogive_store.banks import responses, versions
 from ogive_worker.kinds import HANDLERS
 from tests.support.banks import BANK, sitting
 from tests.support.deployments import ok
+from tests.support.learners import course
 
 
 def days_ago(days):
@@ -87,3 +89,10 @@ def test_a_wider_window_and_a_refit_get_what_they_need(local, night):
     assert night() == 139
     local.append(sitting("e", 30, time=days_ago(1)))
     assert night() == 169  # its thin items have gained a quarter
+
+
+def test_a_bank_finds_learning_where_times_are_a_mere_order(local):
+    columns = course(300).columns
+    local.configure()
+    local.append(pl.DataFrame(columns).cast({"person": str, "item": str}).to_dicts())
+    assert local.recalibrate()["model"]["ability"] == "changing"

@@ -46,6 +46,7 @@ class Log:
     batch: Ints  # from 1, rising with each delivery: it tells what an earlier version has used
     skills: Sequence[Sequence[str]] | None = None  # beside `item_ids`
     dated: Mask | None = None  # False where `time` is only the date of arrival. None: nowhere.
+    has_clock: bool = True  # else most times were sent as a mere order, and only keep that
 
     def where(self, chosen: Mask) -> "Log":
         return self if chosen.all() else self._at(np.flatnonzero(chosen))

@@ -176,7 +176,7 @@ def _fit(intake: Intake, log: Log, ability: str, scoring: Scoring, progress: Pro
     )
     time = pl.Series(log.time / 1e6) if _has_order(log) else None
     skills = pl.Series([sorted(set(own)) for own in intake.scale.skills], dtype=pl.List(pl.String))
-    times = None if time is None else kind_of_times(time)
+    times = None if time is None else kind_of_times(time) if log.has_clock else "order"
     responses = replace(
         responses, attempts=Attempts(person, log.item, log.score, time, times, skills)
     )

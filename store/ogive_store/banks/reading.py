@@ -115,7 +115,8 @@ def _dataset(database: Database, bank: Bank) -> Dataset:
     # A date of arrival is no order.
     if has_times := log.dated is None or bool(log.dated.any()):
         cells = cells.with_columns(time=pl.Series(log.time).cast(TIME))
-    persons, times = log.person_ids.to_frame("id"), "clock" if has_times else None
+    persons, kind = log.person_ids.to_frame("id"), "clock" if log.has_clock else "order"
+    times = kind if has_times else None
     return assemble(
         persons, listed, Attempts(cells, log.time), None, [], layout="long", times=times
     )

@@ -183,6 +183,7 @@ def as_log(
         batch_of(fields),
         [skills.get(name, ()) for name in ids] if skills else None,
         None if dated.all() else dated,
+        has_clock=2 * int(np.count_nonzero(ordered)) <= len(ordered),
     )
 
 
