@@ -65,7 +65,8 @@ def checked_scores(
                 "invalid_score",
                 f"The value {values[at]:g} at {place(at)} is not a whole score from 0 to "
                 f"{MAX_SCORE}. If it means 'not observed', list it under `missing`. Give partial "
-                "credit as whole numbers (0, 1, 2), and use an ordered model such as `gpcm`.",
+                "credit as whole numbers, so double all marks if there are halves, and use an "
+                "ordered model such as `gpcm`.",
             )
     return scores, least == 0
 

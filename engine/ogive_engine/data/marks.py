@@ -9,6 +9,7 @@ from ogive_engine.limits import MAX_CATEGORIES, MAX_SCORE
 from ogive_engine.schema.models import Anchor, ItemModel
 
 LEAST_TO_JUDGE = 30  # responses, before the absence of a score means anything
+_BY_CHANCE = 0.001
 
 
 def ordered_marks(responses: Responses, anchors: dict[int, Anchor], model: ItemModel) -> Mask:
@@ -17,7 +18,7 @@ def ordered_marks(responses: Responses, anchors: dict[int, Anchor], model: ItemM
     counts[:, : responses.totals.shape[1]] = responses.totals
     seen = counts > 0
     used = np.flatnonzero(seen.any(axis=0))
-    marks = _with_unused(seen, model.max_score)
+    marks = _with_unused(counts, model.max_score)
     is_settled = np.zeros(len(seen), np.bool_)
     for at, own in _anchored_marks(responses.item_ids, anchors, seen, model.max_score).items():
         marks[at], is_settled[at] = False, True
@@ -54,21 +55,35 @@ def unused_between(totals: Floats | Mask) -> Mask:
     return ~used & (reached > 0) & (reached < reached[..., -1:])
 
 
-def _with_unused(seen: Mask, max_score: int | None) -> Mask:
+def _with_unused(counts: Floats, max_score: int | None) -> Mask:
     """Adds the marks between an item's used ones that other items or `max_score` show to exist."""
+    seen = counts > 0
     exists = any_along(seen, 0)
     if max_score:
         exists[: max_score : np.gcd.reduce(np.append(np.flatnonzero(exists), max_score))] = True
     missed = exists & unused_between(seen)
-    marks = seen.copy()
+    marks, partial = seen.copy(), _shares_of_part_marks(counts)
     for at in np.flatnonzero(any_along(missed)).tolist():
         own = np.flatnonzero(seen[at])
         # Marks of 0 or full, or of 0, 5 and 10 beside a short scale, were meant to have gaps.
         is_in_steps = own[0] == 0 and not np.ptp(np.diff(own))
-        has_meant_gaps = is_in_steps and (len(own) == 2 or not exists[: own[-1]].all())
+        if len(own) == 2:  # unless part marks are so rare on that scale that chance could do it
+            has_meant_gaps = is_in_steps and (1 - partial[own[1]]) ** counts[at].sum() < _BY_CHANCE
+        else:
+            has_meant_gaps = is_in_steps and not exists[: own[-1]].all()
         if not has_meant_gaps and len(own) + missed[at].sum() <= MAX_CATEGORIES:
             marks[at] |= missed[at]
     return marks
+
+
+def _shares_of_part_marks(counts: Floats) -> Floats:
+    """For each top mark, among the items that have it and give some part marks; else 1."""
+    top = counts.shape[1] - 1 - (counts[:, ::-1] > 0).argmax(axis=1)
+    between = counts[:, 1:].sum(axis=1) - counts[np.arange(len(counts)), top]
+    part, whole = (
+        np.bincount(top, own * (between > 0), counts.shape[1]) for own in (between, counts.sum(1))
+    )
+    return np.divide(part, whole, out=np.ones(len(whole)), where=whole > 0)
 
 
 def _anchored_marks(

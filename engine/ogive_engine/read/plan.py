@@ -24,6 +24,11 @@ from ogive_engine.read.values import is_blank, looks_like_score
 MOST_LABELS = 24
 MOST_CHOICES = 12  # A column with more distinct texts holds names or remarks, not answers.
 
+_MAYBE_DURATION = (
+    "it does not rise along the rows, so may be the time taken; if it orders the answers, name it "
+    "as `time`, so that learning is allowed for"
+)
+
 
 def make_plan(columns: Columns) -> Plan:
     options = columns.options
@@ -63,12 +68,15 @@ def _plan_long(columns: Columns, options: ReadOptions) -> Plan:
         check_row_ids(table, columns.roles["person"], columns.free())
     if options.score is None and not options.key:
         check_score(table, columns.roles["score"], columns.free(), options.missing)
-    for column in _numbers_named(columns, ORDER_NAMES):
+    numbered = _numbers_named(columns, ORDER_NAMES)
+    for column in numbered:
         if plain(table.names[column]) != "time" or _rises(table, column, columns.roles["person"]):
             columns.roles.setdefault("time", column)
     plan = _with_attempt(columns, columns.plan("long"))
     unused = {*columns.free(), *columns.included} - {plan.attempt}
     plan.left_out |= {column: "not needed" for column in unused if table.names[column]}
+    if "time" not in plan.roles:
+        plan.left_out |= dict.fromkeys(unused.intersection(numbered), _MAYBE_DURATION)
     return plan
 
 

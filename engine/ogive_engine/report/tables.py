@@ -67,7 +67,7 @@ def _item_columns(result: Calibration) -> list[Column]:
             "Mean" if has_steps else "Right",
             "proportion_correct",
             ".0%",
-            "Of the top score." * has_steps,
+            "Of the highest score that anybody got." * has_steps,
         ),
         Brief("Difficulty", "difficulty", meaning="On the scale of ability; higher is harder."),
         Brief("SE", "se.difficulty", meaning="The standard error of the figure to its left."),

@@ -153,7 +153,7 @@ class ItemDiagnostics(Record):
     """What the diagnostics add to an item."""
 
     proportion_correct: float | None = Field(
-        None, description="For ordered items, the mean category as a share of the highest."
+        None, description="For ordered items, the mean score as a share of the highest seen."
     )
     item_rest_correlation: float | None = None
     infit: float | None = Field(

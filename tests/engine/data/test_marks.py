@@ -136,3 +136,22 @@ def test_a_first_group_all_at_the_lowest_rating_does_not_set_the_scale(kind):
     responses = Responses.from_matrix(matrix, group=np.where(group, "b", "a"))
     result = calibrate(responses, {"type": kind}, absentees="keep")
     assert result.model.reference_group == "b"
+
+
+def test_none_or_all_marks_may_be_chance_where_part_marks_are_rare():
+    rng = np.random.default_rng(0)
+    matrix = 4 * (rng.normal(size=(12, 1)) + rng.logistic(size=(12, 60)) > 0)
+    matrix = np.where(rng.random(matrix.shape) < 0.1, rng.integers(1, 4, matrix.shape), matrix)
+    extremes_only = [at for at in range(60) if set(matrix[:, at]) == {0, 4}]
+    items = fit(matrix, {"type": "pcm", "method": "mml"}).items
+    assert extremes_only
+    assert all(items[at].categories == [0, 1, 2, 3, 4] for at in extremes_only)
+
+
+@pytest.mark.parametrize("lowest", [0, 1])
+def test_an_items_mean_is_in_marks_also_where_nobody_got_the_lowest(lowest):
+    matrix = ratings() - 1
+    matrix[:, 0] = matrix[:, 0].clip(2)
+    result = fit(matrix + lowest, {"type": "pcm"}, ["classical"])
+    found = [item.proportion_correct for item in result.items]
+    np.testing.assert_allclose(found, matrix.mean(axis=0) / 4)

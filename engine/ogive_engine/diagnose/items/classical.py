@@ -26,7 +26,7 @@ def classical(case: Case) -> Finding:
     proportion = totals @ np.arange(totals.shape[1]) / totals.sum(axis=1) / (totals.shape[1] - 1)
     for at, status in fitted.coding.left_out.items():
         proportion[at] = {"all_highest": 1.0, "all_lowest": 0.0}.get(status, proportion[at])
-    proportion[case.positions] = rest.item_mean / (case.items.n_categories - 1)
+    proportion[case.positions] = _share_of_marks(case)
     correlation, n = np.full(len(totals), np.nan), fitted.submitted.answered.copy()
     correlation[case.positions] = rest.correlation
     n[case.positions] = np.where(rest.n > 0, rest.n, n[case.positions])
@@ -41,6 +41,17 @@ def classical(case: Case) -> Finding:
         suspicions=[*weak, *trivial_items(np.clip(proportion, 0, 1), n)],
         notices=notices,
     )
+
+
+def _share_of_marks(case: Case) -> Floats:
+    """The mean mark, from the scale's lowest to the item's highest. Where nobody got the lowest
+    mark, the item has no such category, but the other items show it."""
+    is_mark, totals = case.fitted.coding.scores, case.fitted.responses.totals
+    marks = np.argsort(~is_mark, axis=1, kind="stable")[:, : totals.shape[1]]
+    lowest, highest = marks[:, 0], is_mark.shape[1] - 1 - is_mark[:, ::-1].argmax(axis=1)
+    lowest = np.minimum(lowest, np.quantile(lowest, 0.5, method="lower"))
+    mean = (totals * marks).sum(axis=1) / totals.sum(axis=1)
+    return (mean - lowest) / (highest - lowest)  # type: ignore[no-any-return]
 
 
 def trivial_items(proportion: Floats, n: Floats) -> list[Suspicion]:
