@@ -113,7 +113,7 @@ class Quadrature(Integration):
         mass = self.responses.mass if mass is None else mass
         items, priors = parameters.answered, parameters.ability.priors()
         curves, prior = items.curves(self.grid.nodes), self._on_grid(priors)
-        log_marginal, mean = np.empty(len(mass)), np.empty(len(mass))
+        log_marginal, mean = np.zeros(len(mass)), np.empty(len(mass))
         if len(self._others):
             evidence, left_out = self._evidence(curves, prior, passing=True)
             totals, quality = self._general.totals(evidence, mass, draws, log_marginal, mean)

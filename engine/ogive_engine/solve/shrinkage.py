@@ -36,6 +36,9 @@ _TARGETED = 0.04  # about 0.4 in an adaptive test, 0 where items are drawn at ra
 # The SD of intercepts in a nearly free fit, and where that fit stops.
 _WIDE_SD, _ROUGHLY, _MOST_FREE_ITERATIONS = 10.0, 1e-4, 200
 _VAGUE_SEVERITY_SD = 0.7
+# A slope is set mostly by its outer takers, for whom its error flattens the curve most. With normal
+# takers and a slope near 1, that is as if they were this many times as spread: E θ³P″ / E θP″.
+_LEVERAGE = 2.3
 _LEAST_SPREAD = 1e-3  # the variance of an item's takers' abilities, which may be just one's
 
 
@@ -188,7 +191,7 @@ def item_errors(posteriors: Posteriors, focus: Floats, takers: Floats, shrunk: M
     size, center = takers[0], takers[1] / takers[0]
     spread, apart, covariance = takers[2] / size - center**2, center - focus, posteriors.covariance
     variance = covariance[:, LEVEL, LEVEL] + 2 * apart * covariance[:, SLOPE, LEVEL]
-    variance += (apart**2 + spread) * covariance[:, SLOPE, SLOPE]
+    variance += (apart**2 + _LEVERAGE * spread) * covariance[:, SLOPE, SLOPE]
     precision = posteriors.reliability[:, SLOPE] / (size * np.maximum(spread, _LEAST_SPREAD))
     return ItemErrors(variance * shrunk, precision * shrunk, center)
 
