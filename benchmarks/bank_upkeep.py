@@ -4,7 +4,9 @@ python -m benchmarks.bank_upkeep year [--items N] [--nights N]
 python -m benchmarks.bank_upkeep night [--answers N] [--nights N]
 
 `year` counts the bytes stored for versions, their jobs and flags, without the log. `night` times a
-first fit, and then the recalibration after 1% more answers. Each learner answers 100 2PL items.
+first fit, and then each recalibration after 1% more answers. From the third on a night slims an old
+version, from about the 14th it tests for drift, and from the 30th its history is at its longest.
+Each learner answers 100 2PL items.
 """
 
 import argparse
@@ -85,13 +87,15 @@ def year(local, options):
 
 
 def night(local, options):
-    platform, totals, n_nights = Platform(local, 17_700), [], options.nights or 2
+    platform, totals, n_nights = Platform(local, 17_700), [], options.nights or 35
     for n_persons in (options.answers // LENGTH // share for share in [1] + [100] * n_nights):
         platform.append(n_persons)
         stages = platform.recalibrate()
         totals.append(sum(stages.values()))
         parts = ", ".join(f"{stage} {seconds:.1f}" for stage, seconds in stages.items())
         print(f"{totals[-1]:.1f} s, {totals[-1] / totals[0]:.2f} of the first: {parts}", flush=True)
+    least, median, most = np.quantile(totals[1:], [0, 0.5, 1]) / totals[0]
+    print(f"Nights take {least:.2f} to {most:.2f} of the first, with a median of {median:.2f}.")
 
 
 def main():

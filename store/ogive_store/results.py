@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from pydantic import BaseModel, TypeAdapter
 
 from ogive_store.attempts import Save
-from ogive_store.banks import versions
+from ogive_store.banks import slimming, versions
 from ogive_store.errors import not_found
 from ogive_store.formats import FORMAT, check_format
 from ogive_store.frames import StoredFrame
@@ -17,13 +17,16 @@ from ogive_store.tables import result_chunks, results
 R = TypeVar("R", bound=BaseModel)
 
 
-def saver(job: Job, result: BaseModel) -> Save:
-    """Encodes a result now, so that the transaction that stores it is short."""
+def saver(job: Job, result: BaseModel, remainder: bytes | None = None) -> Save:
+    """Encodes a result now, so that the transaction that stores it is short.
+
+    Given its `remainder`, the rest of the result is read from its bank's version.
+    """
     row = {
         "tenant": job.tenant,
         "job_id": job.id,
         "format": FORMAT,
-        "document": result.__pydantic_serializer__.to_json(result),
+        "document": remainder or result.__pydantic_serializer__.to_json(result),
     }
     chunks = [
         chunk
@@ -57,8 +60,7 @@ def document(connection: sa.Connection, job: Job) -> bytes:
         raise not_found("job", job.id)
     check_format(row.format)
     stored = bytes(row.document)
-    # Anything but JSON is what is left of the result once its bank's version has been slimmed.
-    return stored if stored.startswith(b"{") else versions.result_of(connection, job, stored)
+    return stored if slimming.is_whole(stored) else versions.result_of(connection, job, stored)
 
 
 def load(connection: sa.Connection, job: Job, shape: TypeAdapter[R]) -> R:

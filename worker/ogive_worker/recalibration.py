@@ -1,17 +1,18 @@
 """The job that makes a bank's next version."""
 
 from contextlib import suppress
+from typing import Any
 
-import polars as pl
 import sqlalchemy as sa
 
+from ogive_engine.banks.history import DRAWN, for_report
 from ogive_engine.banks.log import Log, ticks
 from ogive_engine.progress import Progress
-from ogive_engine.schema.banks import LogLoss, Parameters
+from ogive_engine.schema.banks import LogLoss, Recalibration
 from ogive_engine.schema.base import Notice
 from ogive_store import results
 from ogive_store.attempts import Attempt, Save
-from ogive_store.banks import catalog, flags, items, responses, versions
+from ogive_store.banks import catalog, flags, items, responses, slimming, versions
 from ogive_store.banks.catalog import Bank
 from ogive_store.banks.recalibrations import RecalibrationOrder
 from ogive_store.database import Database
@@ -47,7 +48,7 @@ def _next_version(database: Database, attempt: Attempt, progress: Progress) -> S
         published = None
         if based_on is not None:
             published = versions.scale(connection, bank, based_on).with_skills(skills)
-        history = versions.history(connection, bank, _HISTORY)
+        history = versions.history(connection, bank, _HISTORY, columns=DRAWN)
         n_late = responses.n_passed_over(connection, bank, ticks(since)) if since else 0
         slimmed = versions.slimmed(connection, bank)
         n_in_window = responses.size_since(connection, bank, ticks(since))[1] if since else None
@@ -75,13 +76,16 @@ def _next_version(database: Database, attempt: Attempt, progress: Progress) -> S
     )
     progress("storing", 0)
     assert result.history is not None
-    # The job's copy is only drawn, and at full precision it would outweigh the rest.
-    history = pl.concat([history, result.history]).with_columns(pl.col(pl.Float64).round(3))
-    result = result.model_copy(
-        update={"history": history, "warnings": [*result.warnings, *_late(n_late)]}
-    )
-    shown = flags.shown_by(result.items)
-    ready = versions.encode(result, scale), results.saver(job, result)
+    drawn = for_report(history, result.history)
+    result = result.model_copy(update={"warnings": [*result.warnings, *_late(n_late)]})
+
+    def encoded(result: Recalibration) -> tuple[dict[str, Any], Save]:
+        # A night's items are written once, in its version, and its job reads them from there.
+        remainder = None if based_on is None else slimming.remainder(result)
+        of_job = result.model_copy(update={"history": drawn})
+        return versions.encode(result, scale), results.saver(job, of_job, remainder)
+
+    shown, ready = flags.shown_by(result.items), encoded(result)
 
     def save(connection: sa.Connection) -> None:
         current, (version, save_result) = catalog.held(connection, bank), ready
@@ -89,7 +93,7 @@ def _next_version(database: Database, attempt: Attempt, progress: Progress) -> S
             held = result.model_copy(
                 update={"published": False, "held": [*result.held, _OVERTAKEN]}
             )
-            version, save_result = versions.encode(held, scale), results.saver(job, held)
+            version, save_result = encoded(held)
         versions.add(connection, current, version, job.id, based_on)
         catalog.change(connection, current, n_batches_fitted=bank.n_batches)
         for number, loss in losses.items():
@@ -110,9 +114,7 @@ def _losses(database: Database, bank: Bank, log: Log) -> dict[int, LogLoss]:
     with database.read() as connection:
         for number in versions.standing(connection, bank):
             with suppress(NotFound):  # deleted meanwhile
-                version = Parameters.model_validate_json(
-                    versions.document(connection, bank, number)
-                )
+                version = versions.for_prediction(connection, bank, number)
                 found[number] = log_loss(version, log, bank.n_batches_fitted)
     return found
 

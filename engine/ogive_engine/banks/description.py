@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from pydantic import TypeAdapter
 
-from ogive_engine.arrays import Mask
+from ogive_engine.arrays import Floats, Mask
 from ogive_engine.banks.drift import DriftTests
 from ogive_engine.banks.item_fit import WRONG_KEY, fit_flags, mean_squares
 from ogive_engine.banks.new_items import with_new_items
@@ -21,13 +22,14 @@ from ogive_engine.items.families.base import family_of
 from ogive_engine.items.layout import Layout
 from ogive_engine.items.parameters import Items
 from ogive_engine.items.reporting import item_fields
-from ogive_engine.schema.banks import BankItem, Change, Drift, ItemRule
+from ogive_engine.schema.banks import BankItem, Change, ItemRule
 from ogive_engine.schema.base import Notice
 from ogive_engine.schema.diagnostics import Flag, FlagCode
 from ogive_engine.schema.models import ItemModel
 from ogive_engine.schema.results import ItemStatus
 from ogive_engine.solve.shrinkage import LEAST_UNSHRUNK
 
+_ITEMS = TypeAdapter(list[BankItem])
 _WARNINGS: dict[FlagCode, str] = {
     "drift": "These items have drifted from their baselines: {}.",
     "negative_discrimination": "Abler persons score lower on these items: {}. Check their keys.",
@@ -92,15 +94,12 @@ def described_items(
     if is_provisional.any():
         expected = replace(with_new_items(window, scale), n=np.ones_like(shown.n))
         shown = shown.replaced(is_provisional, expected)
-    items, raised = [], fit_flags(scale)
-    for at, parameters in enumerate(parameter_fields(window.model, scale, shown)):
-        fields: dict[str, Any] = {name: column[at] for name, column in columns.items()}
-        if not window.retired[at]:
-            fields |= parameters | {
-                "flags": _flags(parameters, fields["drift"], raised.get(at, {}))
-            }
-        items.append(BankItem(**fields))
-    return items
+    items = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+    parameters, raised = parameter_fields(window.model, scale, shown), fit_flags(scale)
+    for at in np.flatnonzero(~window.retired).tolist():
+        items[at] |= parameters[at]
+        items[at]["flags"] = _flags(items[at], raised.get(at, {}))
+    return _ITEMS.validate_python(items)
 
 
 def warnings_about(items: Sequence[BankItem]) -> list[Notice]:
@@ -111,39 +110,38 @@ def warnings_about(items: Sequence[BankItem]) -> list[Notice]:
     return notices
 
 
-def _drifts(before: Scale, tests: DriftTests, retired: Mask) -> list[Drift | None]:
-    baseline, drifts = before.baseline, list[Drift | None]()
-    slopes, levels = slope_and_level(baseline, before.has_step)[0].T.tolist()
-    counts = (before.trail.n if tests.n is None else tests.n).round().tolist()
-    for at, (slope, level, n) in enumerate(zip(slopes, levels, baseline.n.tolist(), strict=True)):
-        if not n or retired[at]:
-            drifts.append(None)
-            continue
-        figures, slope = {}, slope or 1e-9
-        if tests.tested[at]:
-            figures = {"shift": -tests.shift[at] / slope, "se": tests.se[at] / abs(slope)}
-            figures |= {name: getattr(tests, name)[at] for name in ("effect", "p_value", "q_value")}
-        drifts.append(
-            Drift(
-                flagged=bool(tests.flagged[at]),
-                n=counts[at],
-                baseline_n=n,
-                baseline_difficulty=-level / slope,
-                **figures,
-            )
-        )
-    return drifts
+def _drifts(before: Scale, tests: DriftTests, retired: Mask) -> list[dict[str, Any] | None]:
+    """The fields of each item's `Drift`. A shift of the logits becomes one of difficulty."""
+    slope, level = slope_and_level(before.baseline, before.has_step)[0].T
+    slope = np.where(slope == 0, 1e-9, slope)
+    of_all = {
+        "flagged": tests.flagged,
+        "n": (before.trail.n if tests.n is None else tests.n).round().astype(np.int64),
+        "baseline_n": before.baseline.n,
+        "baseline_difficulty": -level / slope,
+    }
+    of_tested = {"shift": -tests.shift / slope, "se": tests.se / np.abs(slope)}
+    of_tested |= {name: getattr(tests, name) for name in ("effect", "p_value", "q_value")}
+    columns = {name: column.tolist() for name, column in of_all.items()}
+    columns |= {name: _or_none(column, tests.tested) for name, column in of_tested.items()}
+    has_baseline = ((before.baseline.n > 0) & ~retired).tolist()
+    return [
+        dict(zip(columns, row, strict=True)) if is_shown else None
+        for is_shown, *row in zip(has_baseline, *columns.values(), strict=True)
+    ]
 
 
-def _flags(
-    parameters: Mapping[str, Any], drift: Drift | None, raised: dict[FlagCode, str]
-) -> list[Flag]:
-    if drift and drift.flagged:
+def _or_none(values: Floats, chosen: Mask) -> list[float | None]:
+    return pl.Series(np.where(chosen, values, np.nan), nan_to_null=True).to_list()
+
+
+def _flags(item: Mapping[str, Any], raised: dict[FlagCode, str]) -> list[Flag]:
+    if (drift := item["drift"]) and drift["flagged"]:
         raised["drift"] = (
-            f"Its curve has moved by {drift.effect:.2f} logits since its baseline. Check whether "
-            "its key or wording was changed, or whether it has become known."
+            f"Its curve has moved by {drift['effect']:.2f} logits since its baseline. Check "
+            "whether its key or wording was changed, or whether it has become known."
         )
-    slope, se = parameters.get("discrimination", 0), parameters.get("se", {}).get("discrimination")
-    if slope < -CLEARLY * (se or 0):
+    slope = item.get("discrimination", 0)
+    if slope < 0 and slope < -CLEARLY * (item["se"]["discrimination"] or 0):
         raised.setdefault("negative_discrimination", WRONG_KEY)
     return shown_flags(raised) if raised else []

@@ -17,6 +17,7 @@ from ogive_engine.schema.learning import Learning
 
 # How many responses a trail holds, by weight: more would dilute a recent change.
 RECENT = 800
+_SINGULAR = 1e-12  # an eigenvalue, as a share of the largest
 
 
 @dataclass(frozen=True, eq=False)
@@ -265,7 +266,16 @@ def doubts_of(knowledge: Knowledge, has_step: Mask) -> Floats:
 
 def inverse(blocks: Floats) -> Floats:
     """Of each symmetric block, within the directions that it spans."""
-    return np.linalg.pinv(blocks, rtol=1e-12, hermitian=True)  # type: ignore[return-value]
+    if blocks.shape[1:] != (2, 2):
+        return np.linalg.pinv(blocks, rtol=_SINGULAR, hermitian=True)  # type: ignore[return-value]
+    # Most banks have a slope and an intercept, and LAPACK is slow on so many small blocks.
+    a, b, d = blocks[:, 0, 0], blocks[:, 1, 0], blocks[:, 1, 1]
+    determinant, largest = a * d - b * b, np.abs(a + d) / 2 + np.hypot((a - d) / 2, b)
+    is_regular = np.abs(determinant) > _SINGULAR * largest**2
+    # A block of rank 1 is λvvᵀ, and its inverse is vvᵀ/λ.
+    entries = np.where(is_regular, [d, -b, -b, a], [a, b, b, d])
+    divisor = np.where(is_regular, determinant, np.maximum(largest**2, 1e-300))
+    return (entries / divisor).T.reshape(-1, 2, 2)
 
 
 def resized(part: NDArray[Any], n_items: int, width: int) -> NDArray[Any]:

@@ -5,30 +5,32 @@ stored field by field, which compresses well. Parameters stay exact; errors keep
 """
 
 import zlib
+from operator import attrgetter
 from typing import Any
 
+import msgspec
 import polars as pl
-from pydantic_core import from_json, to_json
+from pydantic_core import from_json
 
-from ogive_engine.schema.banks import BankItem, Parameters
-from ogive_engine.schema.results import ItemEstimate
+from ogive_engine.schema.banks import Parameters, Recalibration
+from ogive_store.banks import estimates
 
 IN_VERSION = [name for name in Parameters.model_fields if name not in ("version", "held")]
 _IN_HISTORY = "n", "discrimination", "difficulty", "change"
 _ERRORS = "se", "logit_error"
 _KEPT = [
     name
-    for name in dict.fromkeys([*ItemEstimate.model_fields, "edited_at", "skills", *_ERRORS])
-    if name in BankItem.model_fields and name not in ("id", "intercept", *_IN_HISTORY)
+    for name in estimates.Estimate.__struct_fields__
+    if name not in ("id", "intercept", *_IN_HISTORY)
 ]
 
 
 def reduced(document: bytes, history: pl.DataFrame) -> tuple[bytes, pl.DataFrame]:
-    parameters = from_json(document)
-    fields = {name: [item.get(name) for item in parameters["items"]] for name in _KEPT}
-    fields |= {name: _rounded(fields[name]) for name in _ERRORS if name in fields}
+    others, items = estimates.split(document)
+    fields = {name: list(map(attrgetter(name), items)) for name in _KEPT}
+    fields |= {name: _rounded(msgspec.to_builtins(fields[name])) for name in _ERRORS}
     rounded = history.with_columns(pl.col("se", "shift").round_sig_figs(2))
-    return to_json(parameters | {"items": fields}), rounded
+    return msgspec.json.encode(others | {"items": fields}), rounded
 
 
 def expanded(rest: bytes, history: pl.DataFrame) -> bytes:
@@ -46,15 +48,28 @@ def expanded(rest: bytes, history: pl.DataFrame) -> bytes:
     return whole.model_dump_json(include=set(IN_VERSION)).encode()
 
 
-def remainder(result: bytes) -> bytes:
+def remainder(result: Recalibration) -> bytes:
     """What the result of a version's job adds to the version, compressed."""
-    rest = {name: value for name, value in from_json(result).items() if name not in IN_VERSION}
-    return zlib.compress(to_json(rest), 9)
+    return zlib.compress(result.model_dump_json(exclude=set(IN_VERSION)).encode())
+
+
+def remainder_of(stored: bytes) -> bytes:
+    """The same from a stored result, which may be whole."""
+    if not is_whole(stored):
+        return stored
+    fields = estimates.fields_of(stored)
+    rest = {name: value for name, value in fields.items() if name not in IN_VERSION}
+    return zlib.compress(msgspec.json.encode(rest))
+
+
+def is_whole(result: bytes) -> bool:
+    """A whole result is plain JSON."""
+    return result.startswith(b"{")
 
 
 def _rounded(value: Any) -> Any:
+    if isinstance(value, float):
+        return float(f"{value:.2g}")
     if isinstance(value, dict):
-        return {name: _rounded(part) for name, part in value.items() if part is not None}
-    if isinstance(value, list):
-        return [_rounded(part) for part in value]
-    return float(f"{value:.2g}") if isinstance(value, float) else value
+        return {name: _rounded(part) for name, part in value.items()}
+    return [_rounded(part) for part in value] if isinstance(value, list) else value

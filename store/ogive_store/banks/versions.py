@@ -14,10 +14,10 @@ from pydantic_core import from_json, to_json
 
 from ogive_engine.banks.history import history_rows
 from ogive_engine.banks.scale import Scale
-from ogive_engine.schema.banks import Parameters
+from ogive_engine.schema.banks import Parameters, Recalibration
 from ogive_engine.schema.base import Notice, Record
 from ogive_store import frames, jobs, tables
-from ogive_store.banks import catalog, slimming
+from ogive_store.banks import catalog, estimates, slimming
 from ogive_store.banks.catalog import Bank
 from ogive_store.banks.tables import bank_versions, banks
 from ogive_store.database import Database, Now
@@ -29,7 +29,7 @@ from ogive_store.webhooks.outbox import announce
 
 _column = bank_versions.c
 _SUMMARY = "version", "job_id", "based_on", "held", "created_at", "published_at"
-_IN_DOCUMENT = set(Parameters.model_fields) - set(_SUMMARY)
+_IN_DOCUMENT = set(slimming.IN_VERSION)
 # A slim version gives up its scale, but for one in so many: a rollback needs one that is near.
 _SCALE_EVERY = 30
 _LATER = "log_loss", "n_later", "detail"
@@ -58,12 +58,15 @@ def encode(parameters: Parameters, scale: Scale) -> dict[str, Any]:
         stored_scale = pool.submit(scale.to_bytes)
         document = parameters.__pydantic_serializer__.to_json(parameters, include=_IN_DOCUMENT)
         compressed = pool.submit(zlib.compress, document, 3)
+        rows = parameters.history if isinstance(parameters, Recalibration) else None
+        if rows is None:
+            rows = history_rows(parameters.version, parameters.items)
         return {
             "version": parameters.version,
             "held": to_json(parameters.held).decode(),
             "format": FORMAT,
             "detail": "whole",
-            "history": frames.encode(history_rows(parameters.version, parameters.items)),
+            "history": frames.encode(rows),
             "scale": stored_scale.result(),
             "document": compressed.result(),
         }
@@ -77,15 +80,16 @@ def add(
     based_on: int | None = None,
 ) -> None:
     """Publishes the version unless it is held. Hold the bank."""
-    origin = {"job_id": job_id, "based_on": based_on}
-    connection.execute(bank_versions.insert().values(created_at=Now()), bank.key | encoded | origin)
     version, held = encoded["version"], from_json(encoded["held"])
+    # Marked at once, since any update has SQLite write the row's megabytes again.
+    insert = bank_versions.insert().values(created_at=Now(), published_at=None if held else Now())
+    connection.execute(insert, bank.key | encoded | {"job_id": job_id, "based_on": based_on})
     catalog.change(connection, bank, n_versions=version)
     if held:
         details = {"bank": bank.name, "version": version, "reasons": [r["code"] for r in held]}
         announce(connection, bank.tenant, "version.held", details)
     else:
-        publish(connection, bank, version)
+        _put_in_use(connection, bank, version)
 
 
 def publish(connection: sa.Connection, bank: Bank, version: int) -> None:
@@ -95,6 +99,10 @@ def publish(connection: sa.Connection, bank: Bank, version: int) -> None:
     marked = bank_versions.update().where(_is(bank, version)).values(published_at=Now())
     if not connection.execute(marked).rowcount:
         raise not_found("version", str(version))
+    _put_in_use(connection, bank, version)
+
+
+def _put_in_use(connection: sa.Connection, bank: Bank, version: int) -> None:
     catalog.change(connection, bank, published_version=version)
     details = {"bank": bank.name, "version": version, "previous_version": bank.published_version}
     announce(connection, bank.tenant, "version.published", details)
@@ -134,12 +142,27 @@ def summary(connection: sa.Connection, bank: Bank, version: int) -> VersionSumma
 
 def document(connection: sa.Connection, bank: Bank, version: int) -> bytes:
     """The JSON of its `VersionSummary` and its `Parameters` in one."""
+    parameters = _parameters(connection, bank, version)
+    return _joined(summary(connection, bank, version).model_dump_json().encode(), parameters)
+
+
+def for_prediction(connection: sa.Connection, bank: Bank, version: int) -> Parameters:
+    """Without its items' diagnostics, which is much quicker to read."""
+    return estimates.for_prediction(_parameters(connection, bank, version), version)
+
+
+def _parameters(connection: sa.Connection, bank: Bank, version: int) -> bytes:
+    """The JSON of the fields `slimming.IN_VERSION`."""
     row = _row(connection, bank, version, "detail", "document", "history")
-    parameters = zlib.decompress(row.document)
+    stored = zlib.decompress(row.document)
     if row.detail == "slim":
-        parameters = slimming.expanded(parameters, pl.read_ipc(BytesIO(row.history)))
-    head = summary(connection, bank, version).model_dump_json().encode()
-    return b",".join([head[:-1], parameters[1:]])
+        return slimming.expanded(stored, pl.read_ipc(BytesIO(row.history)))
+    return stored
+
+
+def _joined(first: bytes, second: bytes) -> bytes:
+    """Two JSON objects as one."""
+    return b",".join([first[:-1], second[1:]])
 
 
 def scale(connection: sa.Connection, bank: Bank, version: int) -> Scale:
@@ -179,12 +202,12 @@ def slimmed(connection: sa.Connection, bank: Bank) -> list[Slimmed]:
             rest, rows = slimming.reduced(
                 zlib.decompress(row.document), pl.read_ipc(BytesIO(row.history))
             )
-            columns = {"document": zlib.compress(rest, 9), "history": frames.encode(rows)}
+            columns = {"document": zlib.compress(rest), "history": frames.encode(rows)}
             if row.based_on is not None and version % _SCALE_EVERY:
                 columns["scale"] = b""
             result = connection.scalar(sa.select(results.c.document).where(_of(bank, row.job_id)))
             found.append(
-                Slimmed(version, columns, row.job_id, result and slimming.remainder(result))
+                Slimmed(version, columns, row.job_id, result and slimming.remainder_of(result))
             )
     return found
 
@@ -208,11 +231,9 @@ def slim(connection: sa.Connection, bank: Bank, old: list[Slimmed]) -> None:
 
 
 def result_of(connection: sa.Connection, job: jobs.Job, remainder: bytes) -> bytes:
-    """The result of a slim version's job."""
-    bank = catalog.get(connection, job.tenant, job.name or "")
-    rest = from_json(zlib.decompress(remainder))
-    version = from_json(document(connection, bank, rest["version"]))
-    return to_json(rest | {name: version[name] for name in slimming.IN_VERSION})
+    """The result of a job that stores only what it adds to its version."""
+    bank, rest = catalog.get(connection, job.tenant, job.name or ""), zlib.decompress(remainder)
+    return _joined(rest, _parameters(connection, bank, from_json(rest)["version"]))
 
 
 def _of(bank: Bank, job_id: str | None) -> sa.ColumnElement[bool]:
@@ -268,15 +289,20 @@ def all_published(connection: sa.Connection) -> list[tuple[str, float, float | N
 
 
 def history(
-    connection: sa.Connection, bank: Bank, most: int, item: str | None = None
+    connection: sa.Connection,
+    bank: Bank,
+    most: int,
+    item: str | None = None,
+    columns: list[str] | None = None,
 ) -> pl.DataFrame:
     """The `history_rows` of the last versions that were ever published, oldest first."""
     query = sa.select(_column.version).where(
         bank.owns(bank_versions), _column.published_at.is_not(None)
     )
-    parts = [history_rows(0, [])]
+    parts = [history_rows(0, []).select(columns or pl.all())]
     for version in connection.scalars(query.order_by(_column.version.desc()).limit(most)).all():
-        rows = pl.read_ipc(BytesIO(_row(connection, bank, version, "history").history))
+        stored = _row(connection, bank, version, "history").history
+        rows = pl.read_ipc(BytesIO(stored), columns=columns)
         parts.append(rows if item is None else rows.filter(item=item))
     return pl.concat(parts[::-1])
 

@@ -3,12 +3,13 @@
 import polars as pl
 from matplotlib.collections import LineCollection
 
+from ogive_engine.banks.history import MOST_LISTED, most_moved_first
 from ogive_engine.report.blocks import Column, Picture, Section, Table, section
 from ogive_engine.report.figures import canvas
 from ogive_engine.schema.banks import Recalibration
 from ogive_engine.schema.results import Calibration
 
-MOST_LINES, MOST_NAMED, MOST_ROWS, MOST_COLUMNS = 150, 8, 2_000, 10
+MOST_LINES, MOST_NAMED, MOST_COLUMNS = 150, 8, 10
 
 
 def of_items(result: Calibration) -> Section | None:
@@ -18,21 +19,14 @@ def of_items(result: Calibration) -> Section | None:
     versions = history["version"].unique().sort().to_list()
     if len(versions) < 2:
         return None
-    difficulty = pl.col("difficulty")
-    items = history.group_by("item", maintain_order=True).agg(
-        "version",
-        difficulty,
-        pl.col("flagged").any(),
-        last_flagged=(pl.col("version") * pl.col("flagged")).max(),
-        reach=difficulty.max() - difficulty.min(),
-    )
-    items = items.sort("last_flagged", "reach", descending=True, maintain_order=True)
+    lines = history.group_by("item").agg("version", "difficulty")
+    items = most_moved_first(history).join(lines, "item", maintain_order="left")
     words = (
         "Each item's difficulty in this version and in the last ones that were published. "
         "Items that have drifted come first, the latest at the top; then those that moved most."
     )
-    if items.height > MOST_ROWS:
-        words += f" The first {MOST_ROWS:,} are listed."
+    if items.height > MOST_LISTED:
+        words += f" The first {MOST_LISTED:,} are listed."
     return section("History", words, _lines(items), _table(items, versions[-MOST_COLUMNS:]))
 
 
@@ -70,7 +64,7 @@ def _lines(items: pl.DataFrame) -> Picture:
 def _table(items: pl.DataFrame, versions: list[int]) -> Table:
     rows = [
         row | dict(zip(row["version"], row["difficulty"], strict=True))
-        for row in items.head(MOST_ROWS).iter_rows(named=True)
+        for row in items.head(MOST_LISTED).iter_rows(named=True)
     ]
 
     def in_version(version: int) -> Column:
