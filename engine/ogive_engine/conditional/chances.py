@@ -19,12 +19,13 @@ class Scratch(NamedTuple):
 
     odds: Floats
     p: Floats
+    work: Floats  # with two more rows, and a further block at the end of each
 
 
 @inline
 def new_scratch(groups: GroupArrays, n_categories: int) -> Scratch:
     shape = n_categories, np.diff(groups[0]).max() + WIDTH
-    return Scratch(np.zeros(shape), np.zeros(shape))
+    return Scratch(np.zeros(shape), np.zeros(shape), np.empty((shape[0] + 2, shape[1] + WIDTH)))
 
 
 @bare_kernel

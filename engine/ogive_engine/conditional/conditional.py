@@ -3,6 +3,8 @@
 These are held as the distribution of the raw score at some ability, the *tilt*, so they lie
 between 0 and 1 and are only ever added. A long test is cut into *bands* of scores, each with a tilt
 that makes its scores likely. One sweep forward over the items and one back give the gradient.
+
+A group with a wide band nearly to itself is quicker by `contour.py` or `saddlepoint.py`.
 """
 
 from functools import reduce
@@ -12,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ogive_engine import blocks
-from ogive_engine.arrays import Floats, Ints
+from ogive_engine.arrays import Floats, Ints, Mask
 from ogive_engine.blocks import WIDTH, filled, load, store
 from ogive_engine.compiled import in_parallel, inline, kernel, split_evenly
 from ogive_engine.conditional.groups import GroupArrays, ScoreGroups
@@ -22,6 +24,7 @@ from ogive_engine.items.parameters import Items
 from ogive_engine.limits import MAX_CATEGORIES
 
 _BAND = 160  # scores; the least likely of them then stays far above underflow
+_CONTOUR_COST = 30  # of a group, as the width in scores of a sweep that takes as long
 _LEAST_GAP = 1e-7  # logits; too little to matter, yet far above rounding error
 _PAD = MAX_CATEGORIES  # zeros on either side of a row, so that shifted blocks need no checks
 
@@ -36,7 +39,20 @@ class Conditional:
         first, last = self._bands[:-1], self._bands[1:] - 1
         self._work = groups.lengths[first] * (groups.score[last] + 30)
         self._chunks = split_evenly(np.append(0, np.cumsum(self._work)), 500_000)
-        self._is_long = groups.lengths.max() > 6 * LEAST_VARIANCE  # as an item's is about 1/6
+        longest = int(groups.lengths.max())
+        self._by_contour = np.zeros(len(groups), np.bool_)
+        if longest * (groups.counts.shape[1] - 1) > 4 * _CONTOUR_COST:
+            self._by_contour = self._quicker_by_contour()
+        # An item's variance is about 1/6.
+        self._is_long = longest > 6 * LEAST_VARIANCE or self._by_contour.any()
+
+    def _quicker_by_contour(self) -> Mask:
+        """Only of groups whose score rules out no category, as the contour gives no exact 0."""
+        groups, n_in_band = self.groups, np.diff(self._bands)
+        top = np.add.reduceat(groups.n_categories[groups.item] - 1, groups.start[:-1])
+        width = groups.score * (1 - groups.score / top)  # of a sweep, on average
+        is_inside = np.minimum(groups.score, top - groups.score) >= groups.counts.shape[1]
+        return is_inside & (width > _CONTOUR_COST * n_in_band.repeat(n_in_band))  # type: ignore[no-any-return]
 
     @property
     def information_cost(self) -> float:
@@ -52,11 +68,11 @@ class Conditional:
 
     def _expected_on_long_test(self, items: Items, ability: Floats) -> tuple[float, Floats]:
         groups = self.groups
-        ability, expected, log_gamma = expected_totals(groups, items, ability, given_score=True)
-        total, near_ends = float(groups.mass @ np.nan_to_num(log_gamma)), np.isnan(log_gamma)
-        if not near_ends.any():
+        ability, expected, log_gamma = expected_totals(groups, items, ability, self._by_contour)
+        total, is_left = float(groups.mass @ np.nan_to_num(log_gamma)), np.isnan(log_gamma)
+        if not is_left.any():
             return total, expected
-        exact = Conditional(groups.subset(near_ends))._expected_exactly(items, ability[near_ends])
+        exact = Conditional(groups.subset(is_left))._expected_exactly(items, ability[is_left])
         return total + exact[0], expected + exact[1]
 
     def _expected_exactly(self, items: Items, ability: Floats) -> tuple[float, Floats]:
@@ -70,10 +86,10 @@ class Conditional:
         if not self._is_long:
             return self._exactly(items, ability)
         groups = self.groups
-        ability, chances, log_gamma = profile(groups, items, ability, given_score=True)
-        if (near_ends := np.isnan(log_gamma)).any():
-            exact = Conditional(groups.subset(near_ends))._exactly(items, ability[near_ends])
-            log_gamma[near_ends], chances[near_ends.repeat(groups.lengths)] = exact
+        ability, chances, log_gamma = profile(groups, items, ability, self._by_contour)
+        if (is_left := np.isnan(log_gamma)).any():
+            exact = Conditional(groups.subset(is_left))._exactly(items, ability[is_left])
+            log_gamma[is_left], chances[is_left.repeat(groups.lengths)] = exact
         return log_gamma, chances
 
     def _exactly(self, items: Items, ability: Floats) -> tuple[Floats, Floats]:

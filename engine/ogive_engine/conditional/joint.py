@@ -8,16 +8,19 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from ogive_engine import blocks
-from ogive_engine.arrays import Floats, Ints
+from ogive_engine.arrays import Floats, Ints, Mask
 from ogive_engine.blocks import WIDTH, add_to, filled, load, store
-from ogive_engine.compiled import bare, in_parallel, kernel, split_evenly
-from ogive_engine.conditional.chances import mean_score, new_scratch, solve_group
+from ogive_engine.compiled import bare, in_parallel, inline, kernel, split_evenly
+from ogive_engine.conditional.chances import Scratch, mean_score, new_scratch, solve_group
+from ogive_engine.conditional.contour import condition_exactly
 from ogive_engine.conditional.groups import GroupArrays, ScoreGroups
 from ogive_engine.conditional.saddlepoint import condition
 from ogive_engine.integrate.rows import Rows
 from ogive_engine.items.parameters import Items
 
 R = TypeVar("R")
+
+_JOINT = np.zeros(0, np.bool_)  # as `by_contour`, for chances that are not given the score
 
 
 class Profile(NamedTuple):
@@ -34,38 +37,50 @@ class Expected(NamedTuple):
 
 def log_odds(items: Items) -> Floats:
     """Of each category against the lowest, at ability 0: (items, categories)."""
-    odds = np.zeros(items.values.shape)
-    np.cumsum(items.intercepts, axis=1, out=odds[:, 1:])
-    return odds
+    return _log_odds(items.values, 0.0)
 
 
 def centred_odds(items: Items) -> tuple[Floats, float]:
     """The odds at the items' mean threshold, where they do not overflow, and its negative."""
-    centre = float(items.intercepts.sum() / items.has_step.sum())
-    return np.exp(log_odds(items) - centre * np.arange(items.values.shape[1])), centre
+    return _centred_odds(items.values, items.layout.n_rows - len(items))
+
+
+@kernel
+def _log_odds(values: Floats, centre: float) -> Floats:
+    odds = np.zeros(values.shape)
+    for item in range(len(values)):
+        for x in range(1, values.shape[1]):
+            odds[item, x] = odds[item, x - 1] + values[item, x] - centre
+    return odds
+
+
+@kernel
+def _centred_odds(values: Floats, n_steps: int) -> tuple[Floats, float]:
+    centre = values[:, 1:].sum() / n_steps
+    return np.exp(_log_odds(values, centre)), centre
 
 
 def profile(
-    groups: ScoreGroups, items: Items, guess: Floats | None = None, *, given_score: bool = False
+    groups: ScoreGroups, items: Items, guess: Floats | None = None, by_contour: Mask = _JOINT
 ) -> Profile:
     """At the abilities whose expected raw scores are the groups' own.
 
-    If `given_score`, the chances and normalisers are the saddlepoint's conditional ones. A group
-    for which that does not hold has the normaliser NaN.
+    With `by_contour`, the chances and normalisers are conditional: the saddlepoint's where that
+    holds, and else the contour's for the groups that are marked. Others have the normaliser NaN.
     """
     chances, logs = np.empty((groups.start[-1], items.values.shape[1])), np.empty(len(groups))
     ability, centre, _ = _over_groups(
-        _fill_chances, groups, items, guess, given_score, chances, logs
+        _fill_chances, groups, items, guess, by_contour, chances, logs
     )
     return Profile(ability, chances, logs + centre * groups.score)
 
 
 def expected_totals(
-    groups: ScoreGroups, items: Items, guess: Floats | None = None, *, given_score: bool = False
+    groups: ScoreGroups, items: Items, guess: Floats | None = None, by_contour: Mask = _JOINT
 ) -> Expected:
     """The `profile`, with its chances summed over the persons of the groups that have any."""
     logs = np.empty(len(groups))
-    ability, centre, parts = _over_groups(_sum_chances, groups, items, guess, given_score, logs)
+    ability, centre, parts = _over_groups(_sum_chances, groups, items, guess, by_contour, logs)
     return Expected(ability, reduce(iadd, parts), logs + centre * groups.score)
 
 
@@ -75,9 +90,7 @@ def information_blocks(
     """The abilities; each item's information, Σ mass · Cov(reaching each step), as (items, columns,
     columns); and what is left of that once the abilities are estimated."""
     ability, _, parts = _over_groups(_sum_blocks, groups, items, guess, mass)
-    lower = reduce(iadd, parts).reshape(len(items), 2, *[items.values.shape[1]] * 2)
-    whole, lost = np.moveaxis(lower + np.tril(lower, -1).swapaxes(2, 3), 1, 0)
-    return ability, np.ascontiguousarray(whole), whole - lost
+    return ability, *_unpacked(reduce(iadd, parts), items.values.shape[1])
 
 
 def ability_rows(groups: ScoreGroups, items: Items, ability: Floats, mass: Floats) -> Rows:
@@ -111,12 +124,24 @@ def _over_groups(
     return ability - centre, centre, found
 
 
+@inline
+def _conditioned(groups: GroupArrays, group: int, by_contour: Mask, scratch: Scratch) -> float:
+    """Conditions the chances as `profile` says, and gives what that adds to the log normaliser."""
+    if not len(by_contour):
+        return 0.0
+    length = groups[0][group + 1] - groups[0][group]
+    added = condition(scratch.p, length)
+    if np.isnan(added) and by_contour[group]:
+        return condition_exactly(scratch.p, length, groups[4][group], scratch.work)
+    return added
+
+
 @kernel
 def _fill_chances(
     groups: GroupArrays,
     odds: Floats,
     ability: Floats,
-    given_score: bool,
+    by_contour: Mask,
     chances: Floats,
     logs: Floats,
     first: int,
@@ -125,8 +150,7 @@ def _fill_chances(
     start, scratch = groups[0], new_scratch(groups, odds.shape[1])
     for group in range(first, last):
         logs[group] = solve_group(groups, group, group == first, odds, ability, scratch)
-        if given_score:
-            logs[group] += condition(scratch.p, start[group + 1] - start[group])
+        logs[group] += _conditioned(groups, group, by_contour, scratch)
         _to_cells(scratch.p, start[group], start[group + 1], chances)
 
 
@@ -135,7 +159,7 @@ def _sum_chances(
     groups: GroupArrays,
     odds: Floats,
     ability: Floats,
-    given_score: bool,
+    by_contour: Mask,
     logs: Floats,
     first: int,
     last: int,
@@ -145,8 +169,7 @@ def _sum_chances(
     for group in range(first, last):
         length = start[group + 1] - start[group]
         logs[group] = solve_group(groups, group, group == first, odds, ability, scratch)
-        if given_score:
-            logs[group] += condition(scratch.p, length)
+        logs[group] += _conditioned(groups, group, by_contour, scratch)
         if not np.isnan(logs[group]):
             for x in range(len(of_form)):
                 for at in range(0, length, WIDTH):
@@ -159,23 +182,38 @@ def _sum_chances(
 def _sum_blocks(
     groups: GroupArrays, odds: Floats, ability: Floats, mass: Floats, first: int, last: int
 ) -> Floats:
-    """The lower triangles of the whole information and of what is lost: (items, 2 · columns²)."""
+    """For each item and pair of its steps, the whole information and then what is lost."""
     start, width, scratch = groups[0], odds.shape[1], new_scratch(groups, odds.shape[1])
     reached, with_score = scratch.p, np.zeros(scratch.p.shape)
-    sums, of_form = np.zeros((len(odds), 2 * width**2)), np.zeros((2 * width**2, reached.shape[1]))
+    n_rows = width * (width - 1)
+    sums, of_form = np.zeros((len(odds), n_rows)), np.zeros((n_rows, reached.shape[1]))
     for group in range(first, last):
         length = start[group + 1] - start[group]
         solve_group(groups, group, group == first, odds, ability, scratch)
         share = mass[group] / _by_step(scratch.p, length, with_score)
         for k in range(1, width):
             for other in range(1, k + 1):
+                row = k * (k - 1) + 2 * (other - 1)
                 for at in range(0, length, WIDTH):
                     whole = load(reached, (k, at)) * (1.0 - load(reached, (other, at)))
                     lost = load(with_score, (k, at)) * load(with_score, (other, at))
-                    add_to(of_form, (k * width + other, at), whole * mass[group])
-                    add_to(of_form, ((width + k) * width + other, at), lost * share)
+                    add_to(of_form, (row, at), whole * mass[group])
+                    add_to(of_form, (row + 1, at), lost * share)
         _credit_items(groups, group, last, of_form, sums)
     return sums
+
+
+@kernel
+def _unpacked(sums: Floats, width: int) -> tuple[Floats, Floats]:
+    """From `_sum_blocks` to the whole blocks, and those less what is lost."""
+    whole, left = np.zeros((len(sums), width, width)), np.zeros((len(sums), width, width))
+    for item in range(len(sums)):
+        for k in range(1, width):
+            for other in range(1, k + 1):
+                row = k * (k - 1) + 2 * (other - 1)
+                whole[item, k, other] = whole[item, other, k] = sums[item, row]
+                left[item, k, other] = left[item, other, k] = sums[item, row] - sums[item, row + 1]
+    return whole, left
 
 
 @kernel
@@ -231,10 +269,10 @@ def _credit_items(
     if group + 1 < last and form[group + 1] == form[group]:
         return
     length = start[group + 1] - start[group]
+    for position in range(length):
+        item = np.uint32(items[np.uint64(start[group] + position)])
+        for row in range(len(of_form)):
+            sums[item, row] += of_form[row, position]
     for row in range(len(of_form)):
-        for position in range(length):
-            sums[np.uint32(items[np.uint64(start[group] + position)]), row] += of_form[
-                row, position
-            ]
         for at in range(0, length, WIDTH):
             store(of_form, (row, at), filled(0.0))

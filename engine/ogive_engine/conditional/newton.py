@@ -22,6 +22,7 @@ from ogive_engine.items.parameters import Items
 from ogive_engine.items.specification import Specification
 from ogive_engine.progress import Progress, silent
 from ogive_engine.solve.ascent import TOLERANCE, Step, ascend
+from ogive_engine.solve.covariance import inverse_factor
 from ogive_engine.solve.estimate import NO_ABILITY, Estimate
 from ogive_engine.solve.products import MOST_DENSE, add_diagonal_blocks
 
@@ -31,8 +32,12 @@ _LONGEST_STEP = 2.5
 # The information is worked out afresh only after the items have moved this far.
 _STALE = 0.25
 _MOST_DENSE_COST = 3e7
-# Where everybody has more items than this, and the same ones, each item's own block steers as well.
-_LONG_FORM = 100
+# Where nearly all answers are on forms with more items than this, and with over half of all items,
+# each item's own block steers as well.
+_LONG_FORM, _NEARLY_ALL = 100, 0.95
+# With so many free parameters for each score group, a matrix over the groups is the quicker.
+_FEW_GROUPS = 3
+_RIDGE = 1e-10  # for an estimate on its way to infinity
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,9 +69,7 @@ def fit_rasch(
     observed = groups.totals if totals is None else totals
     start, constraints = specification.start, specification.constraints
     conditional = Conditional(groups) if method == "cml" else None
-    cost = float(np.diff(groups.start) ** 2.0 @ (np.diff(groups.form, prepend=-1) > 0))
-    is_one_long_form = groups.lengths.min() == len(start) > _LONG_FORM
-    dense = fits_in_memory(specification) and cost <= _MOST_DENSE_COST and not is_one_long_form
+    dense = fits_in_memory(specification) and _repays_whole_matrix(groups, len(start))
     solver = partial(_solver, groups, specification, information_mass(groups, method), dense)
     refreshed_at, (ability, solve) = start, solver(start, None)
 
@@ -111,6 +114,15 @@ def fit_rasch(
     return RaschFit(estimate, groups, specification, method, ability)
 
 
+def _repays_whole_matrix(groups: ScoreGroups, n_items: int) -> bool:
+    lengths = groups.lengths
+    if n_items <= _LONG_FORM and len(groups) * n_items**2 <= _MOST_DENSE_COST:
+        return True
+    cost = lengths**2.0 @ (np.diff(groups.form, prepend=-1) > 0)
+    on_long_forms = lengths @ (lengths > max(_LONG_FORM, n_items / 2))
+    return bool(cost <= _MOST_DENSE_COST and on_long_forms < _NEARLY_ALL * groups.start[-1])
+
+
 def fits_in_memory(specification: Specification) -> bool:
     return specification.start.values.size <= 2 * MOST_DENSE
 
@@ -149,9 +161,12 @@ def _solver(
     """The groups' abilities at these items, and the way from a gradient to a step."""
     ability, whole_blocks, blocks = information_blocks(groups, items, guess, mass)
     if not dense or not (constraints := pinned(specification)).n_free:
-        return ability, lambda gradient: specification.constraints.newton_step(gradient, blocks)
+        return ability, _solver_by_blocks(specification.constraints, blocks)
+    if constraints.n_free > _FEW_GROUPS * len(groups):
+        terms = ability_rows(groups, items, ability, mass).as_matrix(items.values.size).toarray()
+        return ability, _solver_by_groups(constraints, whole_blocks, terms)
     matrix = constraints.restrict(joint_information(groups, items, ability, mass, whole_blocks))
-    matrix.flat[:: len(matrix) + 1] += 1e-10  # for an estimate on its way to infinity
+    matrix.flat[:: len(matrix) + 1] += _RIDGE
     upper = lapack.dpotrf(matrix)[0]
 
     def solve(gradient: Floats) -> Floats:
@@ -159,6 +174,35 @@ def _solver(
         return constraints.expand(free[:, None])[:, :, 0]
 
     return ability, solve
+
+
+def _solver_by_blocks(constraints: Constraints, blocks: Floats) -> Callable[[Floats], Floats]:
+    """For one gradient, or for a column of each of several."""
+    own, shared = constraints.inverse_roots(blocks)
+    own, shared = own @ own.transpose(0, 2, 1), shared.reshape(constraints.movable.size, -1)
+
+    def solve(gradient: Floats) -> Floats:
+        step = (own @ gradient.reshape(*blocks.shape[:2], -1)).reshape(len(shared), -1)
+        if shared.size:
+            step += shared @ (shared.T @ gradient.reshape(step.shape))
+        return step.reshape(gradient.shape)  # type: ignore[no-any-return]
+
+    return solve
+
+
+def _solver_by_groups(
+    constraints: Constraints, blocks: Floats, terms: Floats
+) -> Callable[[Floats], Floats]:
+    """For the `blocks` less the outer product of each row of `terms`, by Woodbury's identity."""
+    by_blocks = _solver_by_blocks(constraints, blocks + _RIDGE * np.eye(blocks.shape[1]))
+    moved = by_blocks(terms.T)
+    root = inverse_factor(np.eye(len(terms)) - terms @ moved)
+
+    def solve(gradient: Floats) -> Floats:
+        more = moved @ (root @ (gradient.ravel() @ moved @ root))
+        return by_blocks(gradient) + more.reshape(gradient.shape)  # type: ignore[no-any-return]
+
+    return solve
 
 
 def bias_factor(groups: ScoreGroups) -> float:

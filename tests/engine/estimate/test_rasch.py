@@ -8,7 +8,9 @@ from scipy.special import log_expit
 from benchmarks.exact import exact_rasch_cml
 from benchmarks.workloads import simulate
 from ogive_engine import Responses, calibrate
+from ogive_engine.conditional import newton
 from ogive_engine.conditional.conditional import Conditional
+from ogive_engine.conditional.joint import profile
 from ogive_engine.models.fitting import fit_model
 from ogive_engine.schema.request import CalibrationRequest
 from tests.support import naive
@@ -172,3 +174,46 @@ def test_the_saddlepoint_on_a_very_long_test_equals_the_exact_sums(kind, n_items
     (log_gamma, chances), exact = conditional.by_group(*given), conditional._exactly(*given)
     assert 0 < np.abs(chances - exact[1]).max() < 1e-5
     np.testing.assert_allclose(log_gamma, exact[0], atol=1e-5, rtol=0)
+
+
+def estimated(shape, kind, gaps=0.0, **options):
+    matrix = naive.with_gaps(simulate((*shape, "complete"), kind, **options).matrix(), gaps)
+    model = CalibrationRequest(model={"type": kind, "method": "cml"}).model
+    return fit_model(Responses.from_matrix(matrix), model, estimates_only=True).solution
+
+
+@pytest.mark.parametrize(
+    ("kind", "shape", "options", "middle"),
+    [
+        ("rasch", (30, 400), {}, 0.0),
+        ("pcm", (150, 60), {"categories": 9}, 0.0),
+        ("pcm", (150, 90), {"categories": 3}, -6.0),  # so that odd scores are all but impossible
+    ],
+)
+def test_the_contour_equals_the_exact_sums(kind, shape, options, middle):
+    fit = estimated(shape, kind, 0.2, **options)
+    values = fit.estimate.items.values.copy()
+    values[:, 1] += middle
+    values[:, 2:3] -= middle
+    items = fit.estimate.items.at(values)
+    conditional, given = Conditional(fit.groups), (items, profile(fit.groups, items).ability)
+    (log_gamma, chances), exact = conditional.by_group(*given), conditional._exactly(*given)
+    assert conditional._by_contour.mean() > 0.5
+    np.testing.assert_allclose(chances, exact[1], atol=1e-10, rtol=0)
+    np.testing.assert_array_equal(chances > 0, exact[1] > 0)
+    np.testing.assert_allclose(log_gamma, exact[0], atol=1e-9, rtol=0)
+    totals = conditional.expected(*given)[1], conditional._expected_exactly(*given)[1]
+    np.testing.assert_allclose(*totals, atol=1e-8)
+
+
+@pytest.mark.parametrize("kind", ["pcm", "rsm"])
+def test_a_step_through_few_groups_equals_that_of_the_whole_matrix(kind, monkeypatch):
+    fit = estimated((12, 60), kind, 0.2, categories=3)
+    items, mass = fit.estimate.items, fit.groups.mass
+    gradient, steps = np.random.default_rng(0).normal(size=items.values.shape), []
+    for few in 0, np.inf:
+        monkeypatch.setattr(newton, "_FEW_GROUPS", few)
+        steps.append(
+            newton._solver(fit.groups, fit.specification, mass, True, items, None)[1](gradient)
+        )
+    np.testing.assert_allclose(*steps, atol=1e-6)
