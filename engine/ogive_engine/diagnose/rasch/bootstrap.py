@@ -6,6 +6,7 @@ import numpy as np
 
 from ogive_engine.arrays import Floats, Ints
 from ogive_engine.compiled import kernel
+from ogive_engine.conditional.conditional import Conditional
 from ogive_engine.conditional.groups import ScoreGroups
 from ogive_engine.conditional.joint import profile
 from ogive_engine.diagnose.case import Case
@@ -18,6 +19,8 @@ from ogive_engine.items.parameters import Items
 _SMALL_SAMPLE = 100
 # Besag and Clifford's sequential test: the most replicates, and the exceedances that end it early.
 _NAMED, _AUTO = (999, 100), (99, 10)
+# Patterns are drawn until one has the raw score, which below this chance might never end.
+_LEAST_CHANCE = 1e-4
 
 
 def bootstrap(case: Case) -> Finding:
@@ -36,7 +39,11 @@ def bootstrap(case: Case) -> Finding:
     groups, items = pooled.groups, pooled.fit.estimate.items
     if (groups.mass != groups.mass.round()).any():
         raise Skipped("Answers can be redrawn only for whole counts of persons.")
-    given = groups.start, groups.score, groups.mass, profile(groups, items).chances
+    ability, chances, log_normalizers = profile(groups, items)
+    log_chance = Conditional(groups).by_group(items, ability)[0] - log_normalizers
+    if not (log_chance > np.log(_LEAST_CHANCE)).all():
+        raise Skipped("The estimates are too extreme for answers to be redrawn.")
+    given = groups.start, groups.score, groups.mass, chances
     order, seeds = _canonical_order(groups, items), np.random.default_rng(case.seed)
     most, enough = _NAMED if case.is_named else _AUTO
     observed, n_drawn, n_above = _gain(case, groups), 0, 0
