@@ -96,6 +96,14 @@ def matrix_root(matrix: Floats) -> Floats:
     return vectors * np.sqrt(np.maximum(values, 0))[..., None, :]  # type: ignore[no-any-return]
 
 
+def _any_root(matrix: Floats) -> Floats:
+    """As `matrix_root`, but far quicker where the matrix is semidefinite but for rounding."""
+    if not len(matrix):
+        return matrix
+    lower, failed = lapack.dpotrf(matrix + np.diag(1e-12 * matrix.diagonal()), lower=True)
+    return matrix_root(matrix) if failed else lower
+
+
 def full_covariance(information: Floats, free: Free) -> Covariance:
     n_of_rows, n_free = free.n_of_rows, free.rows.n_free
     further = n_of_rows + np.flatnonzero(free.further)
@@ -167,19 +175,24 @@ def sandwich(covariance: Covariance, scores: csr_array, prior: Floats) -> Covari
     Products of a blockwise inverse's two parts with one another are small, and left out.
     """
     whole, (n_rows, width, _) = covariance.whole_factor, covariance.factor.shape
-    middle = np.tensordot(covariance.factor, prior @ covariance.factor, ([0, 1], [0, 1]))
+    blocks, method = covariance.blocks, "sandwich"
     if covariance.method == "blockwise":
-        projected, half = scores @ whole, prior / 2
+        half = prior / 2
         Rows.from_matrix(scores[:, : n_rows * width]).add_blocks(half)
-        blocks = covariance.blocks @ (half + half.transpose(0, 2, 1)) @ covariance.blocks
-        middle, method = middle + projected.T @ projected, "blockwise-sandwich"
+        blocks, method = blocks @ (half + half.transpose(0, 2, 1)) @ blocks, "blockwise-sandwich"
+    if covariance.method == "blockwise" or scores.shape[0] < len(whole):
+        projected = (
+            scores if scores.nnz < 0.05 * np.prod(scores.shape) else scores.toarray()
+        ) @ whole
+        middle = projected.T @ projected
     else:
-        half, blocks, method = np.zeros((len(whole),) * 2), covariance.blocks, "sandwich"
-        at_once = max(1, 4_000_000 // len(whole))
+        half, at_once = np.zeros((len(whole),) * 2), max(1, 4_000_000 // len(whole))
         for first in range(0, scores.shape[0], at_once):
             Rows.from_matrix(scores[first : first + at_once]).add_products(half)
-        middle += whole.T @ whole_of(half) @ whole
-    root = matrix_root(middle)
+        middle = whole.T @ whole_of(half) @ whole
+    if prior.any():
+        middle += np.tensordot(covariance.factor, prior @ covariance.factor, ([0, 1], [0, 1]))
+    root = _any_root(middle)
     return Covariance(blocks, covariance.factor @ root, covariance.further @ root, method)
 
 

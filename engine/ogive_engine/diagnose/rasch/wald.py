@@ -1,6 +1,7 @@
 """Wald's test of each item's difficulty in the two halves of the raw scores, and of all at once."""
 
 import numpy as np
+from scipy.linalg import lapack, solve_triangular
 from scipy.special import chdtrc
 
 from ogive_engine.arrays import Floats, Ints, Mask
@@ -25,7 +26,7 @@ def wald(case: Case) -> Finding:
     steps = items.has_step & both[:, None]
     (at_low, of_low), (at_high, of_high) = (_centred_thresholds(fit, steps) for fit in (low, high))
     gap, spread = at_high - at_low, np.concatenate([of_low, of_high], axis=2)
-    statistic, df = _quadratic_forms(gap[steps][None], spread[steps][None])
+    statistic, df = _quadratic_form(gap[steps], spread[steps])
     by_item, item_df = _quadratic_forms(gap, spread)
 
     share = items.has_step / items.has_step.sum(axis=1, keepdims=True)
@@ -44,8 +45,8 @@ def wald(case: Case) -> Finding:
     if not both.all():
         notes.append(f"Without {(~both).sum()} items that one of the halves cannot estimate.")
     test = chi_square_test(
-        statistic[0],
-        int(df[0]),
+        statistic,
+        df,
         pooled.groups.mass.sum(),
         parts=score_ranges(case, np.array([case.by_raw_score.median_score])),
         note=noted(case.responses, *notes),
@@ -62,8 +63,16 @@ def _centred_thresholds(part: PartFit, steps: Mask) -> tuple[Floats, Floats]:
     return (values - values[steps].mean()) * steps, centred
 
 
+def _quadratic_form(gap: Floats, factor: Floats) -> tuple[float, int]:
+    """gᵀ(FFᵀ)⁺g and the rank, for g in the span of F. A large matrix is quicker to pivot."""
+    matrix = factor @ factor.T
+    upper, order, rank, _ = lapack.dpstrf(matrix, tol=1e-10 * matrix.diagonal().max())
+    along = solve_triangular(upper[:rank, :rank], gap[order[:rank] - 1], trans="T")
+    return float(along @ along), int(rank)
+
+
 def _quadratic_forms(gap: Floats, factor: Floats) -> tuple[Floats, Ints]:
-    """gᵀ(FFᵀ)⁺g and the rank, for each of a stack."""
+    """The same for each of a stack of small ones."""
     values, vectors = np.linalg.eigh(factor @ factor.transpose(0, 2, 1))
     kept = values > 1e-10 * values[:, -1:]
     along = np.einsum("nab,na->nb", vectors, gap)
