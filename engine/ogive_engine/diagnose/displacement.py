@@ -132,13 +132,16 @@ def _evidence(case: Case, anchored: Mask) -> Evidence:
 
 def _derivatives(items: Items, counts: Floats, nodes: Floats) -> tuple[Floats, Floats]:
     """The gradient and Fisher's information of `counts`: (items, categories, nodes)."""
-    curves = items.curves(nodes)
-    scores = curves.gradient
-    expected = curves.p * counts.sum(axis=1, keepdims=True)
-    return (
-        np.einsum("jkq,jkaq->ja", counts, scores),
-        np.einsum("jkq,jkaq,jkbq->jab", expected, scores, scores),
-    )
+    gradient = np.zeros(items.values.shape)
+    information = np.zeros((*gradient.shape, gradient.shape[1]))
+    for piece, (p, _, scores) in items.curves(nodes).pieces():
+        own, columns = counts[piece.items, : piece.n_categories], piece.columns
+        weighted = scores * (p * own.sum(axis=1, keepdims=True))[:, :, None]
+        gradient[np.ix_(piece.items, columns)] = np.einsum("jkq,jkaq->ja", own, scores)
+        information[np.ix_(piece.items, columns, columns)] = (weighted @ scores.swapaxes(2, 3)).sum(
+            1
+        )
+    return gradient, information
 
 
 def _step(gradient: Floats, information: Floats, way: Floats) -> Floats:

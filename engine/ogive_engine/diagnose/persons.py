@@ -29,7 +29,8 @@ def person_fit(case: Case) -> Finding:
     for first in range(0, len(nodes) - 1, at_once - 1):
         some = persons[(below >= first) & (below < first + at_once - 1)]
         curves = items.curves(nodes[first] + (nodes[1] - nodes[0]) * np.arange(at_once))
-        _tabulate(curves.p, curves.log_p, items.ability_gradient(curves), table)
+        for piece, own in curves.pieces():
+            _tabulate(piece.items, own.p, own.log_p, items.ability_gradient(piece, own), table)
         add = partial(_statistics, responses.layout, table, place - first, found)
         chunks = split_evenly(np.append(0, np.cumsum(responses.lengths[some])), 200_000, most=2)
         list(in_parallel(add, [some[a:b] for a, b in chunks]))
@@ -37,7 +38,7 @@ def person_fit(case: Case) -> Finding:
 
 
 @kernel
-def _tabulate(p: Floats, log_p: Floats, gradient: Floats, table: Floats) -> None:
+def _tabulate(items: Ints, p: Floats, log_p: Floats, gradient: Floats, table: Floats) -> None:
     """What a response adds to each of the eight sums: (nodes, items, categories, 8)."""
     n_items, size, n_nodes = p.shape
     for item in range(n_items):
@@ -58,7 +59,7 @@ def _tabulate(p: Floats, log_p: Floats, gradient: Floats, table: Floats) -> None
                     information + chance * slope**2,
                 )
             for x in range(size):
-                out, squared = table[node, item, x], (x - mean) ** 2
+                out, squared = table[node, items[item], x], (x - mean) ** 2
                 out[0], out[1], out[2] = squared, variance, squared / max(variance, 1e-12)
                 out[3], out[4], out[5] = log_p[item, x, node] - entropy, spread, overlap
                 out[6], out[7] = information, gradient[item, x, node]

@@ -23,6 +23,8 @@ from ogive_engine.integrate.posterior import (
     person_posterior,
 )
 from ogive_engine.integrate.rows import Rows
+from ogive_engine.items.families.base import SLOPE
+from ogive_engine.items.layout import ItemBlock
 from ogive_engine.items.parameters import ItemCurves, Items
 from ogive_engine.items.raters import Raters
 
@@ -40,40 +42,83 @@ class ScoreRows(NamedTuple):
 
 
 class ScoreTable(NamedTuple):
-    """The derivatives of each answer's log probability, by the parameters that can move."""
+    """The derivatives of each answer's log probability, by the parameters that can move.
 
-    gradient: Floats  # row first_row[j] + score · n_columns[j] + k is by columns[j, k]
+    For item j of block b, that of the score x by `columns[j, k]` is
+
+        gradient[first_row[j] + row[b, x, k]] + statistic[b, x, k] · (line[j, k] @ (1, θ))
+
+    So an exponential family needs only the rows of the score 0. A `row` of −1 stands for zeros.
+    """
+
+    gradient: Floats
     first_row: Ints
     n_columns: Ints
     columns: Ints
+    block: Ints
+    row: Ints
+    statistic: Floats
+    line: Floats
     size: int  # one more than the last column
 
     @classmethod
     def of(
         cls, items: Items, raters: Raters | None, curves: ItemCurves, movable: Mask
     ) -> "ScoreTable":
-        width, n_answered = items.layout.width, len(curves.layout.n_categories)
+        layout, width, n_answered = curves.layout, items.layout.width, len(curves.items)
         item = np.arange(n_answered) if raters is None else raters.item
-        first_row, n_columns = np.zeros((2, n_answered), np.int64)
-        columns, tables, n_rows = np.zeros((n_answered, width + 1), np.int32), [], 0
+        first_row, n_columns, number = np.zeros((3, n_answered), np.int64)
+        columns = np.zeros((n_answered, width + 1), np.int32)
+        shape = len(layout.blocks), layout.steps.stop, width + 1
+        row, statistic, line = (
+            np.zeros(shape, np.int64),
+            np.zeros(shape),
+            np.zeros((*columns.shape, 2)),
+        )
+        n_rows, kept = 0, []
+        for at, block in enumerate(layout.blocks):
+            own = block.items
+            used = block.columns[any_along(movable[item[own]], 0)[block.columns]]
+            columns[own, : len(used)] = item[own, None] * width + used
+            line[own, : len(used)] = np.column_stack([used != SLOPE, used == SLOPE])
+            if raters is not None:  # whose severity counts as a last column
+                columns[own, len(used)] = (len(items) + raters.rater[own]) * width
+                line[own, 0, 0] -= raters.severity[raters.rater[own]] * (SLOPE in used)
+                line[own, len(used), 0] = -items.slopes[item[own]]
+                used = np.append(used, width)
+            place = at, slice(block.n_categories), slice(len(used))
+            is_stored, row[place], statistic[place] = _pattern(block, used)
+            n_stored = int(is_stored.sum())
+            first_row[own] = n_rows + np.arange(len(own)) * n_stored
+            n_columns[own], number[own], n_rows = len(used), at, n_rows + len(own) * n_stored
+            kept.append((used, *np.nonzero(is_stored)))
+
+        gradient = np.empty((n_rows, len(curves.nodes)))
         jacobians = None if raters is None else raters.jacobians(items)
-        for block, own in zip(curves.layout.blocks, curves.by_block, strict=True):
-            is_used = any_along(movable[item[block.items]], 0)[block.columns]
-            used = block.columns[is_used]
-            places = item[block.items, None] * width + used
-            if raters is None or jacobians is None:
-                gradient = own.gradient if is_used.all() else own.gradient[:, :, is_used]
+        for piece, (_, _, by_own) in curves.pieces():
+            (used, score, k), first = kept[number[piece.items[0]]], first_row[piece.items[0]]
+            if jacobians is None:
+                stored = by_own[:, score, np.nonzero(used[k, None] == piece.columns)[1]]
             else:
-                chain = jacobians[np.ix_(block.items, block.columns, np.append(used, width))]
-                gradient = chain.transpose(0, 2, 1)[:, None] @ own.gradient
-                places = np.column_stack([places, (len(items) + raters.rater[block.items]) * width])
-            size = places.shape[1]
-            columns[block.items, :size], n_columns[block.items] = places, size
-            first_row[block.items] = n_rows + np.arange(len(places)) * block.n_categories * size
-            tables.append(np.ascontiguousarray(gradient).reshape(-1, gradient.shape[3]))
-            n_rows += len(tables[-1])
-        table = tables[0] if len(tables) == 1 else np.concatenate(tables)
-        return cls(table, first_row, n_columns, columns, (len(items) + len(raters or ())) * width)
+                chain = jacobians[np.ix_(piece.items, piece.columns, used)].transpose(0, 2, 1)
+                stored = (chain[:, None] @ by_own[:, : score[-1] + 1])[:, score, k]
+            gradient[first : first + len(stored) * len(k)].reshape(stored.shape)[:] = stored
+        size = (len(items) + len(raters or ())) * width
+        return cls(gradient, first_row, n_columns, columns, number, row, statistic, line, size)
+
+
+def _pattern(block: ItemBlock, used: Ints) -> tuple[Mask, Ints, Floats]:
+    """For each score and `used` column: whether a row is stored, the `row`, and the `statistic`."""
+    score = np.arange(block.n_categories)[:, None]
+    is_step = (used != SLOPE) & (used < block.n_categories)
+    is_stored = np.ones((len(score), len(used)), np.bool_)
+    if block.family.is_exponential:
+        is_stored[1:] = False
+        return is_stored, np.arange(len(used)), np.where(is_step, score >= used, score)
+    if block.family.is_cumulative:  # a category lies between two steps, and no other bears on it
+        is_stored = ~is_step | (used == score) | (used == score + 1)
+    row = np.where(is_stored, is_stored.cumsum().reshape(is_stored.shape) - 1, -1)
+    return is_stored, row, np.zeros(row.shape)
 
 
 class Shapes(NamedTuple):
@@ -167,26 +212,37 @@ def _expand(
     (on_nodes, weights), depth = new_scratch(evidence), rows.values.shape[1]
     scratch, size = np.zeros((3, len(weights))), 0
     projections = np.empty((first_degree + depth, len(evidence.nodes)))
+    of_line = np.empty((depth, 2))  # the coefficients of 1 and of θ
     entry_of = np.full(table.size, -1)  # one item marked by two raters has one entry
     for index, person in enumerate(persons):
         points = person_posterior(evidence, person, SHARPEST, on_nodes, weights)
         low, high = _project(evidence, points, weights, scratch, projections, shapes[index])
+        for vector in range(depth):
+            ones = thetas = filled(0.0)
+            for node in range(low, high, WIDTH):
+                weight = load(projections, (first_degree + vector, node))
+                ones, thetas = ones + weight, thetas + weight * load(evidence.nodes, node)
+            of_line[vector, 0], of_line[vector, 1] = blocks.total(ones), blocks.total(thetas)
         shift, first = form_start[person_form[person]] - person_start[person], size
         for at in range(person_start[person], person_start[person + 1]):
             item = np.uint32(form_items[np.uint64(at + shift)])
-            row = table.first_row[item] + scores[np.uint64(at)] * table.n_columns[item]
+            block, score = np.uint32(table.block[item]), np.uint8(scores[np.uint64(at)])
             for k in range(table.n_columns[item]):
                 column = np.uint32(table.columns[item, k])
                 is_new = entry_of[column] < first
                 if is_new:
                     entry_of[column], rows.columns[np.uint64(size)] = size, column
                     size += 1
-                entry = np.uint64(entry_of[column])
+                entry, offset = np.uint64(entry_of[column]), table.row[block, score, k]
+                row, statistic = table.first_row[item] + offset, table.statistic[block, score, k]
+                level, rise = statistic * table.line[item, k, 0], statistic * table.line[item, k, 1]
                 for vector in range(depth):
                     summed = filled(0.0)
-                    for node in range(low, high, WIDTH):
+                    for node in range(low, high if offset >= 0 else low, WIDTH):
                         weight = load(projections, (first_degree + vector, node))
-                        summed = summed + load(table.gradient, (row + k, node)) * weight
+                        summed = summed + load(table.gradient, (row, node)) * weight
+                    value = blocks.total(summed) + level * of_line[vector, 0]
+                    value += rise * of_line[vector, 1]
                     earlier = 0.0 if is_new else rows.values[entry, vector]
-                    rows.values[entry, vector] = earlier + blocks.total(summed) * scale[index]
+                    rows.values[entry, vector] = earlier + value * scale[index]
         rows.start[index + 1] = size

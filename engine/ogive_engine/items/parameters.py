@@ -1,6 +1,6 @@
 """The items' parameters as the solvers hold them, and the curves that they define."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -16,6 +16,7 @@ from ogive_engine.items.layout import ItemBlock, Layout
 
 # The least gap between the intercepts of a cumulative family.
 _LEAST_GAP = 1e-6
+_ENTRIES_AT_ONCE = 200_000  # of the gradient, so that a piece stays in the cache
 
 
 class ItemErrors(NamedTuple):
@@ -44,26 +45,41 @@ class ItemCurves:
     def layout(self) -> Layout:
         return self.items.layout
 
+    def pieces(self) -> Iterable[tuple[ItemBlock, Curves]]:
+        """A few like items at a time, since the gradient has a row for each category and column."""
+        is_small = self.layout.n_rows * self.layout.width * len(self.nodes) <= _ENTRIES_AT_ONCE
+        return self._kept_pieces if is_small else self._new_pieces()
+
     @cached_property
-    def by_block(self) -> list[Curves]:
+    def _kept_pieces(self) -> list[tuple[ItemBlock, Curves]]:
+        return list(self._new_pieces())
+
+    def _new_pieces(self) -> Iterator[tuple[ItemBlock, Curves]]:
         spare = -len(self.nodes) % WIDTH
         whole = np.append(self.nodes, np.zeros(spare)) if spare else self.nodes
-        by_block = [self.items.curves_of(block, whole) for block in self.layout.blocks]
-        if not spare:
-            return by_block
-        return [
-            Curves._make(np.ascontiguousarray(table[..., :-spare]) for table in curves)
-            for curves in by_block
-        ]
+        for block in self.layout.blocks:
+            size = block.n_categories
+            at_once = max(_ENTRIES_AT_ONCE // (size * len(block.columns) * len(whole)), 1)
+            for first in range(0, len(block.items), at_once):
+                some, row = block.items[first : first + at_once], block.rows.start + first * size
+                piece = block._replace(items=some, rows=slice(row, row + len(some) * size))
+                curves = self.items.curves_of(piece, whole)
+                yield piece, Curves._make(own[..., :-spare] for own in curves) if spare else curves
+
+    def _by_item(self, part: Callable[[Curves], Floats]) -> Floats:
+        """(items, categories, nodes), with 0 for a category that is lacking."""
+        padded = np.zeros((len(self.items), self.layout.steps.stop, len(self.nodes)))
+        for piece, curves in self.pieces():
+            padded[piece.items, : piece.n_categories] = part(curves)
+        return padded
 
     @cached_property
     def p(self) -> Floats:
-        """(items, categories, nodes)"""
-        return self.layout.by_item([curves.p for curves in self.by_block])
+        return self._by_item(lambda curves: curves.p)
 
     @cached_property
     def log_p(self) -> Floats:
-        return self.layout.by_item([curves.log_p for curves in self.by_block])
+        return self._by_item(lambda curves: curves.log_p)
 
     @cached_property
     def table(self) -> Floats:
@@ -77,14 +93,10 @@ class ItemCurves:
     @cached_property
     def gradient(self) -> Floats:
         """(items, categories, columns, nodes), which is large where some item is wide."""
-        if self.layout.is_uniform:
-            return self.by_block[0].gradient
-        n_items, size, n_nodes = self.p.shape
-        padded = np.zeros((n_items, size, self.layout.width, n_nodes))
-        for block, curves in zip(self.layout.blocks, self.by_block, strict=True):
-            padded[np.ix_(block.items, np.arange(block.n_categories), block.columns)] = (
-                curves.gradient
-            )
+        layout = self.layout
+        padded = np.zeros((len(self.items), layout.steps.stop, layout.width, len(self.nodes)))
+        for piece, own in self.pieces():
+            padded[np.ix_(piece.items, np.arange(piece.n_categories), piece.columns)] = own.gradient
         return padded
 
 
@@ -204,23 +216,16 @@ class Items:
             values[:, : block.n_categories] *= self.attenuation.take(block.items)[:, None]
         return values
 
-    def ability_gradients(self, curves: ItemCurves) -> list[Floats]:
-        """∂ log p / ∂θ, for each block: (items, categories, nodes)."""
-        return [
-            self.slopes[block.items, None, None] * own.gradient[:, :, 1 : block.n_categories].sum(2)
-            for block, own in zip(self.layout.blocks, curves.by_block, strict=True)
-        ]
-
-    def ability_gradient(self, curves: ItemCurves) -> Floats:
-        """The same over all items."""
-        return self.layout.by_item(self.ability_gradients(curves))
+    def ability_gradient(self, piece: ItemBlock, curves: Curves) -> Floats:
+        """∂ log p / ∂θ: (the piece's items, categories, nodes)."""
+        by_logit = curves.gradient[:, :, 1 : piece.n_categories].sum(axis=2)
+        return self.slopes[piece.items, None, None] * by_logit  # type: ignore[no-any-return]
 
     def information(self, curves: ItemCurves) -> Floats:
         """Fisher information about ability: (items, nodes)."""
-        information = np.empty((len(self), curves.by_block[0].p.shape[2]))
-        parts = self.layout.blocks, curves.by_block, self.ability_gradients(curves)
-        for block, own, gradient in zip(*parts, strict=True):
-            information[block.items] = (own.p * gradient**2).sum(axis=1)
+        information = np.empty((len(self), len(curves.nodes)))
+        for piece, own in curves.pieces():
+            information[piece.items] = (own.p * self.ability_gradient(piece, own) ** 2).sum(axis=1)
         return information
 
     def location_and_unit(self) -> tuple[float, float]:

@@ -63,15 +63,15 @@ def modal_abilities(
 
 def _general_terms(responses: Responses, items: Items, nodes: Floats, nudge: float) -> _Terms:
     """Warm's term is found by differences over the `nudge`, unless that is 0."""
-    curves = items.curves(nodes)
-    gradients, by_item = items.ability_gradients(curves), np.zeros((len(items), 3, len(nodes)))
-    by_item[:, 0] = items.information(curves)
-    for sign in (1, -1) if nudge else ():
-        near = items.curves(nodes + sign * nudge)
-        parts = items.layout.blocks, gradients, near.by_block, items.ability_gradients(near)
-        for block, gradient, own, own_gradient in zip(*parts, strict=True):
-            change = (gradient * own.p * own_gradient).sum(axis=1)
-            by_item[block.items, 1] += sign * change / (2 * nudge)
+    by_item, gradients = np.zeros((len(items), 3, len(nodes))), []
+    signs = (1, -1) if nudge else ()
+    nearby = (items.curves(nodes + sign * nudge).pieces() for sign in signs)
+    for (piece, own), *others in zip(items.curves(nodes).pieces(), *nearby, strict=True):
+        gradients.append(gradient := items.ability_gradient(piece, own))
+        by_item[piece.items, 0] = (own.p * gradient**2).sum(axis=1)
+        for sign, (_, near) in zip(signs, others, strict=True):
+            change = (gradient * near.p * items.ability_gradient(piece, near)).sum(axis=1)
+            by_item[piece.items, 1] += sign * change / (2 * nudge)
     packing = Packing.of(responses, items.layout, most_patterns=32)
     table = packing.table(items.layout.as_table(gradients))
     return _Terms(by_item, np.empty(0), packing.start, packing.rows, table)

@@ -7,9 +7,12 @@ import pytest
 from pydantic import TypeAdapter
 
 from benchmarks.workloads import Truth
+from ogive_engine.integrate.scores import ScoreTable
+from ogive_engine.items import parameters
 from ogive_engine.items.families.base import EXPECTED, OBSERVED, Family
 from ogive_engine.items.parameters import ItemErrors
 from ogive_engine.items.priors import log_prior, named_priors
+from ogive_engine.items.raters import Raters
 from ogive_engine.items.reporting import items_from_estimates
 from ogive_engine.schema.request import Model
 from ogive_engine.schema.results import ItemEstimate
@@ -75,7 +78,7 @@ def test_the_fits_kernels_match_the_curves_and_their_finite_differences(kind, li
         items = replace(items, errors=ItemErrors(*rng.random((3, 5))))
     counts, layout, curves = rng.random((items.layout.n_rows, 8)), items.layout, items.curves(nodes)
     by_item = layout.by_item([block.of_table(counts) for block in layout.blocks])
-    np.testing.assert_allclose(curves.table, layout.as_table([c.log_p for c in curves.by_block]))
+    np.testing.assert_allclose(curves.table, layout.as_table([c.log_p for _, c in curves.pieces()]))
 
     def gradient_of(near):
         return np.einsum("jkq,jkaq->ja", by_item, near.curves(nodes).gradient)
@@ -116,3 +119,31 @@ def test_prior_gradients_match_finite_differences(priors):
     expected = by_column(lambda near: log_prior(terms, near).value, items)
     assert np.abs(expected).max() > 0.1
     np.testing.assert_allclose(log_prior(terms, items).gradient, expected, atol=1e-7)
+
+
+@pytest.mark.parametrize("is_rated", [False, True])
+@pytest.mark.parametrize(("kind", "link"), MODELS)
+def test_the_score_table_in_pieces_matches_finite_differences(kind, link, is_rated, monkeypatch):
+    monkeypatch.setattr(parameters, "_ENTRIES_AT_ONCE", 300)
+    items, raters = items_and_truth(kind, link)[0], None
+    if is_rated:
+        raters = Raters.of(items, *np.divmod(np.arange(10), 2)).at(np.array([0.4, -0.7]))
+    size, width = items.values.size, items.layout.width
+
+    def curves(change):
+        near = items.at(items.values + change[:size].reshape(-1, width))
+        if raters:
+            near = raters.at(raters.severity + change[size::width]).pairs(near)
+        return near.curves(NODES)
+
+    still = np.zeros(size + 2 * width * is_rated)
+    table = ScoreTable.of(items, raters, curves(still), items.layout.exists)
+    expected = naive.jacobian(lambda change: curves(change).log_p, still, 1e-5)
+    for item, n_categories in enumerate(curves(still).layout.n_categories):
+        for x, k in np.ndindex(n_categories, table.n_columns[item]):
+            place, (level, rise) = (table.block[item], x, k), table.line[item, k]
+            found = table.statistic[place] * (level + rise * NODES)
+            if table.row[place] >= 0:
+                found += table.gradient[table.first_row[item] + table.row[place]]
+            wanted = expected[item, x, :, table.columns[item, k]]
+            np.testing.assert_allclose(found, wanted, atol=1e-7)
