@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from scipy.special import chdtrc, ndtr
 
 from ogive_engine.arrays import Floats, Ints, Mask
+from ogive_engine.compiled import kernel
 from ogive_engine.diagnose.case import Case
 from ogive_engine.diagnose.findings import Finding, Skipped, records
 from ogive_engine.diagnose.groups.linking import IMPURE
@@ -48,17 +49,19 @@ class _Expected:
             lambda form: self._means(0, form, np.ones(len(self._p), np.bool_))
         )
 
-    def lead(self, strata: Strata, focal: int, is_anchor: Mask) -> Floats:
+    def lead(self, strata: Strata, focals: list[int], is_anchor: Mask) -> Floats:
         """How far the reference group would be ahead in each cell."""
-        responses, sizes = self._responses, strata.sizes
-        weight, lead = sizes.prod(axis=0) / sizes.sum(axis=0), np.zeros(len(strata.item))
-        by_form = np.bincount(strata.form, weight, responses.n_forms)
-        is_common = by_form >= _LEAST_WEIGHT * np.maximum(np.diff(responses.form_start), 1)
-        for form in np.flatnonzero(is_common).tolist():
-            cells = slice(*np.searchsorted(strata.form, [form, form + 1]))
+        responses, (reference, other) = self._responses, strata.sizes
+        weight, lead = reference * other / (reference + other), np.zeros(len(strata.item))
+        pair = strata.focal * responses.n_forms + strata.form
+        cuts = np.flatnonzero(np.diff(pair, prepend=-1, append=-1))
+        least = _LEAST_WEIGHT * np.diff(responses.form_start)[strata.form[cuts[:-1]]]
+        is_common = np.add.reduceat(weight, cuts[:-1]) >= least
+        for first, last in zip(cuts[:-1][is_common], cuts[1:][is_common], strict=True):
+            form, focal = int(strata.form[first]), focals[strata.focal[first]]
             means = self._of_reference(form) if is_anchor.all() else self._means(0, form, is_anchor)
             gap = means - self._means(focal, form, is_anchor)
-            lead[cells] = gap[strata.position[cells], strata.score[cells]]
+            lead[first:last] = gap[strata.position[first:last], strata.score[first:last]]
         return weight * lead  # type: ignore[no-any-return]
 
     def _means(self, group: int, form: int, is_anchor: Mask) -> Floats:
@@ -77,8 +80,10 @@ def mantel_haenszel(case: Case) -> Finding:
     case.require_cheap(case.by_raw_score.n_cells * len(groups.labels), 2_000_000)
     rows, rows_of = {}, members(groups)
     expected = None if case.is_rasch else _Expected(case, rows_of)
-    for focal in range(1, len(groups.labels)):
-        columns = _purified(partial(_tests, case, rows_of, expected, focal), len(case.items))
+    tests, focals = partial(_tests, case, rows_of, expected), list(range(1, len(rows_of)))
+    on_all_items = tests(focals, np.ones(len(case.items), np.bool_))
+    for focal, first in zip(focals, on_all_items, strict=True):
+        columns = _purified(first, partial(tests, [focal]), len(case.items))
         rows[focal] = records(columns["se"] > 0, **columns)
     by_item = by_item_and_group(rows, groups.labels)
     if not any(by_item):
@@ -86,10 +91,9 @@ def mantel_haenszel(case: Case) -> Finding:
     return Finding(None, case.positions, {"mantel_haenszel": by_item})
 
 
-def _purified(tests: Callable[[Mask], Columns], n_items: int) -> Columns:
+def _purified(columns: Columns, tests: Callable[[Mask], list[Columns]], n_items: int) -> Columns:
     """The tests once the items with DIF have left the matching score. At least half stay."""
     is_anchor = np.ones(n_items, np.bool_)
-    columns = tests(is_anchor)
     for _ in range(_MOST_ROUNDS):
         p_value = columns.get("adjusted_p_value", columns["p_value"])
         size = np.where(is_anchor & (p_value < IMPURE / n_items), np.abs(columns["delta"]), 0)
@@ -98,34 +102,28 @@ def _purified(tests: Callable[[Mask], Columns], n_items: int) -> Columns:
         if not len(impure) or spare <= 0:
             break
         is_anchor[impure[np.argsort(-size[impure])[:spare]]] = False
-        columns = tests(is_anchor)
+        (columns,) = tests(is_anchor)
     return columns | {"is_anchor": is_anchor}
 
 
 def _tests(
-    case: Case, rows_of: list[Ints], expected: _Expected | None, focal: int, is_anchor: Mask
-) -> Columns:
-    responses, sides = case.by_raw_score.score_groups.responses, (rows_of[0], rows_of[focal])
+    case: Case, rows_of: list[Ints], expected: _Expected | None, focals: list[int], is_anchor: Mask
+) -> list[Columns]:
+    """Of each of these groups against the reference, in one pass."""
+    responses, sides = (
+        case.by_raw_score.score_groups.responses,
+        [rows_of[at] for at in (0, *focals)],
+    )
     strata = stratify(responses, sides, is_anchor, int(case.items.n_categories.max()))
-
-    def by_item(by_cell: Floats) -> Floats:
-        return np.bincount(strata.item, by_cell, len(is_anchor)).astype(np.float64)
-
-    (reference, other), sizes = strata.counts, strata.sizes
-    categories, both, n = np.arange(reference.shape[1]), reference + other, sizes.sum(axis=0)
-    spread = both @ categories**2 - (both @ categories) ** 2 / n
-    # Effective counts can leave a stratum with too little in it to vary.
-    variance = by_item(sizes.prod(axis=0) * spread / (n * np.maximum(n - 1, n / 2)))
-    ahead, behind = _ahead(reference, other) / n, _ahead(other, reference) / n
-    odds_ratio = by_item(ahead) / by_item(behind)
-    statistic = by_item(ahead - behind) ** 2 / variance
+    shape, row = (len(focals), len(is_anchor)), strata.focal * len(is_anchor) + strata.item
+    sums = _sums(strata.counts, strata.sizes, row, shape[0] * shape[1])
+    variance, ahead, behind, concordant_ahead, concordant_behind = sums.T.reshape(-1, *shape)
+    odds_ratio, statistic = ahead / behind, (ahead - behind) ** 2 / variance
     # Of the log odds ratio: Robins, Breslow and Greenland's for a binary item.
-    ratio, concordant = odds_ratio[strata.item], (reference[:, 1] + other[:, 0]) / n
-    terms = (ahead + ratio * behind) * (concordant + ratio * (1 - concordant))
+    concordant = concordant_ahead + odds_ratio * concordant_behind
+    terms = concordant + odds_ratio * (ahead + odds_ratio * behind - concordant)
     of_log = np.where(
-        case.items.n_categories == 2,
-        by_item(terms) / (2 * by_item(ahead) ** 2),
-        variance / (by_item(ahead) * by_item(behind)),
+        case.items.n_categories == 2, terms / (2 * ahead**2), variance / (ahead * behind)
     )
     delta, se = _DELTA * np.log(odds_ratio), abs(_DELTA) * np.sqrt(of_log)
     p_value = chdtrc(1, statistic)
@@ -133,7 +131,7 @@ def _tests(
     is_large = is_moderate & (np.abs(delta) >= 1.5) & (np.abs(delta) - 1 > 1.645 * se)
     columns: Columns = {
         "statistic": statistic,
-        "df": np.ones(len(delta), np.int64),
+        "df": np.ones(shape, np.int64),
         "p_value": p_value,
         "odds_ratio": odds_ratio,
         "delta": delta,
@@ -141,14 +139,36 @@ def _tests(
         "ets_class": np.array(["A", "B", "C"])[is_moderate.astype(np.int64) + is_large],
     }
     if expected:
-        lead = by_item(expected.lead(strata, focal, is_anchor)) / np.sqrt(variance)
-        z = np.sqrt(statistic)
+        summed = np.bincount(row, expected.lead(strata, focals, is_anchor), len(sums))
+        lead, z = summed.reshape(shape) / np.sqrt(variance), np.sqrt(statistic)
         columns["adjusted_p_value"] = ndtr(lead - z) + ndtr(-lead - z)
-    return columns
+    return [{name: own[at] for name, own in columns.items()} for at in range(len(focals))]
 
 
-def _ahead(counts: Floats, others: Floats) -> Floats:
-    """Over the steps, the pairs in which one of these reached the step and the other did not."""
-    size = counts.shape[1]
-    steps_between = np.subtract.outer(np.arange(size), np.arange(size)).clip(0)
-    return np.einsum("cx,cx->c", counts @ steps_between, others)  # type: ignore[no-any-return]
+@kernel
+def _sums(counts: Floats, sizes: Floats, row: Ints, n_rows: int) -> Floats:
+    """Over each row's cells: the variance; the points by which the reference group is ahead in its
+    pairs with the other, and behind; and those two times a binary item's concordant share."""
+    sums = np.zeros((n_rows, 5))
+    for cell in range(len(row)):
+        n = sizes[0, cell] + sizes[1, cell]
+        first = second = ahead = behind = 0.0
+        for x in range(1, counts.shape[2]):
+            both = counts[0, cell, x] + counts[1, cell, x]
+            first, second = first + both * x, second + both * x * x
+            for lower in range(x):
+                ahead += (x - lower) * counts[0, cell, x] * counts[1, cell, lower] / n
+                behind += (x - lower) * counts[1, cell, x] * counts[0, cell, lower] / n
+        # Effective counts can leave a stratum with too little in it to vary.
+        share = sizes[0, cell] * sizes[1, cell] / (n * max(n - 1, n / 2))
+        concordant = (counts[0, cell, 1] + counts[1, cell, 0]) / n
+        terms = (
+            share * (second - first**2 / n),
+            ahead,
+            behind,
+            ahead * concordant,
+            behind * concordant,
+        )
+        for at in range(5):
+            sums[row[cell], at] += terms[at]
+    return sums
