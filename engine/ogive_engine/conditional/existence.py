@@ -33,6 +33,8 @@ def estimable_part(coding: Coding, model: RaschModel) -> tuple[Coding, ScoreGrou
             )
         is_held = is_located(model, coding.responses.item_ids)
         seen = groups.totals > 0
+        if seen.all() and not len(_strays(groups, is_held)):
+            return coding, groups
         # Under the rating scale one middle category is enough to place an item.
         is_lost = seen.sum(axis=1) < (1 if model.traits.shares_steps else 2)
         lost: dict[int, ItemStatus] = dict.fromkeys(

@@ -36,31 +36,20 @@ class ScoreGroups:
     def of(cls, responses: Responses, n_categories: Ints) -> "ScoreGroups":
         chunks = split_evenly(responses.person_start, 200_000)
         scores, start, raw = responses.scores, responses.person_start, responses.raw_scores
-        points = np.append(0, np.cumsum(n_categories[responses.form_items] - 1))
-        offsets = points[responses.form_start]
-        # A key for each form and score; the highest of one form is the 0 of the next.
-        key = offsets[responses.person_form] + raw
-        lengths = np.diff(responses.form_start)
-        mass = np.bincount(key, responses.mass * (responses.lengths > 1), points[-1] + 1)
-        mass[offsets] = 0
-        keys = np.flatnonzero(mass)
-        form = np.searchsorted(offsets, keys) - 1
-        number = np.full(len(mass), -1, np.int32)
-        number[keys] = np.arange(len(keys))
-        cells = np.append(0, np.cumsum(lengths[form]))
+        forms = responses.person_form, responses.form_start, responses.form_items
+        group, form, score, mass, cells = _grouped(*forms, n_categories, raw, responses.mass)
         shape = int(cells[-1]), int(n_categories.max())
-        given = scores, start, number[key], cells, responses.mass, shape
+        given = scores, start, group, cells, responses.mass, shape
         few = chunks if 50 * shape[0] < len(scores) else [(0, responses.n_persons)]
         first, *rest = in_parallel(lambda chunk: _count(*given, *chunk), few)
-        described = form, keys - offsets[form], mass[keys].astype(float), cells, sum(rest, first)
-        return cls(responses, n_categories, raw, given[2], *described)
+        return cls(responses, n_categories, raw, group, form, score, mass, cells, sum(rest, first))
 
     def __len__(self) -> int:
         return len(self.form)
 
     @cached_property
     def lengths(self) -> Ints:
-        return np.diff(self.start)
+        return self.start[1:] - self.start[:-1]
 
     @cached_property
     def item(self) -> Ints:
@@ -99,6 +88,41 @@ class ScoreGroups:
             start=start,
             counts=counts.reshape(-1, width),
         )
+
+
+@kernel
+def _grouped(
+    person_form: Ints,
+    form_start: Ints,
+    form_items: Ints,
+    n_categories: Ints,
+    raw: Ints,
+    mass: Floats,
+) -> tuple[Ints, Ints, Ints, Floats, Ints]:
+    """Each person's group; and each group's form, score, mass and first cell."""
+    # A key for each form and score; the highest of one form is the 0 of the next.
+    offsets = np.zeros(len(form_start), np.int64)
+    for own in range(len(form_start) - 1):
+        points = 0
+        for at in range(form_start[own], form_start[own + 1]):
+            points += n_categories[form_items[at]] - 1
+        offsets[own + 1] = offsets[own] + points
+    by_key = np.zeros(offsets[-1] + 1)
+    for person, own in enumerate(person_form):
+        key = offsets[own] + raw[person]
+        if offsets[own] < key < offsets[own + 1] and form_start[own + 1] - form_start[own] > 1:
+            by_key[key] += mass[person]
+    keys, number = np.flatnonzero(by_key), np.full(len(by_key), -1, np.int32)
+    form, cells, own = np.empty_like(keys), np.zeros(len(keys) + 1, np.int64), 0
+    for at, key in enumerate(keys):
+        while offsets[own + 1] < key:
+            own += 1
+        number[key], form[at] = at, own
+        cells[at + 1] = cells[at] + form_start[own + 1] - form_start[own]
+    group = np.empty(len(raw), np.int32)
+    for person in range(len(raw)):
+        group[person] = number[offsets[person_form[person]] + raw[person]]
+    return group, form, keys - offsets[form], by_key[keys], cells
 
 
 @kernel

@@ -59,12 +59,14 @@ def fit_rasch(
     totals: Floats | None = None,
     max_iterations: int = 1_000,
     tolerance: float = TOLERANCE,
+    least_gain: float = 0.0,
     progress: Progress = silent,
 ) -> RaschFit:
     """Newton steps. For both methods they use the joint likelihood's information, which is cheap
     and within a share 1/k of the conditional one; extrapolation makes up the difference.
 
-    The `totals` of each item's categories take the place of the groups' own.
+    The `totals` of each item's categories take the place of the groups' own. It also stops, though
+    not as converged, once a step promises less than the `least_gain` in log likelihood.
     """
     observed = groups.totals if totals is None else totals
     start, constraints = specification.start, specification.constraints
@@ -73,7 +75,7 @@ def fit_rasch(
     solver = partial(_solver, groups, specification, information_mass(groups, method), dense)
     refreshed_at, (ability, solve) = start, solver(start, None)
 
-    def newton_step(point: Floats) -> Step[None]:
+    def newton_step(point: Floats) -> Step[float]:
         nonlocal ability, refreshed_at, solve
         items = start.at(point.reshape(start.values.shape))
         if np.abs(items.values - refreshed_at.values).max() > _STALE:
@@ -86,9 +88,10 @@ def fit_rasch(
         gradient = steps_reached(observed - expected)
         gradient[:, 0] = 0
         step = solve(gradient).ravel()
+        gain = abs(float(step.dot(gradient.ravel()))) / 2
         step *= _LONGEST_STEP / max(np.abs(step).max(), _LONGEST_STEP)
         objective = float(np.vdot(observed, log_odds(items))) - log_normalizer
-        return Step(objective, point + step, None)
+        return Step(objective, point + step, gain)
 
     def confine(point: Floats) -> Floats:
         origin = refreshed_at.values.ravel()
@@ -97,7 +100,13 @@ def fit_rasch(
 
     first = start.values.ravel()
     reached = ascend(
-        newton_step, first, max_iterations, confine=confine, tolerance=tolerance, progress=progress
+        newton_step,
+        first,
+        max_iterations,
+        confine=confine,
+        stop=lambda gain: gain < least_gain,
+        tolerance=tolerance,
+        progress=progress,
     )
     n_free = constraints.n_free - (not specification.origin_is_fixed)
     estimate = Estimate(
@@ -185,7 +194,7 @@ def _solver_by_blocks(constraints: Constraints, blocks: Floats) -> Callable[[Flo
         step = (own @ gradient.reshape(*blocks.shape[:2], -1)).reshape(len(shared), -1)
         if shared.size:
             step += shared @ (shared.T @ gradient.reshape(step.shape))
-        return step.reshape(gradient.shape)  # type: ignore[no-any-return]
+        return step.reshape(gradient.shape)
 
     return solve
 
@@ -200,7 +209,7 @@ def _solver_by_groups(
 
     def solve(gradient: Floats) -> Floats:
         more = moved @ (root @ (gradient.ravel() @ moved @ root))
-        return by_blocks(gradient) + more.reshape(gradient.shape)  # type: ignore[no-any-return]
+        return by_blocks(gradient) + more.reshape(gradient.shape)
 
     return solve
 
@@ -212,6 +221,8 @@ def bias_factor(groups: ScoreGroups) -> float:
 
 def stretched(items: Items, factor: float) -> Items:
     """With every threshold multiplied by `factor`."""
+    if factor == 1:
+        return items
     values = items.values.copy()
     values[:, items.steps] *= factor
     return items.at(values)

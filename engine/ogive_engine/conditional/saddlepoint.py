@@ -18,13 +18,16 @@ from ogive_engine.compiled import bare_kernel
 from ogive_engine.conditional.chances import mean_score
 
 # From this variance of the raw score on, for each step, the chances are right to a few millionths.
-LEAST_VARIANCE = 150.0
+_LEAST_VARIANCE = 150.0
+LEAST_ITEMS = 900  # as an item's variance is about 1/6
 
 
 @bare_kernel
 def condition(p: Floats, length: int) -> float:
     """Turns a group's chances at θ, (categories, items), into those given its score. Gives the
-    terms of log γ beyond the first two, or NaN where the variance is too small."""
+    terms of log γ beyond the first two, or NaN where the test is too short for it."""
+    if length <= LEAST_ITEMS:
+        return np.nan
     seconds = thirds = fourths = filled(0.0)
     for at in range(0, length, WIDTH):
         mean, variance = mean_score(p, at), filled(0.0)
@@ -35,7 +38,7 @@ def condition(p: Floats, length: int) -> float:
             fourths = fourths + square * away * away
         seconds, fourths = seconds + variance, fourths - variance * variance * 3.0
     second, third, fourth = blocks.total(seconds), blocks.total(thirds), blocks.total(fourths)
-    if second < LEAST_VARIANCE * (len(p) - 1):
+    if second < _LEAST_VARIANCE * (len(p) - 1):
         return np.nan
     by_square, by_deviation = 0.5 / second, 0.5 * third / second**2
     for at in range(0, length, WIDTH):

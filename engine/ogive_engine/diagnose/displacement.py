@@ -133,7 +133,7 @@ def _evidence(case: Case, anchored: Mask) -> Evidence:
 def _derivatives(items: Items, counts: Floats, nodes: Floats) -> tuple[Floats, Floats]:
     """The gradient and Fisher's information of `counts`: (items, categories, nodes)."""
     gradient = np.zeros(items.values.shape)
-    information = np.zeros((*gradient.shape, gradient.shape[1]))
+    information = np.zeros((*gradient.shape, items.layout.width))
     for piece, (p, _, scores) in items.curves(nodes).pieces():
         own, columns = counts[piece.items, : piece.n_categories], piece.columns
         weighted = scores * (p * own.sum(axis=1, keepdims=True))[:, :, None]

@@ -58,11 +58,16 @@ class Rows(NamedTuple):
         place = np.zeros(used[-1] + 1, np.int32)
         place[used] = np.arange(len(used))
         dense = _densified(self, place, len(used))
-        matrix[np.ix_(used, used)] += 0.5 * (dense @ dense.T)
+        _add_at(matrix, used.astype(np.int32), dense @ dense.T, 0.5)
 
     def products(self, size: int, form: Ints) -> Floats:
         """Σ vvᵀ, for vectors of this `size`. Rows of one `form` share their columns, and adjoin."""
-        half, runs = np.zeros((size, size)), np.flatnonzero(np.diff(form, prepend=-1, append=-1))
+        half = np.zeros((size, size))
+        if len(form) and form[0] == form[-1] and self.values.shape[1] == 1:  # dense as they stand
+            dense = self.values.reshape(len(form), -1)
+            _add_at(half, self.columns[: dense.shape[1]], dense.T @ dense, 1.0)
+            return half
+        runs = np.flatnonzero(np.diff(form, prepend=-1, append=-1))
         large = np.flatnonzero(np.diff(self.start[runs]) >= _LEAST_BATCH)
         # Each batch adds to all its columns' part of the matrix, so a large form is one by itself.
         at_once = max(_ENTRIES_AT_ONCE, half.size // 4)
@@ -92,6 +97,14 @@ def whole_of(half: Floats) -> Floats:
                 for column in range(left, min(left + _TILE, row + 1)):
                     half[row, column] = half[column, row] = half[row, column] + half[column, row]
     return half
+
+
+@kernel
+def _add_at(matrix: Floats, columns: Ints, part: Floats, factor: float) -> None:
+    for one in range(len(columns)):
+        target = matrix[columns[one]]
+        for other in range(len(columns)):
+            target[np.uint32(columns[other])] += factor * part[one, other]
 
 
 @inline

@@ -187,7 +187,7 @@ def estimated(shape, kind, gaps=0.0, **options):
     [
         ("rasch", (30, 400), {}, 0.0),
         ("pcm", (150, 60), {"categories": 9}, 0.0),
-        ("pcm", (150, 90), {"categories": 3}, -6.0),  # so that odd scores are all but impossible
+        ("pcm", (99, 170), {"categories": 3}, -6.0),  # so that odd scores are all but impossible
     ],
 )
 def test_the_contour_equals_the_exact_sums(kind, shape, options, middle):

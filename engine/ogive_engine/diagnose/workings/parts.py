@@ -35,6 +35,9 @@ class Effort(NamedTuple):
 FOR_ESTIMATES = Effort(1e-5, 1e-6)
 FOR_LIKELIHOOD = Effort(1e-5, 1e-3)  # flat at its maximum, it is exact long before the estimates
 FOR_RANKING = Effort(2e-2, 3e-2)  # among replicates that are all treated alike
+# A category that a part all but never uses has too little information to settle. At this gain, each
+# estimate is within about 1e-5 of its standard error.
+_LEAST_GAIN = 1e-10
 
 
 @dataclass(frozen=True, eq=False)
@@ -144,6 +147,7 @@ def fit_part(
         totals=smoothed,
         max_iterations=100,
         tolerance=effort.tolerance,
+        least_gain=_LEAST_GAIN,
     )
     unsmoothing = float(np.vdot(totals - smoothed, log_odds(fit.estimate.items)))
     return PartFit(fit, fit.estimate.log_likelihood + unsmoothing, expected)
