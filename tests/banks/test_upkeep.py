@@ -6,7 +6,8 @@ from io import BytesIO
 import polars as pl
 import pytest
 
-from ogive_store.banks import catalog, flags
+from ogive_engine.schema.banks import Parameters
+from ogive_store.banks import catalog, flags, versions
 from ogive_store.webhooks import registry
 from tests.support.banks import BANK, sitting
 from tests.support.deployments import ok, refused
@@ -68,6 +69,25 @@ def test_the_published_version_has_a_tag_in_each_format(local):
     local.recalibrate()
     ok(local.post(f"{BANK}/versions/2/publish"))
     assert ok(local.get(route, headers=tag))["version"] == 2
+
+
+def test_a_nights_job_and_a_quick_reading_give_what_the_version_holds(local):
+    local.configure(model={"type": "2pl"})
+    for name in "ab":
+        local.append(sitting(name, 150))
+        result = local.recalibrate()
+    version = ok(local.get(f"{BANK}/versions/2"))
+    assert all(result[name] == version[name] for name in Parameters.model_fields)
+
+    with local.database.read() as connection:
+        bank = catalog.get(connection, local.tenant, "algebra")
+        quick = versions.for_prediction(connection, bank, 2)
+    whole = Parameters.model_validate(version)
+    assert (quick.model, quick.newcomers) == (whole.model, whole.newcomers)
+    for brief, item in zip(quick.items, whole.items, strict=True):
+        for name in "id", "n", "status", "discrimination", "difficulty", "thresholds":
+            assert getattr(brief, name) == getattr(item, name)
+        assert brief.se.intercept == item.se.intercept
 
 
 def test_an_old_version_is_slimmed_and_still_scores_and_rolls_back(local):

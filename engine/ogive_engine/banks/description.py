@@ -9,10 +9,11 @@ import polars as pl
 from pydantic import TypeAdapter
 
 from ogive_engine.arrays import Floats, Mask
+from ogive_engine.banks.by_item import ItemPosterior, slope_and_level
 from ogive_engine.banks.drift import DriftTests
 from ogive_engine.banks.item_fit import WRONG_KEY, fit_flags, mean_squares
 from ogive_engine.banks.new_items import with_new_items
-from ogive_engine.banks.scale import Knowledge, Scale, slope_and_level
+from ogive_engine.banks.scale import Scale
 from ogive_engine.banks.update import Update
 from ogive_engine.banks.window import Window
 from ogive_engine.diagnose.flags import shown_flags
@@ -37,16 +38,18 @@ _WARNINGS: dict[FlagCode, str] = {
 }
 
 
-def parameter_fields(model: ItemModel, scale: Scale, knowledge: Knowledge) -> list[dict[str, Any]]:
+def parameter_fields(
+    model: ItemModel, scale: Scale, posterior: ItemPosterior
+) -> list[dict[str, Any]]:
     """Of every item of the scale; none for an item without parameters."""
-    known, scores = np.flatnonzero(knowledge.n), scale.scores[knowledge.n > 0]
+    known, scores = np.flatnonzero(posterior.n), scale.scores[posterior.n > 0]
     fields: list[dict[str, Any]] = [{} for _ in scale.item_ids]
     if len(known):
         family = family_of(model.type, model.link_function)
-        n_steps = knowledge.values.shape[1] - 1 - len(family.extras)
+        n_steps = posterior.values.shape[1] - 1 - len(family.extras)
         layout = Layout.of(family, scores.sum(axis=1), n_steps)
-        items = Items(layout, knowledge.values[known])
-        found = item_fields(items, knowledge.covariance[known], scores, model.traits.is_ordered)
+        items = Items(layout, posterior.values[known])
+        found = item_fields(items, posterior.covariance[known], scores, model.traits.is_ordered)
         for at, own in zip(known.tolist(), found, strict=True):
             fields[at] = own
     return fields
@@ -76,7 +79,7 @@ def described_items(
         "shrunk": (scale.current.n < LEAST_UNSHRUNK) & (window.model.priors == "auto"),
     }
     infit, outfit = (
-        pl.Series(own.round(4), nan_to_null=True) for own in mean_squares(scale.evidence)
+        pl.Series(own.round(4), nan_to_null=True) for own in mean_squares(scale.fit_sums)
     )
     columns: dict[str, Sequence[Any]] = {
         "id": scale.item_ids,
@@ -116,7 +119,7 @@ def _drifts(before: Scale, tests: DriftTests, retired: Mask) -> list[dict[str, A
     slope = np.where(slope == 0, 1e-9, slope)
     of_all = {
         "flagged": tests.flagged,
-        "n": (before.trail.n if tests.n is None else tests.n).round().astype(np.int64),
+        "n": (before.recent.n if tests.n is None else tests.n).round().astype(np.int64),
         "baseline_n": before.baseline.n,
         "baseline_difficulty": -level / slope,
     }

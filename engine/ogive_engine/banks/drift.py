@@ -13,8 +13,8 @@ from scipy.special import chdtrc
 from scipy.stats import false_discovery_control
 
 from ogive_engine.arrays import Floats, Mask
+from ogive_engine.banks.by_item import ItemPosterior, RecentLikelihood, inverse
 from ogive_engine.banks.fresh_fit import WindowFit, fit_fresh
-from ogive_engine.banks.scale import Knowledge, Trail, inverse
 from ogive_engine.banks.window import Window
 from ogive_engine.progress import Progress
 
@@ -47,40 +47,54 @@ class DriftTests(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Comparison:
+class Differences:
+    """Each item's d, as a score and its information."""
+
     window: Window
-    pull: Floats  # W·d: (items, columns)
-    weight: Floats  # W: (items, columns, columns)
-    ways: (
-        Floats  # how the scale's origin and, if free, its unit move the items: (items, columns, n)
-    )
+    score: Floats  # W·d: (items, columns)
+    information: Floats  # W: (items, columns, columns)
+    # D: how the scale's origin and, if free, its unit move the items: (items, columns, 1 or 2)
+    scale_directions: Floats
 
     @classmethod
-    def of(cls, fit: WindowFit, earlier: Knowledge, likelihood: Trail) -> "Comparison":
-        """`likelihood` is taken about the `earlier` values."""
+    def of(
+        cls, fit: WindowFit, earlier: ItemPosterior, likelihood: RecentLikelihood
+    ) -> "Differences":
+        """`likelihood` is taken about the `earlier` values.
+
+        With its gradient g and information H, and the earlier covariance V, d = H⁻¹g and
+        W = (H⁻¹ + V)⁻¹. So W·d = (I + HV)⁻¹g and W = (I + HV)⁻¹H.
+        """
         gradient, information = likelihood.gradient, likelihood.information
         damping = np.linalg.inv(np.eye(gradient.shape[1]) + information @ earlier.covariance)
         shift, stretch = fit.window.items.at(earlier.values).scale_directions()
-        ways = [shift]
+        directions = [shift]
         if fit.window.directions[:, 0].any():
-            ways.append(stretch - fit.population[0] * shift)
-        pull = np.einsum("jab,jb->ja", damping, gradient)
-        return cls(fit.window, pull, damping @ information, np.stack(ways, axis=2))
+            directions.append(stretch - fit.population[0] * shift)
+        score = np.einsum("jab,jb->ja", damping, gradient)
+        return cls(fit.window, score, damping @ information, np.stack(directions, axis=2))
 
-    def link_information(self, carriers: Mask) -> Floats:
-        """What these items say about the origin, at the population's mean, and the unit."""
-        ways = self.ways[carriers]
-        return (ways.transpose(0, 2, 1) @ self.weight[carriers] @ ways).sum(axis=0)  # type: ignore[no-any-return]
+    def link_information(self, link_items: Mask) -> Floats:
+        """Σ DᵀWD: what these items say about the origin, at the population's mean, and the unit."""
+        directions = self.scale_directions[link_items]
+        by_item = directions.transpose(0, 2, 1) @ self.information[link_items] @ directions
+        return by_item.sum(axis=0)  # type: ignore[no-any-return]
 
-    def tests(self, tested: Mask, carriers: Mask) -> DriftTests:
-        """Of what is left of each difference once the scale has been fitted to the `carriers`."""
-        steps = self.window.items.steps
-        force = np.einsum("jau,ja->u", self.ways[carriers], self.pull[carriers])
-        move = inverse(self.link_information(carriers)) @ force
-        left = (self.pull - self.weight @ self.ways @ move)[:, : steps.stop]
-        precision = np.maximum(self.weight[:, steps, steps].sum(axis=(1, 2)), 1e-12)
-        shift = left[:, steps].sum(axis=1) / precision
-        overall = np.maximum(np.einsum("ja,jab,jb->j", left, self._variance, left), 0)
+    def tests(self, tested: Mask, link_items: Mask) -> DriftTests:
+        """Wald tests of the residuals r = d − D·m, where m = (Σ DᵀWD)⁻¹ Σ DᵀWd is the change of
+        scale that fits the `link_items` best.
+
+        One test is of a common shift of the item's intercepts, and one of rᵀWr. A weighted
+        Bonferroni rule joins them.
+        """
+        steps, directions = self.window.items.steps, self.scale_directions
+        link_score = np.einsum("jau,ja->u", directions[link_items], self.score[link_items])
+        change_of_scale = inverse(self.link_information(link_items)) @ link_score
+        # W·r, without the asymptotes
+        score = (self.score - self.information @ directions @ change_of_scale)[:, : steps.stop]
+        precision = np.maximum(self.information[:, steps, steps].sum(axis=(1, 2)), 1e-12)
+        shift = score[:, steps].sum(axis=1) / precision
+        overall = np.maximum(np.einsum("ja,jab,jb->j", score, self._variance, score), 0)
         df = self.window.directions[:, :, : steps.stop].any(axis=1).sum(axis=1)
         p_shift = chdtrc(1, shift**2 * precision)
         either = np.minimum(p_shift / _SHARE_OF_SHIFT, chdtrc(df, overall) / (1 - _SHARE_OF_SHIFT))
@@ -105,62 +119,62 @@ class Comparison:
     def _variance(self) -> Floats:
         # Asymptotes are left untested: recent responses say next to nothing about them.
         stop = self.window.items.steps.stop
-        return inverse(self.weight[:, :stop, :stop])
+        return inverse(self.information[:, :stop, :stop])
 
 
 def recent_counts(window: Window) -> Floats:
     """How many responses each item's test rests on."""
     n = window.n_fresh.astype(np.float64)
-    faded = window.scale.trail.making_room(window.n_fresh)
+    faded = window.scale.recent.faded(window.n_fresh)
     return replace(faded, weight=faded.weight + n, squared_weight=faded.squared_weight + n).n
 
 
-def with_fresh(fit: WindowFit) -> Trail:
-    """The trail with this fit's responses, so that evidence adds up however short the window."""
+def with_fresh(fit: WindowFit) -> RecentLikelihood:
+    """With this fit's responses added, so that evidence adds up however short the window."""
     scale = fit.window.scale
-    return scale.trail.making_room(fit.window.n_fresh).plus(fit.likelihood(scale.baseline.values))
+    return scale.recent.faded(fit.window.n_fresh).plus(fit.likelihood(scale.baseline.values))
 
 
-def released(window: Window, beliefs: Knowledge, drifted: Mask) -> Knowledge:
+def with_vague_prior(window: Window, prior: ItemPosterior, drifted: Mask) -> ItemPosterior:
     """With so wide a prior on the drifted items that they follow their responses alone."""
     items, (mean, sd) = window.items, window.scale.population
-    shift, tilt, apart = np.zeros((3, *items.values.shape))
+    shift, stretch, apart = np.zeros((3, *items.values.shape))
     shift[:, items.steps], apart[:, items.steps] = 2.0 * items.has_step, items.has_step
-    tilt[:, 0], tilt[:, items.steps] = 0.5 / sd, -0.5 * mean / sd * items.has_step
-    ways = np.stack([shift, tilt], axis=2)
-    vague = ways @ ways.transpose(0, 2, 1) + apart[:, None] * np.eye(apart.shape[1])
+    stretch[:, 0], stretch[:, items.steps] = 0.5 / sd, -0.5 * mean / sd * items.has_step
+    directions = np.stack([shift, stretch], axis=2)
+    vague = directions @ directions.transpose(0, 2, 1) + apart[:, None] * np.eye(apart.shape[1])
     added = window.projector @ vague @ window.projector * drifted[:, None, None]
-    return replace(beliefs, covariance=beliefs.covariance + added)
+    return replace(prior, covariance=prior.covariance + added)
 
 
 def find_drift(window: Window, progress: Progress) -> DriftTests:
     """Tests recent responses against the baselines, refitting until the flags settle."""
     baseline, common = window.scale.baseline, window.scale.known & (window.n_fresh > 0)
     enough = np.clip(baseline.n / 2, LEAST_TESTED, _ALWAYS_TESTED)
-    recent = np.where(window.n_fresh > 0, recent_counts(window), window.scale.trail.n)
+    recent = np.where(window.n_fresh > 0, recent_counts(window), window.scale.recent.n)
     tested = common & (recent.round() >= enough)
     tests = DriftTests.none(len(common))
     for _ in range(_MOST_FITS if tested.any() else 0):
         dropped = tests.flagged
-        fit = fit_fresh(window, released(window, baseline, dropped), progress)
-        comparison = Comparison.of(fit, baseline, with_fresh(fit).at_full_strength())
-        tests = comparison.purified(tested, common, dropped)
+        fit = fit_fresh(window, with_vague_prior(window, baseline, dropped), progress)
+        differences = Differences.of(fit, baseline, with_fresh(fit).variance_adjusted())
+        tests = differences.purified(tested, common, dropped)
         if (tests.flagged == dropped).all():
             break
     return tests._replace(n=recent)
 
 
-def beliefs_after(window: Window, drifted: Mask) -> Knowledge:
-    """What is known before the fresh responses. Of a drifted item, that is only its trail."""
+def prior_for_fresh(window: Window, drifted: Mask) -> ItemPosterior:
+    """The published posterior; for a drifted item, only what its recent responses say."""
     scale = window.scale
     if not drifted.any():
         return scale.current
-    vague, trail = (
-        released(window, scale.baseline, drifted),
-        scale.trail.making_room(window.n_fresh),
+    vague, recent = (
+        with_vague_prior(window, scale.baseline, drifted),
+        scale.recent.faded(window.n_fresh),
     )
-    covariance = inverse(inverse(vague.covariance) + trail.information)
-    values = vague.values + np.einsum("jab,jb->ja", covariance, trail.gradient)
+    covariance = inverse(inverse(vague.covariance) + recent.information)
+    values = vague.values + np.einsum("jab,jb->ja", covariance, recent.gradient)
     # A reversed key is beyond the reach of a quadratic, whose thresholds may then cross.
     items = window.items.at(values)
     crossed = (values - items.admissible().values > 1e-9).any(axis=1)
@@ -169,5 +183,5 @@ def beliefs_after(window: Window, drifted: Mask) -> Knowledge:
         vague.values[:, items.steps] + items.has_step * move / (items.n_categories - 1)[:, None]
     )
     values[crossed, items.steps] = shifted[crossed]
-    n = trail.weight.round().astype(np.int64)
-    return scale.current.replaced(drifted, Knowledge(values, covariance, n, vague.through))
+    n = recent.weight.round().astype(np.int64)
+    return scale.current.replaced(drifted, ItemPosterior(values, covariance, n, vague.through))

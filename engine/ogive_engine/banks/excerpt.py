@@ -5,10 +5,11 @@ from dataclasses import replace
 from datetime import datetime
 from typing import NamedTuple
 
-from ogive_engine.banks import whole_fit
+from ogive_engine.banks import refit_rule
+from ogive_engine.banks.intake import Intake
 from ogive_engine.banks.log import Log, ticks
 from ogive_engine.banks.scale import Scale
-from ogive_engine.banks.window import Intake, Window, nights_log, open_window
+from ogive_engine.banks.window import Window, nights_log, open_window
 from ogive_engine.errors import InputError
 
 
@@ -46,7 +47,7 @@ def night_of(
         window = open_window(intake, intake.scale)
     except InputError:  # nothing in the excerpt counts
         return None
-    is_enough = window.fresh.any() and not whole_fit.may_be_due(window, whole.n_responses)
+    is_enough = window.fresh.any() and not refit_rule.may_be_due(window, whole.n_responses)
     return window if is_enough else None
 
 

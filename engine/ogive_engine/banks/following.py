@@ -9,9 +9,10 @@ import numpy as np
 import polars as pl
 
 from ogive_engine.arrays import Floats, Ints
+from ogive_engine.banks.by_item import logit_errors
 from ogive_engine.banks.new_items import with_new_items
-from ogive_engine.banks.scale import Scale, doubts_of
-from ogive_engine.banks.window import Window, responses_of
+from ogive_engine.banks.scale import Scale
+from ogive_engine.banks.window import Window
 from ogive_engine.course.learners import standings
 from ogive_engine.data.attempts import FIRST_CLOCK_TIME
 from ogive_engine.items.layout import Layout
@@ -91,12 +92,15 @@ class Follower:
     @classmethod
     def of(cls, window: Window, scale: Scale) -> "Follower":
         """The `scale` has the window's items and categories."""
-        every, beliefs = np.arange(len(window.items)), with_new_items(window, scale)
+        every, posterior = np.arange(len(window.items)), with_new_items(window, scale)
         likelihood, further = likelihood_of(
             window, scale, window.log.item, every, window.items.layout
         )
-        shift, doubts = np.full(len(every), further[-2]), doubts_of(beliefs, window.items.has_step)
-        bank = likelihood.bank(np.ascontiguousarray(beliefs.values), shift, doubts)
+        shift, errors = (
+            np.full(len(every), further[-2]),
+            logit_errors(posterior, window.items.has_step),
+        )
+        bank = likelihood.bank(np.ascontiguousarray(posterior.values), shift, errors)
         return cls(window, scale, likelihood, likelihood.tables(further), bank)
 
     def parts(self) -> Iterator[Part]:
@@ -128,7 +132,7 @@ class Follower:
         found[log.person] = sd * standings(
             self.tables, self.bank, self.likelihood.learners, shares, 0, log.n_learners
         )
-        responses = responses_of(self.window.log)
+        responses = self.window.log.responses()
         return persons_table(responses, responses, mean + found[:, 0], found[:, 1]).with_columns(
             self.window.log.raw_scores(),
             n=np.bincount(self.window.log.person, minlength=len(found)),

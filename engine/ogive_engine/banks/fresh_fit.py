@@ -15,9 +15,17 @@ import numpy as np
 from ogive_engine.ability.base import Populations
 from ogive_engine.ability.groups import Groups
 from ogive_engine.arrays import Floats, Ints, Mask
+from ogive_engine.banks.by_item import (
+    ItemPosterior,
+    RecentLikelihood,
+    inverse,
+    logit_errors,
+    resized,
+    slope_and_level,
+)
 from ogive_engine.banks.following import likelihood_of
+from ogive_engine.banks.log import renumbered
 from ogive_engine.banks.new_items import new_item_prior
-from ogive_engine.banks.scale import Knowledge, Trail, doubts_of, inverse, resized, slope_and_level
 from ogive_engine.banks.window import Window
 from ogive_engine.data.links import linked_sets
 from ogive_engine.data.responses import Responses
@@ -68,14 +76,9 @@ class _Columns(NamedTuple):
         return cls(of_answers, columns % n_items, columns >= n_items)
 
     def responses(self, window: Window) -> Responses:
-        persons, person = renumbered(window.log.person)
-        return Responses.from_indices(
-            person,
-            self.of_answers,
-            window.categories,
-            person_ids=window.log.person_ids.gather(persons),
-            item_ids=[window.log.item_ids[at] for at in self.item.tolist()],
-        )
+        ids = [window.log.item_ids[at] for at in self.item.tolist()]
+        log = replace(window.log, item_ids=ids, item=self.of_answers, score=window.categories)
+        return log.without_absent_persons().responses()
 
 
 class _Found(NamedTuple):
@@ -102,32 +105,37 @@ class WindowFit:
     converged: bool
     iterations: int
 
-    def likelihood(self, about: Floats) -> Trail:
+    def likelihood(self, about: Floats) -> RecentLikelihood:
+        """Of the fresh responses, with its gradient moved to the values `about`."""
         gradient = self.gradient + np.einsum("jab,jb->ja", self.information, self.values - about)
         n = self.window.n_fresh.astype(np.float64)
-        return Trail(gradient, self.information, n, n)
+        return RecentLikelihood(gradient, self.information, n, n)
 
     @property
     def n_parameters(self) -> float:
-        """In effect: by so much it fits the fresh responses better than it would fit others."""
+        """The effective number, Σ trace(covariance · information), as in Akaike's criterion."""
         return float(np.einsum("jab,jba->", self.covariance, self.information))
 
-    def cut_off(self, carriers: Mask) -> Mask:
-        """The fitted items that no chain of persons joins to one of the `carriers`."""
+    def not_joined_to(self, link_items: Mask) -> Mask:
+        """The fitted items that no chain of persons joins to one of the `link_items`."""
         columns = _Columns.of(self.window)
         fitted, sets = columns.item[~columns.is_copy], linked_sets(columns.responses(self.window))
-        adrift, sets = np.zeros(len(carriers), np.bool_), sets[: len(fitted)]
-        adrift[fitted] = ~np.isin(sets, sets[carriers[fitted]])
-        return adrift
+        unlinked, sets = np.zeros(len(link_items), np.bool_), sets[: len(fitted)]
+        unlinked[fitted] = ~np.isin(sets, sets[link_items[fitted]])
+        return unlinked
 
 
-def fit_fresh(window: Window, beliefs: Knowledge, progress: Progress) -> WindowFit:
+def fit_fresh(window: Window, earlier: ItemPosterior, progress: Progress) -> WindowFit:
+    """The posterior mode, with `earlier` as the known items' prior.
+
+    The responses' own information is the posterior's precision less the prior's.
+    """
     columns, scale = _Columns.of(window), window.scale
     item, is_copy = columns.item, columns.is_copy
     is_known, is_new = scale.known[item] & ~is_copy, ~scale.known[item]
     start = window.items.take(item)
-    start.values[is_known] = beliefs.values[item[is_known]]
-    # What a drifted item's trail suggests may cross the thresholds around a narrow category.
+    start.values[is_known] = earlier.values[item[is_known]]
+    # A drifted item's prior mean may have crossed thresholds around a narrow category.
     start = start.trimmed().admissible()
     width = start.values.shape[1]
     blocks, size = (item, slice(width), slice(width)), start.layout.n_steps + 1
@@ -138,14 +146,13 @@ def fit_fresh(window: Window, beliefs: Knowledge, progress: Progress) -> WindowF
     own = window.directions[blocks] * ~is_copy[:, None, None]
     tie_own(own, unused)
 
-    precision = inverse(beliefs.covariance[blocks] * is_known[:, None, None])
+    precision = inverse(earlier.covariance[blocks] * is_known[:, None, None])
     priors: list[Prior] = [GaussianPrior(start.values.copy(), precision)]
     if is_new.any():
         priors += _of_new_items(window, item, is_new, width)
     constraints = Constraints(own, own[:, :, :0].copy())
     specification = Specification(start, constraints, is_copy, is_copy, True, *scale.population)
-    n_persons = np.count_nonzero(np.diff(window.log.person)) + 1
-    is_free = bool(is_known.any() and n_persons >= LEAST_PERSONS)
+    is_free = bool(is_known.any() and window.log.n_persons >= LEAST_PERSONS)
     effort = Effort(window.model.max_iterations, _TOLERANCE, progress)
     problem = _Problem(window, columns, specification, priors, is_free, effort)
     found, outcome = _changing(problem) if scale.learning else _constant(problem)
@@ -167,11 +174,6 @@ def fit_fresh(window: Window, beliefs: Knowledge, progress: Progress) -> WindowF
     return WindowFit(window, *arrays, by_item(found.unbounded) > 0, *outcome)  # type: ignore[arg-type, call-arg]
 
 
-def renumbered(codes: Ints) -> tuple[Ints, Ints]:
-    occurs = np.bincount(codes) > 0
-    return np.flatnonzero(occurs), (occurs.cumsum() - 1).astype(np.int32)[codes]
-
-
 _Outcome = tuple[tuple[float, float], float, bool, int]  # the last fields of a `WindowFit`
 
 
@@ -186,12 +188,12 @@ class _Problem:
 
     @cached_property
     def thin(self) -> Mask:
-        """The columns whose errors the persons meet, as in `solve.shrinkage`."""
+        """The columns whose errors are averaged over, as in `solve.shrinkage`."""
         window = self.window
         is_thin = window.scale.current.n + window.n_fresh < LEAST_UNSHRUNK
         return is_thin[self.columns.item] & (window.model.priors == "auto")
 
-    def posterior(self, information: Floats) -> Knowledge:
+    def posterior(self, information: Floats) -> ItemPosterior:
         """With only its covariance, roughly: after responses with this information."""
         start, current = self.specification.start, self.window.scale.current
         prior = log_prior(self.priors, start).information
@@ -238,11 +240,11 @@ def _errors(problem: _Problem, model: Model, responses: Responses) -> ItemErrors
     errors = item_errors(posteriors, np.zeros(len(start)), takers, problem.thin)
     # A doubtful slope costs least where the item is best known. Under adaptive choice that is
     # nearer the middle than tonight's takers are, and to overlook it stretches the scale.
-    return errors._replace(center=doubts_of(posterior, start.has_step)[:, CENTER])
+    return errors._replace(center=logit_errors(posterior, start.has_step)[:, CENTER])
 
 
 @dataclass(frozen=True, eq=False)
-class _Doubting(Posterior):
+class _WithLogitErrors(Posterior):
     given: Floats
 
     @cached_property
@@ -257,16 +259,18 @@ def _changing(problem: _Problem) -> tuple[_Found, _Outcome]:
     likelihood, further = likelihood_of(
         window, window.scale, columns.of_answers, columns.item, start.layout
     )
-    doubts = np.zeros((len(start), 3))
+    errors = np.zeros((len(start), 3))
     if problem.thin.any():
-        information = likelihood.evaluate(start.values, further, doubts, True).information
-        doubts = doubts_of(problem.posterior(information), start.has_step) * problem.thin[:, None]
+        information = likelihood.evaluate(start.values, further, errors, True).information
+        errors = (
+            logit_errors(problem.posterior(information), start.has_step) * problem.thin[:, None]
+        )
     nothing = np.zeros(start.values.shape, np.bool_)
     unshrunk = Shrinkage.start(
         likelihood.log, start, given.spread, nothing, nobody, np.zeros(len(start))
     )
     free = (np.arange(len(further)) == len(further) - 2) & problem.is_free
-    posterior = _Doubting(likelihood, given, problem.priors, unshrunk, free, doubts)
+    posterior = _WithLogitErrors(likelihood, given, problem.priors, unshrunk, free, errors)
     enough = _LEAST_GAIN_EACH * given.constraints.n_free
     summit = climb(posterior, np.append(start.values, further), problem.effort, enough)
     (items, further), found = posterior.unpack(summit.point.vector), summit.point.found

@@ -33,25 +33,25 @@ def trial_of(published: Follower, candidate: Follower, n_parameters: float) -> T
     )
 
 
-def reasons_to_hold(gate: Gate, trial: Trial | None, doubts: list[Notice]) -> list[Notice]:
+def reasons_to_hold(gate: Gate, trial: Trial | None, warnings: list[Notice]) -> list[Notice]:
     if not trial or trial.candidate - trial.published <= max(
         _STANDARD_ERRORS * trial.se, _LEAST_LOSS
     ):
-        return doubts if gate.strict else []
+        return warnings if gate.strict else []
     message = (
         f"The published version predicts the {trial.n:,} fresh answers better: its log loss is "
         f"{trial.published:.3f}, and this one's {trial.candidate:.3f}."
     )
-    return [Notice(code="predicts_worse", message=message), *doubts]
+    return [Notice(code="predicts_worse", message=message), *warnings]
 
 
-def doubts_about(gate: Gate, window: Window, update: Update) -> list[Notice]:
-    link, scale, doubts = update.link, window.scale, [_NOT_CONVERGED] * (not update.converged)
+def warnings_about(gate: Gate, window: Window, update: Update) -> list[Notice]:
+    link, scale, warnings = update.link, window.scale, [_NOT_CONVERGED] * (not update.converged)
     assert link is not None
     n_known = int(np.count_nonzero(scale.known & ~window.retired))
     if weakness := _weakness(gate, link, n_known, scale.prior[1]):
         message = f"{weakness} The link grows stronger with more responses to known items."
-        doubts.append(Notice(code="weak_link", message=message))
+        warnings.append(Notice(code="weak_link", message=message))
     # A pinned item stays flagged for good, and would cast doubt on every later version.
     drifted = [scale.item_ids[at] for at in np.flatnonzero(update.drifted & ~window.pinned)]
     if len(drifted) > max(gate.max_drifted * link.n_tested, gate.max_drifted > 0):
@@ -59,8 +59,8 @@ def doubts_about(gate: Gate, window: Window, update: Update) -> list[Notice]:
             f"{len(drifted):,} of {link.n_tested:,} tested items drifted, more than "
             f"{gate.max_drifted:.0%}: {name_some(drifted)}. Check what changed."
         )
-        doubts.append(Notice(code="much_drift", message=message, items=drifted))
-    return doubts + update.doubts
+        warnings.append(Notice(code="much_drift", message=message, items=drifted))
+    return warnings + update.warnings
 
 
 def reasons_to_wait(gate: Gate, converged: bool, n_persons: int) -> list[Notice]:

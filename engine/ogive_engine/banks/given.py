@@ -7,9 +7,10 @@ import numpy as np
 
 from ogive_engine.ability.base import Populations, whole_population
 from ogive_engine.arrays import Floats
+from ogive_engine.banks.by_item import ItemPosterior
 from ogive_engine.banks.description import parameter_fields
 from ogive_engine.banks.log import is_binary, scale_of, ticks
-from ogive_engine.banks.scale import Knowledge, Scale
+from ogive_engine.banks.scale import Scale
 from ogive_engine.errors import InputError, quoted
 from ogive_engine.items.families.base import family_of
 from ogive_engine.items.parameters import Items
@@ -42,7 +43,7 @@ def start_from(
     # An asymptote at 0 or 1, or an item far from everybody, would be infinitely uncertain.
     information += np.diag([0.25 * prior.sd**2, *[0.25] * (items.values.shape[1] - 1)])
     covariance = specify(model, ids, *sizes).constraints.own_covariance(information)
-    known = Knowledge(items.values, covariance, n, np.zeros_like(n))
+    known = ItemPosterior(items.values, covariance, n, np.zeros_like(n))
     edits = [rules[name].edited_at if name in rules else None for name in ids]
     edited = np.array([ticks(time) for time in edits], np.int64)
     scale = replace(scale, current=known, baseline=known, edited=edited)

@@ -5,15 +5,16 @@ from dataclasses import replace
 import numpy as np
 
 from ogive_engine.arrays import Floats, Mask
+from ogive_engine.banks.by_item import FitSums
 from ogive_engine.banks.following import Follower, Part
-from ogive_engine.banks.scale import Evidence, Scale
+from ogive_engine.banks.scale import Scale
 from ogive_engine.diagnose.findings import Suspicion
 from ogive_engine.diagnose.flags import Raised, raise_flags
 from ogive_engine.diagnose.items.classical import weak_slopes
 from ogive_engine.learning.standing import foresee
 
-# How many answers each kind of evidence holds. The short one sees a key that has just broken.
-_EVIDENCE, _LATEST = 2_000, 100
+# How many answers each set of sums holds. The short one sees a key that has just broken.
+_LONG_RUN, _LATEST = 2_000, 100
 # As a share of the typical slope. A test with a larger error could only weaken the others.
 _LARGEST_ERROR = 0.7
 _LEAST_ITEMS, _LEAST_ANSWERS = 3, 10
@@ -21,7 +22,7 @@ _LEAST_ITEMS, _LEAST_ANSWERS = 3, 10
 WRONG_KEY = "Abler persons score lower. Check its key; `corrections` mends the logged scores."
 
 
-def with_evidence(follower: Follower, chosen: Mask) -> Scale:
+def with_fit_sums(follower: Follower, chosen: Mask) -> Scale:
     """The follower's scale, with the `chosen` answers of its window taken in."""
     scale, bank, run = follower.scale, follower.bank, follower.likelihood.log.run
     sums, n_items = np.zeros((9, len(bank.values))), len(bank.values)
@@ -39,38 +40,40 @@ def with_evidence(follower: Follower, chosen: Mask) -> Scale:
         terms = None, x, y, x * x, x * y, y * y, squared, variance, squared / variance
         for total, term in zip(sums, terms, strict=True):
             total += np.bincount(item, term, n_items)
-    fresh = Evidence(*sums).without(~scale.known)
+    fresh = FitSums(*sums).without(~scale.known)
     return replace(
         scale,
-        evidence=scale.evidence.followed_by(fresh, _EVIDENCE),
-        latest=scale.latest.followed_by(fresh, _LATEST),
+        fit_sums=scale.fit_sums.followed_by(fresh, _LONG_RUN),
+        latest_fit_sums=scale.latest_fit_sums.followed_by(fresh, _LATEST),
     )
 
 
-def mean_squares(evidence: Evidence) -> tuple[Floats, Floats]:
-    """Infit and outfit. NaN where the answers are too few."""
-    n = np.where(evidence.n >= _LEAST_ANSWERS, evidence.n, np.nan)
-    return evidence.rr / (evidence.w + 0 * n), evidence.rr_by_w / n
+def mean_squares(sums: FitSums) -> tuple[Floats, Floats]:
+    """Infit Σr²/ΣW and outfit Σ(r²/W)/n. NaN where the answers are too few."""
+    n = np.where(sums.n >= _LEAST_ANSWERS, sums.n, np.nan)
+    return sums.rr / (sums.w + 0 * n), sums.rr_by_w / n
 
 
 def fit_flags(scale: Scale) -> Raised:
     active = ~scale.marks.retired
     return raise_flags(
-        suspicion for own in (scale.evidence, scale.latest) for suspicion in _slopes(own, active)
+        suspicion
+        for own in (scale.fit_sums, scale.latest_fit_sums)
+        for suspicion in _slopes(own, active)
     )
 
 
-def _slopes(evidence: Evidence, active: Mask) -> tuple[Suspicion, ...]:
+def _slopes(sums: FitSums, active: Mask) -> tuple[Suspicion, ...]:
     """From the first Newton step of a logistic regression on ability, which starts at a slope of 0.
 
     It owes nothing to the item's parameters, which may well have adapted to a wrong key.
     """
-    n = np.maximum(evidence.n, 1)
-    information = (evidence.xx - evidence.x**2 / n) * (evidence.yy - evidence.y**2 / n) / n
-    at = np.flatnonzero(active & (evidence.n >= _LEAST_ANSWERS) & (information > 1e-9))
+    n = np.maximum(sums.n, 1)
+    information = (sums.xx - sums.x**2 / n) * (sums.yy - sums.y**2 / n) / n
+    at = np.flatnonzero(active & (sums.n >= _LEAST_ANSWERS) & (information > 1e-9))
     if len(at) < _LEAST_ITEMS:
         return ()
-    slope = (evidence.xy - evidence.x * evidence.y / n)[at] / information[at]
+    slope = (sums.xy - sums.x * sums.y / n)[at] / information[at]
     typical = np.quantile(slope, 0.5, weights=n[at], method="inverted_cdf")
     if typical <= 0:
         return ()
@@ -82,15 +85,18 @@ def _slopes(evidence: Evidence, active: Mask) -> tuple[Suspicion, ...]:
 
 def _from_all_other_answers(part: Part, slopes: Floats, follower: Follower) -> None:
     """A constant ability is known from later answers too: each answer's own factor is divided out
-    of the learner's last normal. In place."""
+    of the learner's last normal. In place.
+
+    Normal factors multiply by adding their precisions, and their precision-weighted means.
+    """
     steps, loading = part.steps, slopes * follower.tables.unit[0]
     mean, variance = steps["mean"], steps["variance"]
     after = variance * np.maximum(1 - variance * loading**2 * steps["weight"], 0.01)
     precision = 1 / after - 1 / variance
-    pull = (mean + variance * loading * steps["pull"]) / after - mean / variance
-    in_all, pulled = (
+    weighted_mean = (mean + variance * loading * steps["pull"]) / after - mean / variance
+    in_all, weighted_in_all = (
         np.add.reduceat(own, part.start[:-1]).repeat(np.diff(part.start))
-        for own in (precision, pull)
+        for own in (precision, weighted_mean)
     )
     steps["variance"] = 1 / np.maximum(1 + in_all - precision, 0.5)
-    steps["mean"] = (pulled - pull) * steps["variance"]
+    steps["mean"] = (weighted_in_all - weighted_mean) * steps["variance"]

@@ -24,14 +24,16 @@ class Estimate(NamedTuple):
     discrimination: float
     difficulty: float
     guessing: float
-    doubt: float  # the variance of its logit
+    logit_variance: float
     categories: list[int] | None
 
     @classmethod
     def of(cls, item: BankItem) -> "Estimate":
-        doubt = item.logit_error.sd**2 if item.logit_error else 1 / (1 + _INFORMATION * item.n)
+        logit_variance = (
+            item.logit_error.sd**2 if item.logit_error else 1 / (1 + _INFORMATION * item.n)
+        )
         values = item.discrimination or 0.0, item.difficulty or 0.0, item.guessing or 0.0
-        return cls(item.n, *values, doubt, item.categories)
+        return cls(item.n, *values, logit_variance, item.categories)
 
 
 class LiveVersion:

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from ogive_engine.arrays import Ints, Mask
+from ogive_engine.data.responses import Responses
 from ogive_engine.data.skills import SEPARATOR
 from ogive_engine.limits import MAX_SCORE
 from ogive_engine.read.inline import EPOCH, MICROSECOND
@@ -31,6 +32,12 @@ def scale_of(model: ItemModel) -> str:
 
 def highest_score(model: ItemModel) -> int | None:
     return 1 if is_binary(model) else model.max_score
+
+
+def renumbered(codes: Ints) -> tuple[Ints, Ints]:
+    """The codes that occur, and each entry's position among them."""
+    occurs = np.bincount(codes) > 0
+    return np.flatnonzero(occurs), (occurs.cumsum() - 1).astype(np.int32)[codes]
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,6 +83,25 @@ class Log:
     def per_item(self, chosen: Mask) -> Ints:
         return np.bincount(self.item[chosen], minlength=len(self.item_ids))
 
+    @property
+    def n_persons(self) -> int:
+        """Those with answers, in a log that is `in_order`."""
+        return int(np.count_nonzero(np.diff(self.person))) + 1
+
+    def responses(self) -> Responses:
+        """With a row for each of the `person_ids`."""
+        return Responses.from_indices(
+            self.person, self.item, self.score, person_ids=self.person_ids, item_ids=self.item_ids
+        )
+
+    def without_absent_persons(self) -> "Log":
+        """Whose `person_ids` are only those with answers."""
+        persons, person = renumbered(self.person)
+        return replace(self, person_ids=self.person_ids.gather(persons), person=person)
+
+    def n_after(self, batch: int) -> int:
+        return int(np.count_nonzero(self.batch > batch))
+
     def records(self) -> pl.DataFrame:
         """As a `Predictor` takes them."""
         skills = [SEPARATOR.join(own) for own in self.skills or [()] * len(self.item_ids)]
@@ -113,6 +139,12 @@ class Log:
     def is_dated(self) -> bool:
         """Whether the times tell in which order most answers were given."""
         return self.dated is None or 2 * int(np.count_nonzero(self.dated)) > len(self.dated)
+
+    @property
+    def has_order(self) -> bool:
+        """Whether anybody's answers are known to follow one another in time."""
+        is_later = (self.person[1:] == self.person[:-1]) & (self.time[1:] > self.time[:-1])
+        return self.is_dated and bool(is_later.any())
 
     def first_attempts(self) -> "Log":
         """Each person's first answer ever to each item."""

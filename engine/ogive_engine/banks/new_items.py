@@ -1,11 +1,12 @@
-"""What is believed of an item before its own responses: that it is like the others of its skill."""
+"""The prior of an item without responses of its own: that it is like the others of its skill."""
 
 from dataclasses import replace
 
 import numpy as np
 
 from ogive_engine.arrays import Floats, Mask
-from ogive_engine.banks.scale import Knowledge, Scale, doubts_of, slope_and_level
+from ogive_engine.banks.by_item import ItemPosterior, logit_errors, slope_and_level
+from ogive_engine.banks.scale import Scale
 from ogive_engine.banks.window import Window
 from ogive_engine.items.constraints import Constraints
 from ogive_engine.items.distribution import LEVEL, ItemDistribution
@@ -30,9 +31,9 @@ def new_item_prior(window: Window, scale: Scale, provisional: Floats | None) -> 
     vague = ItemDistribution.vague(items, sd, focus)
     traits, spread = vague.mean.copy(), np.tile(vague.sd, (len(items), 1))
     if examples.sum() >= _LEAST_EXAMPLES:
-        values, doubts = _by_skill(scale, examples, items.has_step)
+        values, errors = _by_skill(scale, examples, items.has_step)
         traits[:, SLOPE], traits[:, LEVEL] = values[:, 0], values[:, 1] + mean * values[:, 0]
-        spread[:, [SLOPE, LEVEL]] = np.sqrt(doubts[:, [BY_SLOPE, LEAST]])
+        spread[:, [SLOPE, LEVEL]] = np.sqrt(errors[:, [BY_SLOPE, LEAST]])
         spread = np.maximum(spread, _LEAST_SPREAD * vague.sd)
     if provisional is not None:
         given = ~np.isnan(provisional)
@@ -42,7 +43,7 @@ def new_item_prior(window: Window, scale: Scale, provisional: Floats | None) -> 
     return vague._replace(mean=traits).prior(items, applies * (vague.sd / spread) ** 2)
 
 
-def with_new_items(window: Window, scale: Scale) -> Knowledge:
+def with_new_items(window: Window, scale: Scale) -> ItemPosterior:
     """The scale's parameters and, for an item that has none, those that are to be expected."""
     if scale.known.all():
         return scale.current
@@ -78,8 +79,8 @@ def _by_skill(scale: Scale, examples: Mask, has_step: Mask) -> tuple[Floats, Flo
     for place, at in enumerate(np.flatnonzero(examples).tolist()):
         for name in scale.skills[at]:
             members.setdefault(name, []).append(place)
-    doubts = doubts_of(scale.current, has_step)[examples]
-    means, spreads = of_kinds(binary, doubts, list(members.values()), *scale.newcomers)
+    errors = logit_errors(scale.current, has_step)[examples]
+    means, spreads = of_kinds(binary, errors, list(members.values()), *scale.newcomers)
     row = {name: at for at, name in enumerate(members)}
     rows = [next((row[name] for name in own if name in row), -1) for own in scale.skills]
     return means[rows], spreads[rows]

@@ -37,7 +37,7 @@ def log_loss(version: Parameters, log: Log, after: int) -> LogLoss:
     else:
         known = {name: tuple(item.categories) for name, item in items.items() if item.categories}
         log = log.with_scores_among(known, range(MAX_SCORE + 1))
-    if not (n := int(np.count_nonzero(log.batch > after))):
+    if not (n := log.n_after(after)):
         return LogLoss(n=0, log_loss=None)
     skills = log.skills or [()] * len(log.item_ids)
     tasks = [Task(name, tuple(sorted(own))) for name, own in zip(log.item_ids, skills, strict=True)]

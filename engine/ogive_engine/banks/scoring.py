@@ -9,7 +9,6 @@ import polars as pl
 
 from ogive_engine.banks.log import Log
 from ogive_engine.banks.prediction import predictor_of
-from ogive_engine.banks.window import responses_of
 from ogive_engine.data.responses import Responses
 from ogive_engine.learning.log import attempts_of
 from ogive_engine.predict.predictor import Predictor
@@ -68,9 +67,9 @@ class BankScorer:
             usable.item, minlength=n_items
         )
         ignored = [log.item_ids[at] for at in np.flatnonzero(lost)]
-        persons = self._persons(responses_of(usable), scoring)
+        persons = self._persons(usable.responses(), scoring)
         if ignored:
-            persons = persons.with_columns(raw_scores(responses_of(first)))
+            persons = persons.with_columns(raw_scores(first.responses()))
         if self._predictor and scoring == "eap":
             persons = _followed(self._predictor, self._usable(every), persons)
             persons = persons.with_columns(every.raw_scores())

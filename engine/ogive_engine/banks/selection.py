@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ogive_engine.arrays import Floats, Ints, Mask
+from ogive_engine.banks.criteria import NEW_UNDER, NextItem, SelectionCriteria
 from ogive_engine.banks.live import Estimate
-from ogive_engine.banks.wish import NEW_UNDER, NextItem, Wish
 from ogive_engine.errors import InputError, name_some
 from ogive_engine.predict.predictor import Predictor
 from ogive_engine.predict.state import LearnerState, key_of
@@ -24,7 +24,7 @@ class _Rough(NamedTuple):
     slope: Floats
     difficulty: Floats
     guessing: Floats
-    doubt: Floats  # the variance of its logit
+    logit_variance: Floats
 
 
 class Chooser:
@@ -57,29 +57,31 @@ class Chooser:
         first = (next(iter(skills.get(name, ())), "") for name in item_ids)
         self._skill = np.array([place.get(skill, 0) for skill in first])
 
-    def choose(self, person: str, state: LearnerState, seen: Ints, wish: Wish) -> list[NextItem]:
+    def choose(
+        self, person: str, state: LearnerState, seen: Ints, criteria: SelectionCriteria
+    ) -> list[NextItem]:
         """The best first. The same learner, with the same answers, gets the same again."""
         learner = key_of("person", person) % 2**64
-        is_open = self._open(learner, seen, wish)
-        random = np.random.default_rng([learner, state.n_answers]) if wish.new_share else None
+        is_open = self._open(learner, seen, criteria)
+        random = np.random.default_rng([learner, state.n_answers]) if criteria.new_share else None
         trials: list[int] = []
         if random is not None:
             new = np.flatnonzero(is_open & self._is_new)
-            n_trials = min(random.binomial(wish.n, wish.new_share), len(new))
+            n_trials = min(random.binomial(criteria.n, criteria.new_share), len(new))
             trials = random.choice(new, n_trials, replace=False).tolist()
             is_open[trials] = False
-        n_rest = wish.n - len(trials)
-        rest = self._shortlist(state, is_open & self._has_estimate, n_rest, wish)
+        n_rest = criteria.n - len(trials)
+        rest = self._shortlist(state, is_open & self._has_estimate, n_rest, criteria)
         # Items without an estimate fill the places that nothing else can.
         if len(rest) < n_rest:
             rest += np.flatnonzero(is_open & ~self._has_estimate)[: n_rest - len(rest)].tolist()
         if not (listed := rest + trials):
             return []
         selection = self._predictor.select([self._ids[at] for at in listed], self._skills)
-        ids, expected, information, _ = self._predictor.forecast(state, selection, wish.time)
+        ids, expected, information, _ = self._predictor.forecast(state, selection, criteria.time)
         low, high = np.array([self._marks[at] for at in listed]).T
         share = (expected - low) / (high - low)
-        cost = -information if wish.target is None else np.abs(share - wish.target)
+        cost = -information if criteria.target is None else np.abs(share - criteria.target)
         order = np.lexsort((cost[: len(rest)], ~self._has_estimate[rest]))[:n_rest].tolist()
         # Anywhere in the list, so that a client who shows only its head still tries new items.
         for at in range(len(rest), len(listed)):
@@ -95,26 +97,26 @@ class Chooser:
             for at in order
         ]
 
-    def _open(self, learner: int, seen: Ints, wish: Wish) -> Mask:
+    def _open(self, learner: int, seen: Ints, criteria: SelectionCriteria) -> Mask:
         is_open = self._is_active.copy()
-        if wish.skill is not None:
-            if wish.skill not in self._members:
+        if criteria.skill is not None:
+            if criteria.skill not in self._members:
                 raise InputError(
                     "unknown_skill",
-                    f"No item of the bank has the skill {name_some([wish.skill])}. Check its "
+                    f"No item of the bank has the skill {name_some([criteria.skill])}. Check its "
                     "spelling, or give items that skill.",
                 )
-            is_open &= self._only(self._members[wish.skill])
-        if wish.items is not None:
-            is_open &= self._only(self._positions(wish.items))
-        is_open[self._positions(wish.exclude)] = False
-        if not wish.include_seen:
+            is_open &= self._only(self._members[criteria.skill])
+        if criteria.items is not None:
+            is_open &= self._only(self._positions(criteria.items))
+        is_open[self._positions(criteria.exclude)] = False
+        if not criteria.include_seen:
             is_open[seen[seen < len(is_open)]] = False
-        if wish.max_exposure < 1:
+        if criteria.max_exposure < 1:
             # Each item is open to a fixed random share of learners, so no count need be kept.
             mixed = (self._keys ^ np.uint64(learner)) * _MIXER
             mixed = (mixed ^ (mixed >> np.uint64(32))) * _MIXER
-            is_open &= mixed < np.uint64(wish.max_exposure * 2.0**64)
+            is_open &= mixed < np.uint64(criteria.max_exposure * 2.0**64)
         return is_open
 
     def _positions(self, names: Sequence[str]) -> list[int]:
@@ -125,11 +127,13 @@ class Chooser:
         chosen[positions] = True
         return chosen
 
-    def _shortlist(self, state: LearnerState, is_open: Mask, n: int, wish: Wish) -> list[int]:
+    def _shortlist(
+        self, state: LearnerState, is_open: Mask, n: int, criteria: SelectionCriteria
+    ) -> list[int]:
         size = (2 * n + _SHORTLIST) * (n > 0)
         if np.count_nonzero(is_open) <= size or not size:
             return np.flatnonzero(is_open)[:size].tolist()  # type: ignore[no-any-return]
-        cost = np.where(is_open, self._rough_cost(state, wish.target, wish.time), np.inf)
+        cost = np.where(is_open, self._rough_cost(state, criteria.target, criteria.time), np.inf)
         return np.sort(np.argpartition(cost, size)[:size]).tolist()  # type: ignore[no-any-return]
 
     def _rough_cost(
@@ -140,8 +144,8 @@ class Chooser:
             mastery = self._predictor.mastery(state, time)
             ability = np.append(ability, mastery["ability"]).astype(np.float32)[self._skill]
             se = np.append(se, mastery["se"]).astype(np.float32)[self._skill]
-        slope, difficulty, guessing, doubt = self._rough
-        damped = slope / np.sqrt(1 + np.float32(np.pi / 8) * ((slope * se) ** 2 + doubt))
+        slope, difficulty, guessing, logit_variance = self._rough
+        damped = slope / np.sqrt(1 + np.float32(np.pi / 8) * ((slope * se) ** 2 + logit_variance))
         known = (1 + np.tanh(damped * (ability - difficulty) / 2)) / 2
         chance = guessing + (1 - guessing) * known
         if target is not None:
@@ -152,7 +156,7 @@ class Chooser:
 def _roughly(item: Estimate | None) -> tuple[float, float, float, float]:
     if item is None:
         return 0, 0, 0, 0
-    return item.discrimination, item.difficulty, item.guessing, min(item.doubt, 1e3)
+    return item.discrimination, item.difficulty, item.guessing, min(item.logit_variance, 1e3)
 
 
 def _range_of(item: Estimate | None) -> tuple[int, int]:

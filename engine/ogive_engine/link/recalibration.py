@@ -10,18 +10,20 @@ import numpy as np
 from pydantic import TypeAdapter
 
 from ogive_engine.arrays import Mask
-from ogive_engine.banks import description, excerpt, whole_fit
+from ogive_engine.banks import description, excerpt, refit_rule, whole_fit
 from ogive_engine.banks import gate as gating
+from ogive_engine.banks.flat_items import with_least_slopes
 from ogive_engine.banks.following import Follower
 from ogive_engine.banks.history import history_rows
-from ogive_engine.banks.item_fit import with_evidence
+from ogive_engine.banks.intake import Intake, take_in
+from ogive_engine.banks.item_fit import with_fit_sums
 from ogive_engine.banks.log import Log
 from ogive_engine.banks.new_items import toward_provisional
 from ogive_engine.banks.scale import Scale
 from ogive_engine.banks.scoring import BankScorer
-from ogive_engine.banks.tilt import tilted, with_tilt
-from ogive_engine.banks.update import Update, updated, within_reach
-from ogive_engine.banks.window import Intake, Window, open_window, take_in
+from ogive_engine.banks.slope_prior import under_slope_prior, with_slope_prior
+from ogive_engine.banks.update import Update, updated
+from ogive_engine.banks.window import Window, open_window
 from ogive_engine.compiled import quiet_blas, without_collections
 from ogive_engine.progress import Progress, silent
 from ogive_engine.schema.banks import AbilityPrior, BankModel, Gate, ItemRule, Recalibration, Trial
@@ -85,7 +87,7 @@ def recalibrate(
             scores = BankScorer(model, items, prior).score_log(window.log, scoring).persons
         scores = scores.filter(scores["n"] > 0)
 
-    (mean, sd), n_persons = scale.population, np.count_nonzero(np.diff(window.log.person)) + 1
+    (mean, sd), n_persons = scale.population, window.log.n_persons
     n_parameters = round(update.n_parameters)
     result = Recalibration(
         log_likelihood=update.log_likelihood,
@@ -124,34 +126,33 @@ def _first(
     update = whole_fit.first_version(intake, scoring, through, progress)
     window = open_window(intake, update.scale, everyone=True)
     scale = _tidied(window, window.scale, window.scale.known)
-    scale = with_evidence(Follower.of(window, scale), np.ones(len(window.log.item), np.bool_))
-    n_persons = int(np.count_nonzero(np.diff(window.log.person))) + 1
-    held = gating.reasons_to_wait(gate, update.converged, n_persons)
+    scale = with_fit_sums(Follower.of(window, scale), np.ones(len(window.log.item), np.bool_))
+    held = gating.reasons_to_wait(gate, update.converged, window.log.n_persons)
     return _Version(window, intake.scale, replace(update, scale=scale), held=held)
 
 
 def _next(
     window: Window, published: Scale, gate: Gate, scoring: Scoring, through: int, progress: Progress
 ) -> _Version:
-    before, trial, doubts = window.scale, None, []
+    before, trial, warnings = window.scale, None, []
     if window.fresh.any():
-        update = updated(with_tilt(window), through, progress)
-        scale = tilted(window, update.scale, update.added > 0)
-        follower = Follower.of(window, within_reach(window, scale, update.added > 0))
-        update = replace(update, scale=with_evidence(follower, window.fresh))
+        update = updated(under_slope_prior(window), through, progress)
+        scale = with_slope_prior(window, update.scale, update.added > 0)
+        follower = Follower.of(window, with_least_slopes(window, scale, update.added > 0))
+        update = replace(update, scale=with_fit_sums(follower, window.fresh))
         trial = gating.trial_of(Follower.of(window, before), follower, update.n_parameters)
-        doubts = gating.doubts_about(gate, window, update)
+        warnings = gating.warnings_about(gate, window, update)
     else:
         update = _unchanged(window)
-    if held := gating.reasons_to_hold(gate, trial, doubts):
+    if held := gating.reasons_to_hold(gate, trial, warnings):
         was_retired = published.including(before.item_ids).marks.retired
         if not (window.retired & ~was_retired).any():
             return _Version(window, before, update, trial, held)
         return _Version(
             window, before, _unchanged(window), warnings=[gating.set_aside(held), *held]
         )
-    made = _Version(window, before, update, trial, warnings=doubts)
-    return _refitted(made, gate, scoring, progress) if whole_fit.is_due(window) else made
+    made = _Version(window, before, update, trial, warnings=warnings)
+    return _refitted(made, gate, scoring, progress) if refit_rule.is_due(window) else made
 
 
 def _refitted(night: _Version, gate: Gate, scoring: Scoring, progress: Progress) -> _Version:
@@ -162,7 +163,9 @@ def _refitted(night: _Version, gate: Gate, scoring: Scoring, progress: Progress)
         return replace(night, update=update)
     everyone = open_window(window.intake, update.scale, everyone=True)
     everyone = replace(everyone, passed_over=window.passed_over)
-    scale = _tidied(everyone, tilted(everyone, everyone.scale, update.refitted), update.refitted)
+    scale = _tidied(
+        everyone, with_slope_prior(everyone, everyone.scale, update.refitted), update.refitted
+    )
     # Under another kind of ability, or with other categories, other answers count.
     is_alike = bool(scale.learning) == bool(night.before.learning)
     if trial and is_alike and (scale.scores == night.before.scores).all():
@@ -184,4 +187,4 @@ def _tidied(window: Window, scale: Scale, chosen: Mask) -> Scale:
     """A scale in which a whole fit has just estimated the `chosen` items."""
     if window.model.priors == "auto":
         scale = toward_provisional(window, scale, chosen & (scale.current.n < LEAST_UNSHRUNK))
-    return within_reach(window, scale, chosen)
+    return with_least_slopes(window, scale, chosen)

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 from fastapi import Response
 from pydantic import BaseModel, ConfigDict, Field
 
+from ogive_engine.banks.criteria import NextItem, SelectionCriteria
 from ogive_engine.banks.log import ticks
-from ogive_engine.banks.wish import NextItem, Wish
 from ogive_engine.data.skills import SEPARATOR
 from ogive_engine.read.inline import FIRST_CLOCK_TIME, Id
 from ogive_service.banks.source import Source
@@ -33,7 +33,7 @@ class BankPredictions(Predictions):
     version: int
 
 
-class NextItemsRequest(Wish):
+class NextItemsRequest(SelectionCriteria):
     model_config = ConfigDict(
         json_schema_extra={"examples": [{"person": "ada", "n": 3, "target": 0.75}]}
     )

@@ -13,7 +13,7 @@ from scipy.special import expit
 
 from benchmarks.bank_simulations import START, Learners, Platform, column, keys
 from ogive_engine import Predictor, Responses, calibrate
-from ogive_engine.banks import whole_fit
+from ogive_engine.banks import refit_rule, whole_fit
 from ogive_engine.banks.log import Log, ticks
 from ogive_engine.banks.prediction import log_loss, predictor_of
 from ogive_engine.banks.scale import Scale
@@ -109,7 +109,7 @@ def test_a_refit_that_predicts_worse_gives_way_to_the_nights_fit(monkeypatch):
 
     monkeypatch.setattr(whole_fit, "_linked", with_items_mixed_up)
     spoilt, scale = recalibrate(platform.log(), MODEL, platform.scale)
-    monkeypatch.setattr(whole_fit, "is_due", lambda _: False)
+    monkeypatch.setattr(refit_rule, "is_due", lambda _: False)
     night, _ = recalibrate(platform.log(), MODEL, platform.scale)
     assert (spoilt.published, spoilt.items, scale.n_refitted) == (True, night.items, 150 * 20)
 
@@ -215,7 +215,7 @@ def test_a_refit_stays_on_a_scale_in_the_first_releases_format():
     moved = scale.current.values @ [[1, -0.5], [0, 1]]
     known, stored = replace(scale.current, values=moved), BytesIO()
     plain = np.frombuffer(json.dumps([scale.item_ids, [0, 1], [0.5, 1]]).encode(), np.uint8)
-    np.savez_compressed(stored, plain, scale.scores, scale.edited, *known, *known, *scale.trail)
+    np.savez_compressed(stored, plain, scale.scores, scale.edited, *known, *known, *scale.recent)
     platform.test_at_random(platform.random.normal(size=50), 20, 1)
     result, after = recalibrate(platform.log(), MODEL, Scale.from_bytes(stored.getvalue()))
     assert (result.published, after.n_refitted, after.prior) == (True, 150 * 20, (0, 1))

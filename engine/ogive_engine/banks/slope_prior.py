@@ -11,7 +11,8 @@ from dataclasses import replace
 import numpy as np
 
 from ogive_engine.arrays import Floats, Mask
-from ogive_engine.banks.scale import Scale, Tilt, slope_and_level
+from ogive_engine.banks.by_item import PriorGradient, slope_and_level
+from ogive_engine.banks.scale import Scale
 from ogive_engine.banks.window import Window
 from ogive_engine.solve.shrinkage import LEAST_UNSHRUNK
 
@@ -22,40 +23,49 @@ _FARTHEST = 3.0  # in SDs; a miskeyed item must not decide
 _LEAST_ITEMS = 30
 
 
-def tilted(window: Window, scale: Scale, chosen: Mask) -> Scale:
-    """With the present β in the priors of the `chosen` items."""
+def with_slope_prior(window: Window, scale: Scale, chosen: Mask) -> Scale:
+    """With the present β in the priors of the `chosen` items.
+
+    A change g in the gradient of its log prior moves an item's mode by covariance · g.
+    """
     current, examples = scale.current, scale.known & ~scale.marks.retired
-    chosen = chosen & ((current.n < LEAST_UNSHRUNK) | (scale.tilt.slope != 0))
+    chosen = chosen & ((current.n < LEAST_UNSHRUNK) | (scale.prior_gradient.slope != 0))
     is_learned = window.model.priors == "auto" and window.directions[:, 0].any()
     if not (is_learned and chosen.any()) or examples.sum() < _LEAST_ITEMS:
         return scale
-    items, old = window.items, np.column_stack(list(scale.tilt))
+    items, old = window.items, np.column_stack(list(scale.prior_gradient))
     values, covariance = slope_and_level(current, items.has_step)
     plain = values - np.einsum("jab,jb->ja", covariance, old)
     if plain[examples, 0].mean() <= 0:
         return scale
-    new = np.where(chosen[:, None], _pulls(plain, covariance, examples), old)
+    new = np.where(chosen[:, None], _prior_gradients(plain, covariance, examples), old)
 
-    pull, shares = np.zeros_like(current.values), items.has_step / items.has_step.sum(1)[:, None]
-    pull[:, 0], pull[:, items.steps] = (new - old)[:, 0], (new - old)[:, 1:] * shares
-    moved = items.at(current.values + np.einsum("jab,jb->ja", current.covariance, pull))
+    gradient, shares = (
+        np.zeros_like(current.values),
+        items.has_step / items.has_step.sum(1)[:, None],
+    )
+    gradient[:, 0], gradient[:, items.steps] = (new - old)[:, 0], (new - old)[:, 1:] * shares
+    moved = items.at(current.values + np.einsum("jab,jb->ja", current.covariance, gradient))
     current = current.replaced(chosen, replace(current, values=moved.admissible().values))
     baseline = scale.baseline.replaced(chosen & (scale.baseline.n == current.n), current)
-    return replace(scale, current=current, baseline=baseline, tilt=Tilt(*new.T))
+    return replace(scale, current=current, baseline=baseline, prior_gradient=PriorGradient(*new.T))
 
 
-def with_tilt(window: Window) -> Window:
+def under_slope_prior(window: Window) -> Window:
     """For a night's fit, whose scale rests on the priors of the items with fresh responses."""
     known = window.scale.known
-    scale = tilted(window, window.scale, known & (window.n_fresh > 0) & ~window.pinned)
+    scale = with_slope_prior(window, window.scale, known & (window.n_fresh > 0) & ~window.pinned)
     if scale is window.scale:
         return window
     values = np.where(known[:, None], scale.current.values, window.items.values)
     return replace(window, scale=scale, items=window.items.at(values))
 
 
-def _pulls(values: Floats, covariance: Floats, examples: Mask) -> Floats:
-    """The gradient of that term by slope and mean intercept, over each item's posterior."""
+def _prior_gradients(values: Floats, covariance: Floats, examples: Mask) -> Floats:
+    """The gradient of that term by slope and mean intercept, over each item's posterior.
+
+    `values` and the result are (items, 2), and `covariance` is (items, 2, 2).
+    """
     mean = values[examples].mean(axis=0)
     # The level is the logit at the ability for which the average item is neither easy nor hard.
     onto = np.array([[1, 0], [-mean[1] / mean[0], 1]])

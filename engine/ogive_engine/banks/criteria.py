@@ -9,7 +9,7 @@ from ogive_engine.schema.base import Options, Record
 NEW_UNDER = 30
 
 
-class Wish(Options):
+class SelectionCriteria(Options):
     n: int = Field(1, ge=1, le=1_000)
     target: float | None = Field(
         None,

@@ -1,0 +1,58 @@
+"""Decides when a night is followed by a fit of all the window's histories."""
+
+import numpy as np
+
+from ogive_engine.arrays import Mask
+from ogive_engine.banks.log import ticks
+from ogive_engine.banks.window import Window
+from ogive_engine.solve.shrinkage import LEAST_UNSHRUNK
+
+# With a refit at each such growth of the log, all of them together cost five times the last.
+_GROWTH = 1.25
+# The share of the responses behind the parameters that must be at hand. A window lets go of them,
+# and those behind given parameters were never there.
+_AT_HAND = 0.9
+# Where fewer answers than this are to thin items, adding fresh responses is as good as a refit.
+_MATERIALLY_THIN = 0.02
+
+
+def is_due(window: Window) -> bool:
+    if not may_be_due(window, len(window.intake.log.item)):
+        return False
+    return is_switched(window) or _has_turned_over(window) or not out_of_window(window).any()
+
+
+def may_be_due(window: Window, n_responses: int) -> bool:
+    """As far as the night's own persons tell, in a log of at most so many responses."""
+    intake, scale, wanted = window.intake, window.scale, window.model.ability
+    if is_switched(window) or _has_turned_over(window):
+        return True
+    if n_responses < max(_GROWTH * scale.n_refitted, _AT_HAND * scale.current.n.sum()):
+        return False
+    n = scale.current.n + window.n_fresh
+    is_thin = (
+        window.model.priors == "auto" and n[n < LEAST_UNSHRUNK].sum() > _MATERIALLY_THIN * n.sum()
+    )
+    # Finding change means fitting every item anew, and a window lets go of what that takes.
+    may_change = wanted == "auto" and intake.begins == ticks(None) and window.log.has_order
+    return bool(scale.learning or is_thin or may_change)
+
+
+def _has_turned_over(window: Window) -> bool:
+    """A window's log does not grow, and yet the dynamics of learning must follow its learners."""
+    scale, is_bounded = window.scale, window.intake.begins != ticks(None)
+    n_added = scale.n_since_refit + window.n_fresh.sum()
+    return bool(scale.learning and is_bounded and n_added >= (_GROWTH - 1) * scale.n_refitted)
+
+
+def out_of_window(window: Window) -> Mask:
+    """The items whose responses are no longer at hand; none while those are few in all."""
+    log, current = window.intake.log, window.scale.current
+    used = np.minimum(log.per_item(log.batch <= current.through[log.item]), current.n)
+    return (used < _AT_HAND * current.n) & (used.sum() < _AT_HAND * current.n.sum())  # type: ignore[no-any-return]
+
+
+def is_switched(window: Window) -> bool:
+    """Whether the owner asks for another kind of ability than the scale has."""
+    wanted = window.model.ability
+    return wanted != "auto" and (wanted == "changing") != bool(window.scale.learning)
