@@ -1,14 +1,13 @@
 """The job that makes a bank's next version."""
 
 from contextlib import suppress
-from typing import Any
 
 import sqlalchemy as sa
 
 from ogive_engine.banks.history import DRAWN, for_report
 from ogive_engine.banks.log import Log, ticks
 from ogive_engine.progress import Progress
-from ogive_engine.schema.banks import LogLoss, Recalibration
+from ogive_engine.schema.banks import LogLoss
 from ogive_engine.schema.base import Notice
 from ogive_store import results
 from ogive_store.attempts import Attempt, Save
@@ -76,16 +75,14 @@ def _next_version(database: Database, attempt: Attempt, progress: Progress) -> S
     )
     progress("storing", 0)
     assert result.history is not None
-    drawn = for_report(history, result.history)
-    result = result.model_copy(update={"warnings": [*result.warnings, *_late(n_late)]})
-
-    def encoded(result: Recalibration) -> tuple[dict[str, Any], Save]:
-        # A night's items are written once, in its version, and its job reads them from there.
-        remainder = None if based_on is None else slimming.remainder(result)
-        of_job = result.model_copy(update={"history": drawn})
-        return versions.encode(result, scale), results.saver(job, of_job, remainder)
-
-    shown, ready = flags.shown_by(result.items), encoded(result)
+    version, shown = versions.encode(result, scale), flags.shown_by(result.items)
+    drawn, warnings = for_report(history, result.history), [*result.warnings, *_late(n_late)]
+    result = result.model_copy(update={"history": drawn, "warnings": warnings})
+    # A night's items are written once, in its version, and its job reads them from there.
+    remainder = None if based_on is None else slimming.remainder(result)
+    ready = version, results.saver(job, result, remainder)
+    # Were they kept, the garbage collector would go through them all.
+    result = result.model_copy(update={"items": []})
 
     def save(connection: sa.Connection) -> None:
         current, (version, save_result) = catalog.held(connection, bank), ready
@@ -93,7 +90,8 @@ def _next_version(database: Database, attempt: Attempt, progress: Progress) -> S
             held = result.model_copy(
                 update={"published": False, "held": [*result.held, _OVERTAKEN]}
             )
-            version, save_result = encoded(held)
+            version = version | versions.held_column(held)
+            save_result = results.saver(job, held, slimming.remainder(held))
         versions.add(connection, current, version, job.id, based_on)
         catalog.change(connection, current, n_batches_fitted=bank.n_batches)
         for number, loss in losses.items():

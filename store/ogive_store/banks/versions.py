@@ -63,13 +63,17 @@ def encode(parameters: Parameters, scale: Scale) -> dict[str, Any]:
             rows = history_rows(parameters.version, parameters.items)
         return {
             "version": parameters.version,
-            "held": to_json(parameters.held).decode(),
+            **held_column(parameters),
             "format": FORMAT,
             "detail": "whole",
             "history": frames.encode(rows),
             "scale": stored_scale.result(),
             "document": compressed.result(),
         }
+
+
+def held_column(parameters: Parameters) -> dict[str, str]:
+    return {"held": to_json(parameters.held).decode()}
 
 
 def add(
