@@ -5,7 +5,7 @@ python -m benchmarks.bank_upkeep night [--answers N] [--nights N]
 
 `year` counts the bytes stored for versions, their jobs and flags, without the log. `night` times a
 first fit, and then each recalibration after 1% more answers. From the third on a night slims an old
-version, from about the 14th it tests for drift, and from the 30th its history is at its longest.
+version, from about the tenth it tests for drift, and from the 30th its history is at its longest.
 Each learner answers 100 2PL items.
 """
 
