@@ -52,7 +52,7 @@ from ogive_engine.solve.complete_data import complete_data
 from ogive_engine.solve.em import Effort
 from ogive_engine.solve.fit import fit
 from ogive_engine.solve.model import Model
-from ogive_engine.solve.shrinkage import LEAST_UNSHRUNK, item_errors
+from ogive_engine.solve.shrinkage import LEAST_UNSHRUNK, Thin, item_errors, observed_shares
 
 # Fewer persons say too little about their population, which is then taken to be the last one.
 LEAST_PERSONS = 20
@@ -229,8 +229,11 @@ def _constant(problem: _Problem) -> tuple[_Found, _Outcome]:
 
 
 def _errors(problem: _Problem, model: Model, responses: Responses) -> ItemErrors:
-    found, start = Quadrature(responses, model.start).expect(model.start), model.start.items
-    information = complete_data(found).items.information
+    integration, start = Quadrature(responses, model.start), model.start.items
+    found, thin = integration.settled(model.start), Thin.none(model)._replace(items=problem.thin)
+    # Part of what the answers tell goes to the persons; to overlook that shrinks the scale.
+    share = np.sqrt(observed_shares(model, integration, found, thin)[0])
+    information = complete_data(found).items.information * np.outer(share, share)
     posterior, takers = problem.posterior(information), found.takers
     shares = (posterior.covariance @ information)[:, 0]
     # The share of the slope's precision that these responses supply, at their takers' mean.

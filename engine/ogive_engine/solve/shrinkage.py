@@ -132,7 +132,7 @@ def learn_priors(
         before = learned
         if rounds > 1 or spent:
             if rounds == _LOOK_CLOSER and np.append(shrunk.items, shrunk.raters).mean() > 0.5:
-                observed = _observed_shares(with_priors(learned), integration, found, shrunk)
+                observed = observed_shares(with_priors(learned), integration, found, shrunk)
             learned = _refined(learned, vague, found, observed, varies, shrunk)
         _, parameters, origin, unit = maximize(with_priors(learned), found, learning=True)
         point, scale = model.pack(parameters), np.argmax(model.scale_items, axis=0)
@@ -149,7 +149,7 @@ def learn_priors(
     return balanced(with_priors(learned), found, parameters.items), shrunk, point, spent + rounds
 
 
-def _observed_shares(
+def observed_shares(
     model: Model, integration: Integration, found: Expectation, shrunk: Thin
 ) -> Floats:
     """Of the complete-data information on each column, over the thin items and the thin raters."""
