@@ -155,11 +155,16 @@ def _untied(items: Items) -> Items:
     return items.at(values)
 
 
+@kernel
 def _both_passed(odds: Floats, passed: Floats) -> Floats:
     """Σ mass · P(i and j are both passed | raw score), from Σ mass · P(i) over those who have j.
 
     With the odds ε, that chance is (ε_j·P(i) − ε_i·P(j))/(ε_j − ε_i).
     """
-    weighted, apart = passed * odds, odds - odds[:, None]
-    np.fill_diagonal(apart, 1.0)
-    return (weighted - weighted.T) / apart + np.diag(passed.diagonal())
+    both = np.empty(passed.shape)
+    for i in range(len(odds)):
+        both[i, i] = passed[i, i]
+        for j in range(i):
+            weighted = odds[j] * passed[i, j] - odds[i] * passed[j, i]
+            both[i, j] = both[j, i] = weighted / (odds[j] - odds[i])
+    return both

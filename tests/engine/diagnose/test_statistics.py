@@ -5,7 +5,7 @@ from itertools import combinations, product
 import numpy as np
 import pytest
 from scipy.linalg import null_space
-from scipy.special import expit
+from scipy.special import expit, xlogy
 from scipy.stats import norm
 
 from benchmarks.workloads import Truth, simulate
@@ -13,6 +13,7 @@ from ogive_engine import calibrate
 from ogive_engine.diagnose import persons
 from ogive_engine.diagnose.findings import Suspicion
 from ogive_engine.diagnose.flags import FALSE_DISCOVERY_RATE, discoveries
+from ogive_engine.diagnose.rasch.martin_loef import _deviances
 
 NODES = np.linspace(-7, 7, 141)
 WEIGHTS = norm.pdf(NODES) / norm.pdf(NODES).sum()
@@ -164,3 +165,10 @@ def test_discoveries_step_up_and_need_an_effect():
     # Of four checks, the second least p-value may reach 2/4 of the rate, which carries the first.
     found = discoveries(Suspicion("misfit", np.arange(4), p_values, is_material, str))
     assert found.tolist() == [1, 0]
+
+
+def test_the_deviance_of_persons_drawn_singly_is_that_of_their_table():
+    chances, uniform = np.array([0.1, 0.5, 0.15, 0.25]), np.random.default_rng(0).random((30, 6))
+    tables = np.array([np.histogram(row, np.append(0, chances.cumsum()))[0] for row in uniform])
+    expected = 2 * xlogy(tables, tables / (6 * chances)).sum(axis=1)
+    np.testing.assert_allclose(_deviances(uniform, chances), expected, atol=1e-12)

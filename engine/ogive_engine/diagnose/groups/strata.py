@@ -65,10 +65,10 @@ def stratify(
     is_shared = np.append(known, -1)[place] == key
     place = place[is_shared]
     pairs = np.stack([of_reference[place], of_focal[is_shared]])
-    slot, matching = known // span, known % span
+    slot = known // span
     owner = np.searchsorted(form_start, slot, side="right") - 1
-    described = owner, slot - form_start[owner], responses.form_items[slot], matching
-    form, position, item, score = (own[place] for own in described)
+    described = [owner, slot - form_start[owner], responses.form_items[slot], known % span]
+    form, position, item, score = (np.take(own, place) for own in described)
     return Strata(
         group[is_shared] - 1, form, position, item, score, counts.take(pairs, axis=0), sizes[pairs]
     )

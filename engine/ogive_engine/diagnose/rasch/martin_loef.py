@@ -7,6 +7,7 @@ from scipy.special import chdtrc, xlogy
 
 from ogive_engine.ability.base import Populations
 from ogive_engine.arrays import Floats, Ints, Mask
+from ogive_engine.compiled import kernel
 from ogive_engine.conditional.groups import ScoreGroups
 from ogive_engine.data.responses import Responses
 from ogive_engine.data.subsets import only_persons
@@ -115,7 +116,32 @@ def _deviance_moments(sizes: Ints, shares: Floats) -> tuple[float, float]:
     shares /= shares.sum(axis=1, keepdims=True)
     rng, mean, variance = np.random.default_rng(0), 0.0, 0.0
     for size, own in zip(sizes[sizes > 0].tolist(), shares[sizes > 0], strict=True):
-        rows = rng.multinomial(size, own[own > 0], _N_TABLES)
-        deviance = 2 * np.einsum("tc,tc->t", rows, np.log(rows.clip(1) / (size * own[own > 0])))
+        chances = own[own > 0]
+        if size < 2 * len(chances):  # quicker to draw each person than each cell
+            deviance = _deviances(rng.random((_N_TABLES, size)), chances)
+        else:
+            rows = rng.multinomial(size, chances, _N_TABLES)
+            deviance = 2 * np.einsum("tc,tc->t", rows, np.log(rows.clip(1) / (size * chances)))
         mean, variance = mean + deviance.mean(), variance + deviance.var(ddof=1)
     return mean, variance
+
+
+@kernel
+def _deviances(uniform: Floats, chances: Floats) -> Floats:
+    """G² of each row of persons, whom these uniform numbers put in cells."""
+    size, ends = uniform.shape[1], np.cumsum(chances)[:-1]
+    log_expected, log_count = np.log(size * chances), np.log(np.arange(1, size + 1))
+    deviance, cell = np.zeros(len(uniform)), np.empty(size, np.int64)
+    counts = np.zeros(len(chances), np.int64)
+    for row in range(len(uniform)):
+        for person in range(size):
+            below = 0
+            for at in range(len(ends)):
+                below += ends[at] <= uniform[row, person]
+            cell[person] = below
+            counts[below] += 1
+        for own in cell:
+            deviance[row] += 2 * (log_count[counts[own] - 1] - log_expected[own])
+        for own in cell:
+            counts[own] = 0
+    return deviance
