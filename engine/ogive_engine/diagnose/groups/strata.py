@@ -59,9 +59,9 @@ def stratify(
     of_reference = np.flatnonzero((cells < per_group) & (sizes > 0))
     of_reference = of_reference[np.argsort(cells[of_reference])]
     of_focal = np.flatnonzero((cells >= per_group) & (sizes > 0))
-    group, key = np.divmod(cells[of_focal], per_group)
+    group, key = cells[of_focal] // per_group, cells[of_focal] % per_group
     known = cells[of_reference]
-    place = np.searchsorted(known, key)
+    place: Ints = np.searchsorted(known, key)
     is_shared = np.append(known, -1)[place] == key
     place = place[is_shared]
     pairs = np.stack([of_reference[place], of_focal[is_shared]])
