@@ -156,7 +156,9 @@ def test_a_wrong_key_is_flagged_then_corrected_and_the_item_fitted_afresh(local)
 
     # The evidence is a job on the answers as they should have been.
     job = ok(local.post("/v1/jobs", json={"model": {"type": "rasch"}, "records": sound}), 202)
-    local.work()
+    # With kernels still to compile, it outlasts the short queue and moves to the long one.
+    while ok(local.get(f"/v1/jobs/{job['id']}"))["status"] == "queued":
+        local.work()
     wanted = ok(local.get(f"/v1/jobs/{job['id']}"))["result"]
     own, other = (
         {item["id"]: item["difficulty"] for item in found["items"]} for found in (result, wanted)
