@@ -24,6 +24,7 @@ _SETTLED = 0.01
 _MOST_STEPS, _MOST_ENTRIES = 100, 30_000_000
 # A direction that adds less than this share to its own variance is left out.
 _LEAST_EXCESS = 0.02
+_NEXT_TO_NONE = 1e-10  # the information of a direction that has none
 
 
 class Covariance(NamedTuple):
@@ -84,9 +85,11 @@ def inverse_factor(information: Floats, meat: Floats | None = None) -> Floats:
     if not len(information):
         return information
     upper, failed = lapack.dpotrf(information)
+    if failed:  # mostly by rounding alone, which spares the far slower eigenvectors
+        upper, failed = lapack.dpotrf(information + _NEXT_TO_NONE * np.eye(len(information)))
     if failed:
         values, vectors = np.linalg.eigh(information)
-        return vectors / np.sqrt(np.maximum(np.abs(values), 1e-10))  # type: ignore[no-any-return]
+        return vectors / np.sqrt(np.maximum(np.abs(values), _NEXT_TO_NONE))  # type: ignore[no-any-return]
     return lapack.dtrtri(upper)[0]  # type: ignore[no-any-return]
 
 
