@@ -63,9 +63,9 @@ def test_a_bank_of_thin_items_predicts_as_well_as_a_job(gain, ability):
     assert scored["ability"].to_numpy() == pytest.approx(result.persons["ability"], abs=0.05)
 
 
-def after_a_thin_night(model, n_items, n_first, is_adaptive, since_day):
+def after_a_thin_night(model, n_items, n_first, is_adaptive, since_day, seed=0):
     """The slope of the true difficulties on the estimates, in the unit that the slopes have."""
-    platform = Platform(model, n_items, seed=0)
+    platform = Platform(model, n_items, seed)
     platform.test_at_random(platform.random.normal(size=n_first), 30, 0)
     platform.recalibrate()
     ability = platform.random.normal(size=n_items)
@@ -80,7 +80,9 @@ def after_a_thin_night(model, n_items, n_first, is_adaptive, since_day):
 
 @pytest.mark.parametrize("is_adaptive", [False, True])
 def test_thin_difficulties_are_not_too_far_out(is_adaptive):
-    assert after_a_thin_night("2pl", 1_500, 1_500, is_adaptive, 1) == pytest.approx(1, abs=0.02)
+    """One run has an SD of 0.02, which would hide a bias of as much."""
+    runs = [after_a_thin_night("2pl", 1_500, 1_500, is_adaptive, 1, seed) for seed in range(6)]
+    assert np.mean(runs) == pytest.approx(1, abs=0.02)
 
 
 def test_a_refit_does_not_stretch_items_that_were_chosen_by_their_estimates():
