@@ -6,7 +6,8 @@ from ogive_engine.schema.models import ItemModel
 from ogive_engine.schema.request import CalibrationRequest
 from ogive_engine.schema.types import ITEM_TYPES
 
-_MIB = 2**20
+_PROCESS = 340 * 2**20  # bytes: the libraries and the kernels
+_MOST_DENSE = 2_500
 
 
 class Size(NamedTuple):
@@ -26,7 +27,16 @@ class Size(NamedTuple):
 def estimated_bytes(size: Size, request: CalibrationRequest) -> int:
     """A calibration's peak memory, to within a factor of two. The figures are fitted to the sweep
     in the benchmarks."""
-    return 300 * _MIB + 400 * size.n_persons + 30_000 * size.n_items + 32 * size.n_responses
+    model, width = request.model, size.n_categories
+    per_person, per_response = 400, 32
+    if isinstance(model, ItemModel):
+        width += 4 * max(len(ITEM_TYPES[kind].extras) for kind in _types(model))
+        per_person += 30 * len(model.regression) + 150 * _n_parts(model)
+        per_response += 16 * _may_change(size, model) + 40 * bool(size.n_raters)
+    # Up to some size, the information is a dense matrix, of which a few copies are about at once.
+    dense = 24 * min(size.n_items * width, _MOST_DENSE) ** 2
+    tables = (8_000 + 1_000 * width) * size.n_items + 2_000 * width * size.n_columns
+    return _PROCESS + dense + tables + per_person * size.n_persons + per_response * size.n_responses
 
 
 def estimated_seconds(size: Size, request: CalibrationRequest) -> float:
@@ -35,14 +45,22 @@ def estimated_seconds(size: Size, request: CalibrationRequest) -> float:
     plain = 3e-7 * size.n_responses + 2e-6 * size.n_persons + 2e-4 * size.n_columns
     if not isinstance(model, ItemModel):
         return 100 * plain
-    plain *= max(ITEM_TYPES[kind].cost for kind in {model.type, *model.item_types.values()})
+    plain *= max(ITEM_TYPES[kind].cost for kind in _types(model))
     plain *= max(size.n_categories / 4, 1) * (10 if _may_change(size, model) else 1)
-    plain += 2e-5 * size.n_persons * (len(model.dimensions) + len(model.testlets))
+    plain += 2e-5 * size.n_persons * _n_parts(model)
     # A rival is fitted once for each fold, and a covariate once more for its groups.
     plain *= 1 + 6 * sum(rival.traits.cost + 1 for rival in request.compare) + 4 * len(request.dif)
     # A diagnostic asked for by name runs whatever it costs.
     is_named = isinstance(request.diagnostics, list) and len(request.diagnostics) > 0
     return plain * (100 if is_named else 5 if model.method == "mcem" else 1)
+
+
+def _types(model: ItemModel) -> set[str]:
+    return {model.type, *model.item_types.values()}
+
+
+def _n_parts(model: ItemModel) -> int:
+    return len(model.dimensions) + len(model.testlets)
 
 
 def _may_change(size: Size, model: ItemModel) -> bool:
