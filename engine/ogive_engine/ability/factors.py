@@ -99,9 +99,11 @@ class Factors:
         return (grown @ grown.T)[*self.entries]  # type: ignore[no-any-return]
 
     def confined(self, spreads: Floats, start_sd: Floats) -> Floats:
-        """Positive definite, and with each scale's variance within bounds."""
+        """Positive definite, and with each variance within bounds."""
         spreads, scales = spreads.copy(), slice(self.n_scales)
         spreads[scales] = spreads[scales].clip(*np.outer([NARROWEST_SD, WIDEST_SD], start_sd) ** 2)
+        effects = slice(self.n_scales, len(self.start))  # which one grid must hold with the scale
+        spreads[effects] = np.minimum(spreads[effects], WIDEST_SD**2 * spreads[0])
         standard = self.matrix(spreads / self.spread_units(np.sqrt(spreads[scales])))
         standard = at_least(standard, _LEAST_EIGENVALUE)[*self.entries]
         return standard * self.spread_units(np.sqrt(spreads[scales] / standard[scales]))  # type: ignore[no-any-return]

@@ -24,11 +24,11 @@ from ogive_engine.progress import Progress, silent
 from ogive_engine.solve.ascent import TOLERANCE, Step, ascend
 from ogive_engine.solve.covariance import inverse_factor
 from ogive_engine.solve.estimate import NO_ABILITY, Estimate
+from ogive_engine.solve.item_step import LONGEST_STEP
 from ogive_engine.solve.products import MOST_DENSE, add_diagonal_blocks
 
 Method = Literal["cml", "jml"]
 
-_LONGEST_STEP = 2.5
 # The information is worked out afresh only after the items have moved this far.
 _STALE = 0.25
 _MOST_DENSE_COST = 3e7
@@ -89,13 +89,13 @@ def fit_rasch(
         gradient[:, 0] = 0
         step = solve(gradient).ravel()
         gain = abs(float(step.dot(gradient.ravel()))) / 2
-        step *= _LONGEST_STEP / max(np.abs(step).max(), _LONGEST_STEP)
+        step *= LONGEST_STEP / max(np.abs(step).max(), LONGEST_STEP)
         objective = float(np.vdot(observed, log_odds(items))) - log_normalizer
         return Step(objective, point + step, gain)
 
     def confine(point: Floats) -> Floats:
         origin = refreshed_at.values.ravel()
-        reach = np.abs(point - origin).max() / (2 * _LONGEST_STEP)
+        reach = np.abs(point - origin).max() / (2 * LONGEST_STEP)
         return point if reach <= 1 else origin + (point - origin) / reach
 
     first = start.values.ravel()

@@ -44,11 +44,16 @@ class Constraints:
 
     def project(self, change: Floats) -> Floats:
         """The nearest free change."""
-        return self.newton_step(change, self._identities)
+        own, shared = self._projectors
+        onto_shared = shared @ (change.ravel() @ shared)
+        return np.einsum("jab,jb->ja", own, change) + onto_shared.reshape(change.shape)  # type: ignore[no-any-return]
 
     @cached_property
-    def _identities(self) -> Floats:
-        return np.tile(np.eye(self.own.shape[1]), (len(self.own), 1, 1))
+    def _projectors(self) -> tuple[Floats, Floats]:
+        """Onto each item's own directions, and an orthonormal basis of the rest."""
+        n_items, width = self.own.shape[:2]
+        roots, shared = self.inverse_roots(np.tile(np.eye(width), (n_items, 1, 1)))
+        return roots @ roots.transpose(0, 2, 1), shared.reshape(n_items * width, shared.shape[2])
 
     def inverse_roots(self, information: Floats) -> tuple[Floats, Floats]:
         """The inverse of a block-diagonal information, over the free directions, as two factors.
@@ -170,11 +175,15 @@ def _dot(left: Floats, right: Floats) -> float:
 
 @kernel
 def _restrict(matrix: Floats, rows: Ints, directions: Ints, weights: Floats, size: int) -> Floats:
-    restricted = np.zeros((size, size))
-    for one in range(len(rows)):
-        for other in range(len(rows)):
-            entry = weights[one] * weights[other] * matrix[rows[one], rows[other]]
-            restricted[directions[one], directions[other]] += entry
+    restricted, reduced = np.zeros((size, size)), np.empty(size)
+    by_row = np.argsort(rows)
+    for at, one in enumerate(by_row):
+        if at == 0 or rows[one] != rows[by_row[at - 1]]:  # this row of MB serves all its entries
+            reduced[:] = 0
+            for other in range(len(rows)):
+                reduced[directions[other]] += weights[other] * matrix[rows[one], rows[other]]
+        for column in range(size):
+            restricted[directions[one], column] += weights[one] * reduced[column]
     return restricted
 
 

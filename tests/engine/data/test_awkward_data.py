@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from benchmarks.sweep.cases import draw
 from benchmarks.workloads import Truth, simulate
 from ogive_engine import InputError, Responses, Scorer, calibrate
 from tests.support import naive
@@ -371,3 +372,12 @@ def test_a_few_persons_on_many_ordered_items_keep_the_scale(shape, categories):
     assert slopes.mean() == pytest.approx(expected, rel=0.25)
     assert result.converged
     assert result.iterations < 30
+
+
+def test_testlets_that_the_data_say_next_to_nothing_of_stay_finite():
+    """40 persons, with 184 answers to 16 testlets."""
+    case = draw(seed=2, number=13, most=1_000_000)
+    columns = (case.table[name] for name in ("person", "item", "score"))
+    result = calibrate(Responses.from_records(*columns), case.model, diagnostics="none")
+    assert len(result.testlets) == 16
+    assert all(testlet.sd < 31 * result.populations[0].sd for testlet in result.testlets)
