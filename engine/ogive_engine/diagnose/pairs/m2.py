@@ -161,7 +161,7 @@ def _by_item_parameters(
     of_mean = np.einsum("x,jxaq->jaq", np.arange(f.shape[1]), change)
     pairs, singles = every[moments.n_single :], every[: moments.n_single]
     jacobian = np.zeros((len(every), *case.items.values.shape))
-    own = np.einsum("mx,mxaq->maq", f[singles], change[moments.item[singles]])
+    own = change[:, ::-1].cumsum(axis=1)[:, ::-1][moments.item[singles], moments.step]
     jacobian[singles, moments.item[singles]] = np.einsum("maq,mq->ma", own, exposure[singles])
     for item, partner in (moments.item[pairs], of_other), (moments.other[pairs], of_item):
         jacobian[pairs, item] = np.einsum("maq,mq->ma", of_mean[item], (partner * exposure)[pairs])
