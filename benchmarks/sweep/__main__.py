@@ -46,12 +46,15 @@ def by_command(case, path):
     options = {"model" if name == "type" else name: own for name, own in case.model.items()}
     arguments = []
     for name, own in (options | case.columns).items():
-        if isinstance(own, dict):
-            (file := path.with_name(f"{name}.json")).write_text(json.dumps(own))
-            own = file if name == "anchors" else json.dumps(own)
-        arguments += [
-            part for one in (own if isinstance(own, list) else [own]) for part in (f"--{name}", one)
-        ]
+        option, values = name, own if isinstance(own, list) else [own]
+        if name == "anchors":
+            values = [path.with_name("anchors.json")]
+            values[0].write_text(json.dumps(own))
+        elif name in ("dimensions", "testlets"):
+            option, values = "item-sheet", [path.with_name("items.csv")]
+            sheet = pl.DataFrame({name[:-1]: list(own), "item": list(own.values())})
+            sheet.explode("item").select("item", name[:-1]).write_csv(values[0])
+        arguments += [part for value in values for part in (f"--{option}", value)]
     began = time.perf_counter()
     subprocess.run([*OGIVE, "calibrate", path, *arguments], check=True, capture_output=True)
     return time.perf_counter() - began
