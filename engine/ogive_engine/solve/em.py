@@ -9,11 +9,14 @@ from ogive_engine.integrate.expectation import Expectation, Integration
 from ogive_engine.integrate.grid import MOST_NODES
 from ogive_engine.progress import Progress, silent
 from ogive_engine.solve.ascent import TOLERANCE, Maximum, Step, ascend
+from ogive_engine.solve.errors import is_small
 from ogive_engine.solve.maximization import maximize
 from ogive_engine.solve.model import Model
 from ogive_engine.solve.newton import newton_step
 
 _TURN = 25  # iterations
+# Of EM and of Newton, where the information is too large to form: a step then costs dozens of EM's.
+_LARGE_TURNS = 150, 3
 
 
 @dataclass(frozen=True)
@@ -72,10 +75,12 @@ def converge(
     """EM nearly always arrives in its first turn. If not, Newton and EM take turns."""
     if not integration.is_exact:  # there a Newton step costs as much as dozens of EM's
         return iterate(model, integration, start, effort, stop)
-    spent, turns = 0, cycle([False, True])
+    lengths = (_TURN, _TURN) if is_small(model, integration.responses) else _LARGE_TURNS
+    spent, turns = 0, cycle(zip([False, True], lengths, strict=True))
     while True:
-        turn = effort.less(spent).at_most(_TURN)
-        reached = iterate(model, integration, start, turn, stop, newton=next(turns))
+        newton, length = next(turns)
+        turn = effort.less(spent).at_most(length)
+        reached = iterate(model, integration, start, turn, stop, newton=newton)
         start, spent = reached.point, spent + reached.iterations
         # The largest grid means that populations have run apart; more turns would not help.
         is_lost = integration.grid.size >= MOST_NODES and spent >= 3 * _TURN
