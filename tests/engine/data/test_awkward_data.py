@@ -381,3 +381,12 @@ def test_testlets_that_the_data_say_next_to_nothing_of_stay_finite():
     result = calibrate(Responses.from_records(*columns), case.model, diagnostics="none")
     assert len(result.testlets) == 16
     assert all(testlet.sd < 31 * result.populations[0].sd for testlet in result.testlets)
+
+
+def test_the_slopes_of_a_very_thin_3pl_log_do_not_run_away_together():
+    """Five answers a person and twelve an item. The simulated slopes have a mean of 1.16."""
+    table = draw(seed=5, number=5, most=100_000).table
+    responses = Responses.from_records(*(table[name] for name in ("person", "item", "score")))
+    result = calibrate(responses, {"type": "3pl", "max_iterations": 60}, diagnostics="none")
+    assert result.converged
+    assert column(result, "discrimination").mean() == pytest.approx(1.16, rel=0.2)
