@@ -28,6 +28,8 @@ from ogive_engine.solve.fit import fit
 from ogive_engine.solve.model import Model
 
 _LEAST_PERSONS = 20  # of each group, on an item
+_LEAST_ITEMS = 3
+_TOO_FEW = "No group has estimates of three items in common with the reference group."
 _MATERIAL = 0.43  # logits; one unit of the ETS delta scale
 # SDs around the pooled estimates, wide enough to matter only where a group has no finite one.
 _SLOPE_PRIOR, _INTERCEPT_PRIOR = 2.0, 4.0
@@ -56,7 +58,7 @@ def dif(case: Case) -> Finding:
     (first, reference, in_reference), rows = next(fits), {}
     for at, focal, in_focal in fits:
         usable = in_reference & in_focal
-        if first == 0 and usable.sum() >= 3:
+        if first == 0 and usable.sum() >= _LEAST_ITEMS:
             found = compare(reference, focal, given.start, given.constraints.own, usable)
             own = rows_of[at]
             sizes = np.bincount(
@@ -64,7 +66,7 @@ def dif(case: Case) -> Finding:
             ).astype(np.float64)
             rows[at] = _described(case, found, given.start, usable, *populations.pooled(sizes))
     if not rows:
-        raise Skipped("No group has estimates of three items in common with the reference group.")
+        raise Skipped(_TOO_FEW)
     by_item = by_item_and_group(rows, groups.labels)
     return Finding(None, positions, {"dif": by_item}, [_suspicion(case, positions, by_item)])
 
@@ -95,6 +97,10 @@ def _marginal_fits(
     population, populations = case.group_populations
     for at, rows in rows_of.items():
         responses = only_persons(case.responses, rows)
+        if np.count_nonzero(responses.answered >= _LEAST_PERSONS) < _LEAST_ITEMS:
+            if at == 0:
+                raise Skipped(_TOO_FEW)
+            continue  # its fit would be slow, and of no use
         present, number = np.unique(population[rows], return_inverse=True)
         origin, unit = populations.mean[present[0]], populations.sd[present[0]]
         unit = 1.0 if given.unit_is_fixed else unit
