@@ -39,8 +39,8 @@ _VAGUE_SEVERITY_SD = 0.7
 # A slope is set mostly by its outer takers, for whom its error flattens the curve most. With normal
 # takers and a slope near 1, that is as if they were this many times as spread: E θ³P″ / E θP″.
 _LEVERAGE = 2.3
-# That holds for errors up to this variance. Beyond, slopes and errors would feed each other.
-_SMALL_ERROR = 0.1
+# That holds for small errors and some takers. Beyond, slopes and errors would feed each other.
+_SMALL_ERROR, _ENOUGH_TAKERS = 0.1, 10
 _LEAST_SPREAD = 1e-3  # the variance of an item's takers' abilities, which may be just one's
 
 
@@ -194,7 +194,8 @@ def item_errors(posteriors: Posteriors, focus: Floats, takers: Floats, shrunk: M
     spread, apart, covariance = takers[2] / size - center**2, center - focus, posteriors.covariance
     variance = covariance[:, LEVEL, LEVEL] + 2 * apart * covariance[:, SLOPE, LEVEL]
     variance += (apart**2 + spread) * covariance[:, SLOPE, SLOPE]
-    variance += (_LEVERAGE - 1) * np.minimum(spread * covariance[:, SLOPE, SLOPE], _SMALL_ERROR)
+    of_slope = np.minimum(spread * covariance[:, SLOPE, SLOPE], _SMALL_ERROR)
+    variance += (_LEVERAGE - 1) * of_slope * (size >= _ENOUGH_TAKERS)
     precision = posteriors.reliability[:, SLOPE] / (size * np.maximum(spread, _LEAST_SPREAD))
     return ItemErrors(variance * shrunk, precision * shrunk, center)
 
