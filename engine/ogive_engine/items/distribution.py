@@ -18,6 +18,8 @@ _IMAGINARY_ITEMS = 3.0
 _IMAGINARY_AT_MEAN = 0.25
 # In vague SDs. A slope that runs away would otherwise widen the very prior that is to hold it.
 _FARTHEST_SLOPE = 3.0
+# Likewise. On a few answers for each person and item, slopes and their spread can grow without end.
+_WIDEST_SLOPES = 2.0
 _MOST_GROWTH = 2.5  # of a variance, in one step
 
 
@@ -104,6 +106,7 @@ class ItemDistribution(NamedTuple):
             shift[:, LEVEL] += along
             deviation -= joint[:, :, LEVEL] * along[:, None]
         sd = refined_sd(self.sd, vague.sd, deviation, reliability)
+        sd[SLOPE] = min(sd[SLOPE], _WIDEST_SLOPES * vague.sd[SLOPE])
         return ItemDistribution(self.mean + shift, sd, self.focus)
 
     def rescaled(self, origin: Floats, unit: Floats) -> "ItemDistribution":
