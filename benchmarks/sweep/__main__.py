@@ -2,16 +2,14 @@
 
 python -m benchmarks.sweep [--seed N] [--cases N] [--most RESPONSES] [--via cli] [--via http]
 
-Everything costs something, so each case counts as its responses plus `FIXED`.
+Everything costs something, so each case counts as its responses plus `FIXED`. The exit status is 1
+if any case was late, crashed or did not converge.
 """
 
 import argparse
-import ctypes
-import json
-import re
-import subprocess
-import time
-from contextlib import ExitStack
+import sys
+import traceback
+from contextlib import ExitStack, closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -19,85 +17,62 @@ import polars as pl
 
 from benchmarks.service.steps import ready_service
 from benchmarks.sweep.cases import MODELS, draw
-from ogive_engine import InputError, calibrate, costs, read_file
-from ogive_engine.read.options import ReadOptions
-from ogive_engine.schema.request import CalibrationRequest
-from ogive_engine.warm_up import warm_up
-from tests.support.processes import OGIVE
+from benchmarks.sweep.interfaces import MIB, Library, by_command, over_http
 
 FIXED = 100_000
-MIB = 2**20
 
 
-def resident(name):
-    return 1024 * int(re.search(rf"{name}:\s*(\d+)", Path("/proc/self/status").read_text())[1])
-
-
-def in_library(case, dataset):
-    """Seconds, and the bytes that the call adds to the process at its peak."""
-    ctypes.CDLL("libc.so.6").malloc_trim(0)
-    Path("/proc/self/clear_refs").write_text("5")  # forgets the peak so far
-    before, began = resident("VmRSS"), time.perf_counter()
-    result = calibrate(dataset, case.model)
-    return time.perf_counter() - began, resident("VmHWM") - before, result
-
-
-def by_command(case, path):
-    options = {"model" if name == "type" else name: own for name, own in case.model.items()}
-    arguments = []
-    for name, own in (options | case.columns).items():
-        option, values = name, own if isinstance(own, list) else [own]
-        if name == "anchors":
-            values = [path.with_name("anchors.json")]
-            values[0].write_text(json.dumps(own))
-        elif name in ("dimensions", "testlets"):
-            option, values = "item-sheet", [path.with_name("items.csv")]
-            sheet = pl.DataFrame({name[:-1]: list(own), "item": list(own.values())})
-            sheet.explode("item").select("item", name[:-1]).write_csv(values[0])
-        arguments += [part for value in values for part in (f"--{option}", value)]
-    began = time.perf_counter()
-    subprocess.run([*OGIVE, "calibrate", path, *arguments], check=True, capture_output=True)
-    return time.perf_counter() - began
-
-
-def over_http(case, path, api):
-    began = time.perf_counter()
-    dataset = api.upload(path.read_bytes(), **case.columns)
-    api.run(model=case.model, dataset_id=dataset["id"])
-    return time.perf_counter() - began
-
-
-def measured(case, path, via, api, idle):
+def measured(case, path, options, library, api):
+    """The figures, and any `fault`. A late case counts as having taken the limit."""
     case.write(path)
-    dataset = read_file(path, ReadOptions(**case.columns))
-    seconds, added, result = in_library(case, dataset)
-    estimate = costs.estimated_bytes(dataset.summary.size, CalibrationRequest(model=case.model))
-    row = {"library": seconds, "MiB": added / MIB, "estimate": estimate / (idle + added)}
-    if "cli" in via:
-        row["cli"] = by_command(case, path)
-    if api:
-        row["http"] = over_http(case, path, api)
-    return row, f"{result.iterations} iterations" + " and no end" * (not result.converged)
+    row, limit, interface = {}, options.limit, "library"
+    try:
+        row = library.measure(case, path, limit)
+        if "refused" in row:
+            return row
+        if "cli" in options.via:
+            interface = "cli"
+            row["cli"] = by_command(case, path, limit)
+        if api:
+            interface = "http"
+            row["http"] = over_http(case, path, limit, api, row["log_likelihood"])
+    except TimeoutError:
+        return row | {interface: limit, "fault": f"late ({interface})"}
+    except Exception:
+        traceback.print_exc()
+        return row | {"fault": f"crashed ({interface})"}
+    return row if row["converged"] else row | {"fault": "did not converge"}
 
 
-def summarize(rows, interfaces):
-    each = {name: pl.col(name) / (pl.col("responses") + FIXED) for name in [*interfaces, "MiB"]}
-    table = pl.DataFrame(rows)
+def in_words(row):
+    if "refused" in row:
+        return f"refused, {row['refused']}"
+    names = "library", "cpu", "cli", "http", "MiB", "estimate"
+    parts = [f"{name} {row[name]:.2f}" for name in names if name in row]
+    parts += [f"{row['iterations']} iterations"] if "iterations" in row else []
+    return ", ".join([*parts, row["fault"].upper()] if "fault" in row else parts)
+
+
+def summarize(rows, clocks):
+    schema = dict.fromkeys(["case", "model", "fault"], pl.String)
+    schema |= dict.fromkeys(["responses", *clocks, "MiB", "estimate"], pl.Float64)
+    table = pl.DataFrame(rows, schema)
+    each = {name: pl.col(name) / (pl.col("responses") + FIXED) for name in [*clocks, "MiB"]}
     medians = table.group_by("model", maintain_order=True).agg(
         *(own.median() * (MIB if name == "MiB" else 1e9) for name, own in each.items())
     )
-    times = table.with_columns(
-        (own / own.median().over("model")) for own in map(each.get, interfaces)
+    ratios = [each[name] / each[name].median().over("model") for name in clocks]
+    outliers = table.select("case", *ratios, "fault").filter(
+        (pl.max_horizontal(clocks) > 10) | pl.col("fault").is_not_null()
     )
-    with pl.Config(tbl_rows=-1, tbl_width_chars=200, fmt_str_lengths=90, float_precision=1):
+    with pl.Config(tbl_rows=-1, tbl_width_chars=200, fmt_str_lengths=110, float_precision=1):
         print(
             "Medians for each response, in nanoseconds and bytes:", medians.rename({"MiB": "bytes"})
         )
-        print(
-            "Over ten times their model's median:", times.filter(pl.max_horizontal(interfaces) > 10)
-        )
-    low, high = table["estimate"].min(), table["estimate"].max()
-    print(f"The estimate of memory is {low:.2f} to {high:.2f} times what is taken.")
+        print("Over ten times their model's median, or at fault:", outliers)
+    if len(shares := table["estimate"].drop_nulls()):
+        low, high = shares.min(), shares.max()
+        print(f"The estimate of memory is {low:.2f} to {high:.2f} times what is taken.")
 
 
 def main():
@@ -107,26 +82,21 @@ def main():
     parser.add_argument("--cases", type=int, default=6 * len(MODELS))
     parser.add_argument("--most", type=int, default=3_000_000, help="responses in a case")
     parser.add_argument("--via", action="append", choices=["cli", "http"], default=[])
+    parser.add_argument("--limit", type=float, default=120, help="seconds for a case, each way")
     options, rows = parser.parse_args(), []
-    warm_up()
-    idle = resident("VmRSS")
-    with TemporaryDirectory() as name, ExitStack() as stack:
+    with TemporaryDirectory() as name, closing(Library()) as library, ExitStack() as stack:
         folder, api = Path(name), None
         if "http" in options.via:
             api = stack.enter_context(ready_service(folder / "service")).new_tenant()
         for number in options.numbers or range(options.cases):
             case = draw(options.seed, number, options.most)
             title = f"{number} {case.name} {case.model['type']}: {', '.join(case.words)}"
-            try:
-                row, ending = measured(case, folder / "responses.csv", options.via, api, idle)
-            except InputError as refusal:
-                print(f"{title}: refused, {refusal.code}", flush=True)
-                continue
-            figures = ", ".join(f"{name} {figure:.2f}" for name, figure in row.items())
-            print(f"{title}, {len(case.table):,} responses: {figures}, {ending}", flush=True)
+            row = measured(case, folder / "responses.csv", options, library, api)
+            print(f"{title}, {len(case.table):,} responses: {in_words(row)}", flush=True)
             rows.append({"case": title, "model": case.name, "responses": len(case.table)} | row)
-    summarize(rows, ["library", *options.via])
+    summarize(rows, ["library", "cpu", *options.via])
+    return any("fault" in row for row in rows)
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())
