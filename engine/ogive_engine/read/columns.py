@@ -9,6 +9,7 @@ from ogive_engine.errors import name_some
 from ogive_engine.read.dataset import Platform, Role
 from ogive_engine.read.names import USUAL_NAMES, plain
 from ogive_engine.read.options import Layout, ReadOptions
+from ogive_engine.read.reasons import IGNORED
 from ogive_engine.read.refusal import ReadError
 from ogive_engine.read.table import Table, brief, tidy
 from ogive_engine.read.times import holds_dates
@@ -58,7 +59,7 @@ class Columns:
             self._plain[table.plain_names[position]].append(position)
         for position, alias in enumerate(table.aliases):
             self._exact.setdefault(alias, [position])
-        self.left_out = dict.fromkeys(self.all_named(options.ignore, "ignore"), "ignored")
+        self.left_out = dict.fromkeys(self.all_named(options.ignore, "ignore"), IGNORED)
         self.included = set(self.all_named(options.include, "include"))
         self.roles: dict[Role, int] = {}
         self.joined: dict[Role, list[int]] = {}

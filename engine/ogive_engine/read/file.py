@@ -30,6 +30,7 @@ from ogive_engine.read.names import SUMMARY_LABEL, USUAL_NAMES, names_an_id
 from ogive_engine.read.options import ReadOptions
 from ogive_engine.read.plan import make_plan
 from ogive_engine.read.platforms.recognise import read_platform
+from ogive_engine.read.reasons import IGNORED, NOT_NEEDED, THE_KEY
 from ogive_engine.read.refusal import ReadError
 from ogive_engine.read.scan import Scan, scan_table
 from ogive_engine.read.table import Table
@@ -61,8 +62,8 @@ def read_file(
     attempts = _attempts(answers, scan, plan, table)
     scan.columns.clear()  # frees the codes before the sort for repeats
     order_attempts(attempts, answers.row, scan, plan, table, options)
-    warnings = table.warnings + _skipped(table) + answers.scored.warnings + _left_out(plan, table)
-    warnings += coded
+    warnings = table.warnings + _skipped(plan, table) + answers.scored.warnings
+    warnings += _left_out(plan, table) + coded
     how_read = _how_read(plan, table)
     if "time" in attempts.cells:
         how_read["times"] = "clock" if scan.times_are_dates else "order"
@@ -138,15 +139,20 @@ def _attempts(answers: Answers, scan: Scan, plan: Plan, table: Table) -> Attempt
     return attempts
 
 
-def _skipped(table: Table) -> list[Notice]:
+def _skipped(plan: Plan, table: Table) -> list[Notice]:
+    if not table.skipped:
+        return []
     rows = [f"{row} ({reason})" for row, reason in sorted(table.skipped.items())]
     message = f"These rows hold no person's answers, and were left out: {list_some(rows)}."
-    return [Notice(code="skipped_rows", message=message)] if rows else []
+    judged = [row for row, why in table.skipped.items() if why not in (IGNORED, THE_KEY)]
+    if plan.layout == "wide" and not plan.platform and max(judged, default=0) >= table.first_row:
+        message += " If one is a person, name it under `include_rows`."
+    return [Notice(code="skipped_rows", message=message)]
 
 
 def _left_out(plan: Plan, table: Table) -> list[Notice]:
     """What the reader left out unasked. A log's other columns are no news."""
-    unasked = [c for c in _reported(plan, table) if c.reason not in ("ignored", "not needed")]
+    unasked = [c for c in _reported(plan, table) if c.reason not in (IGNORED, NOT_NEEDED)]
     if not unasked:
         return []
     message = f"These columns were left out: {name_some([c.column for c in unasked])}."

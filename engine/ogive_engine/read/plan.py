@@ -16,6 +16,7 @@ from ogive_engine.read.names import (
     plain,
 )
 from ogive_engine.read.options import ReadOptions
+from ogive_engine.read.reasons import NOT_AN_ITEM, NOT_NEEDED, TEXT
 from ogive_engine.read.refusal import ReadError
 from ogive_engine.read.rivals import check_row_ids, check_score
 from ogive_engine.read.table import Table, brief
@@ -74,7 +75,7 @@ def _plan_long(columns: Columns, options: ReadOptions) -> Plan:
             columns.roles.setdefault("time", column)
     plan = _with_attempt(columns, columns.plan("long"))
     unused = {*columns.free(), *columns.included} - {plan.attempt}
-    plan.left_out |= {column: "not needed" for column in unused if table.names[column]}
+    plan.left_out |= {column: NOT_NEEDED for column in unused if table.names[column]}
     if "time" not in plan.roles:
         plan.left_out |= dict.fromkeys(unused.intersection(numbered), _MAYBE_DURATION)
     return plan
@@ -169,7 +170,7 @@ def _why_no_item(columns: Columns, column: int) -> str | None:
     if not table.names[column]:
         return "no name"
     if is_never_an_item(table.names[column]) or (column < 4 and _numbers_rows(table, column)):
-        return "not an item"
+        return NOT_AN_ITEM
     middle = table.sample[len(table.sample) // 2] if table.sample else [""] * len(table.names)
     is_gap = column < 4 and not any(middle[1:])  # between two classes
     # Spares nearly all items the look at their column.
@@ -180,7 +181,7 @@ def _why_no_item(columns: Columns, column: int) -> str | None:
     is_varied = len(words) > MOST_CHOICES or len(words) == len(values) > 1
     is_text = sum(map(looks_like_score, values)) < len(values) / 10
     is_answer = max(map(len, words), default=0) <= 1 or words & set(columns.options.ratings)
-    return "text" if is_varied and is_text and not is_answer else None
+    return TEXT if is_varied and is_text and not is_answer else None
 
 
 def _filled(table: Table, column: int) -> list[str]:

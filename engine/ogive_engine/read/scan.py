@@ -17,6 +17,7 @@ from ogive_engine.read.columns import Plan
 from ogive_engine.read.dataset import Role
 from ogive_engine.read.ids import joined
 from ogive_engine.read.options import ReadOptions
+from ogive_engine.read.reasons import NOT_NEEDED
 from ogive_engine.read.refusal import ReadError
 from ogive_engine.read.table import Table, tidy_all
 from ogive_engine.read.times import Ticks, TimeColumn
@@ -62,7 +63,7 @@ def scan_table(table: Table, plan: Plan, options: ReadOptions) -> Scan:
         for name, column in (("time", plan.roles.get("time")), ("attempt", plan.attempt))
         if column is not None
     }
-    unused = [column for column, why in plan.left_out.items() if why == "not needed"]
+    unused = [column for column, why in plan.left_out.items() if why == NOT_NEEDED]
     answers, events, witnesses = Codebook(), [], []
     parts: dict[int | str, list[Codes]] = defaultdict(list)
     n_rows = n_cells = n_witnessed = 0

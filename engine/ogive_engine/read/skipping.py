@@ -9,6 +9,7 @@ from ogive_engine.arrays import Mask
 from ogive_engine.read.codebook import Coded
 from ogive_engine.read.names import SUMMARY_LABEL
 from ogive_engine.read.options import ReadOptions
+from ogive_engine.read.reasons import IGNORED
 from ogive_engine.read.refusal import ReadError
 from ogive_engine.read.table import Table
 
@@ -24,7 +25,7 @@ class Rows:
         self.kept, self._table = filled, table
         self.included = {self.named(number, "include_rows") for number in options.include_rows}
         for number in options.ignore_rows:
-            table.skip(self.named(number, "ignore_rows"), "ignored")
+            table.skip(self.named(number, "ignore_rows"), IGNORED)
         beneath = [number - table.first_row for number in table.skipped]
         self.kept[[row for row in beneath if row >= 0]] = False
 

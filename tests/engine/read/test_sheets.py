@@ -118,12 +118,43 @@ def test_maxima_that_look_like_a_person_are_asked_about(pupils, label, read, ref
 def test_the_last_of_several_top_scorers_is_a_person(read, warnings):
     last = ["Zoe Wirth", *MAXIMA]
     in_order = read(text(HEADER, *sorted(WITH_A_TOP_SCORER), last))
-    assert (in_order.summary.n_persons, warnings(in_order)) == (18, {})
+    assert (in_order.summary.n_persons, list(warnings(in_order))) == (18, ["perhaps_maxima"])
     by_chance = read(text(HEADER, *sorted(WITH_A_TOP_SCORER), ["Volle Max", *MAXIMA]))
     assert "`ignore_rows=19`" in warnings(by_chance)["perhaps_maxima"]
     unordered = read(text(HEADER, *WITH_A_TOP_SCORER, last))
     assert unordered.summary.n_persons == 18
     assert "`ignore_rows=19`" in warnings(unordered)["perhaps_maxima"]
+
+
+@pytest.mark.parametrize(
+    ("header", "labels", "label"),
+    [
+        (["Nimi"], [[name.split()[1] + "a" * n] for n, name in enumerate(sorted(NAMES))], ["Ziel"]),
+        (["id"], [[n] for n in range(1, 17)], [99]),
+        (["No", "Name"], list(enumerate(NAMES, 1)), [17, "Model Answer"]),
+        ([], [[]] * 16, []),
+    ],
+    ids=["a word", "a number", "both", "no labels"],
+)
+@pytest.mark.parametrize("n_items", [3, 6])
+def test_maxima_that_pass_for_a_person_are_named(header, labels, label, n_items, read, warnings):
+    rows = [[*own, *row[:n_items]] for own, row in zip(sorted(labels), SCORES, strict=True)]
+    dataset = read(text([*header, *ITEMS[:n_items]], *rows, [*label, *MAXIMA[:n_items]]))
+    assert dataset.summary.n_persons == 17
+    assert "`ignore_rows=18`" in warnings(dataset)["perhaps_maxima"]
+
+
+def test_one_more_of_many_top_scorers_is_no_news(read, warnings):
+    rows = [[n, *row] for n, row in enumerate([*SCORES, *[MAXIMA] * 6], 1)]
+    dataset = read(text(["id", *ITEMS], *rows))
+    assert (dataset.summary.n_persons, warnings(dataset)) == (22, {})
+
+
+def test_a_top_scorer_who_was_taken_for_maxima_can_be_kept(read, warnings):
+    content = text(["id", *ITEMS], *([n, *row] for n, row in enumerate(SCORES)), ["guest", *MAXIMA])
+    said = warnings(read(content))["skipped_rows"]
+    assert said.endswith("18 (maxima). If one is a person, name it under `include_rows`.")
+    assert read(content, include_rows=[18]).persons["id"][-1] == "guest"
 
 
 @pytest.mark.parametrize("corner", ["", "Topic", "Skill", "Name", "Aihe"])

@@ -11,6 +11,7 @@ from ogive_engine.errors import name_some, quoted
 from ogive_engine.read.columns import Columns, Plan
 from ogive_engine.read.dataset import Platform
 from ogive_engine.read.options import ReadOptions
+from ogive_engine.read.reasons import NOT_AN_ITEM
 from ogive_engine.read.refusal import ReadError
 from ogive_engine.read.table import Table, brief, tidy_all
 from ogive_engine.read.times import holds_dates
@@ -125,7 +126,7 @@ def _assign_details(export: Export, columns: Columns, plan: Plan, cells: list[pl
         plan.roles.setdefault("time", dates[0])
     if columns.options.time is None and export.attempt in details:
         plan.attempt = export.attempt
-    plan.left_out |= {n: "not an item" for n in columns.free() if n not in export.questions}
+    plan.left_out |= {n: NOT_AN_ITEM for n in columns.free() if n not in export.questions}
     plan.left_out.pop(plan.attempt or -1, None)
     if "person" not in plan.roles and export.person and set(export.person) <= set(details):
         plan.assign("person", export.person)

@@ -11,6 +11,7 @@ from ogive_engine.read.platforms.export import as_wide
 from ogive_engine.read.platforms.forms import read_form
 from ogive_engine.read.platforms.moodle import read_moodle
 from ogive_engine.read.platforms.scanners import read_gradescope, read_zipgrade
+from ogive_engine.read.reasons import NOT_AN_ITEM
 from ogive_engine.read.table import Table
 
 # Qualtrics writes these names in every language, before the questions.
@@ -69,7 +70,7 @@ def _plan_qualtrics(table: Table, options: ReadOptions) -> tuple[Table, Plan] | 
         columns.roles.setdefault("person", details["responseid"])
     extra = [n for n, name in enumerate(table.names) if _QUALTRICS_EXTRA.fullmatch(name)]
     unneeded = [n for n in [*details.values(), *extra] if columns.is_free(n)]
-    columns.left_out |= dict.fromkeys(set(unneeded) - set(columns.key()), "not an item")
+    columns.left_out |= dict.fromkeys(set(unneeded) - set(columns.key()), NOT_AN_ITEM)
     plan = make_plan(columns)
     plan.platform = "qualtrics"
     return table, plan

@@ -10,15 +10,10 @@ from ogive_engine.arrays import Floats, Mask
 from ogive_engine.errors import name_some
 from ogive_engine.limits import MAX_SCORE
 from ogive_engine.read.names import is_doubtful_item
+from ogive_engine.read.reasons import DERIVED, EMPTY, NOT_AN_ITEM, TEXT, TOTAL
 from ogive_engine.read.refusal import ReadError
 from ogive_engine.read.wide.sheet import SMALL_SCORE, Sheet, is_score
 
-TEXT, TOTAL, DERIVED, UNLIKE = (
-    "text",
-    "a total of other columns",
-    "follows from the total",
-    "not an item",
-)
 DOUBTFUL = "doubtful"
 _ITS_NUMBER = re.compile(r"\d+[a-z]?\b|\d+")
 COLUMNS_TRIED = 50  # Subtotals are sought among the columns with the largest sums.
@@ -145,9 +140,9 @@ class _Neighbours:
             bool(self.numbered.any()) and not self.numbered[place] and len(name.split()) < 5
         )
         if not len(own):
-            return "empty" if is_stranger else None
+            return EMPTY if is_stranger else None
         if (own > MAX_SCORE).all():
-            return UNLIKE
+            return NOT_AN_ITEM
         others = self.scores & (np.arange(len(self.names)) != place)
         usual = others & ((self.number > self.highest).mean(axis=0) < 0.2)
         leads, trails = not usual[:place].any(), not usual[place:].any()
@@ -159,9 +154,9 @@ class _Neighbours:
         # A few odd values never make a column unlike the rest: those are for the job to refuse.
         is_beyond = np.mean(~is_score(own, self.highest) | (own < self.lowest)) >= 0.2
         if is_beyond and is_doubtful_item(name):
-            return UNLIKE
+            return NOT_AN_ITEM
         if np.mean(~is_score(own, max(2 * self.highest, SMALL_SCORE))) > 0.5:
-            return UNLIKE if leads or not is_score(own, MAX_SCORE).all() else DOUBTFUL
+            return NOT_AN_ITEM if leads or not is_score(own, MAX_SCORE).all() else DOUBTFUL
         lacks_lowest = self.share_lowest and own.min() > self.lowest
         is_item = not lacks_lowest and own.max() <= SMALL_SCORE and _correlates(own, total)
         if not is_stranger:
@@ -170,11 +165,11 @@ class _Neighbours:
             )
             if not (at_an_end and is_beyond and self.share_highest) or is_item:
                 return None
-            return UNLIKE if leads and lacks_lowest else DOUBTFUL
+            return NOT_AN_ITEM if leads and lacks_lowest else DOUBTFUL
         is_narrow = lacks_lowest or (self.share_highest and own.max() < self.highest - 1)
         is_unlike = is_beyond or (is_narrow and len(own) >= FEWEST_TO_TELL)
         if (leads and is_unlike and not is_item) or (len(own) >= FEWEST_SUMS and not np.ptp(own)):
-            return UNLIKE
+            return NOT_AN_ITEM
         return None if is_item and not leads else DOUBTFUL
 
 

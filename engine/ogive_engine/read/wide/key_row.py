@@ -9,12 +9,11 @@ from numpy.typing import NDArray
 from ogive_engine.read.answers import as_choices
 from ogive_engine.read.key import ANY_ANSWER, right_answers
 from ogive_engine.read.names import KEY_LABEL
+from ogive_engine.read.reasons import THE_KEY
 from ogive_engine.read.refusal import ReadError
 from ogive_engine.read.values import interpret
 from ogive_engine.read.wide.labels import LABEL_COLUMNS, Label, Labels, doubtful_row
 from ogive_engine.read.wide.sheet import Sample, Sheet
-
-THE_KEY = "the key"  # why its row is skipped
 
 
 def take_key(sheet: Sheet, labels: Labels) -> None:

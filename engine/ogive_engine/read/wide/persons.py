@@ -14,12 +14,12 @@ from ogive_engine.read.names import (
     names_an_id,
     plain,
 )
+from ogive_engine.read.reasons import DERIVED, EMPTY, IGNORED, TOTAL
 from ogive_engine.read.refusal import ReadError
 from ogive_engine.read.rivals import check_repeats
 from ogive_engine.read.table import brief
 from ogive_engine.read.values import BLANKS
 from ogive_engine.read.wide.candidates import Candidate, Kind, differing, first_item
-from ogive_engine.read.wide.columns import DERIVED, TOTAL
 from ogive_engine.read.wide.sheet import Sheet
 from ogive_engine.schema.base import Notice
 
@@ -58,7 +58,7 @@ def find_persons(sheet: Sheet, scored: Mask) -> tuple[Coded, list[Notice]]:
 
 def _candidates(sheet: Sheet, scored: Mask) -> list[Candidate]:
     plan = sheet.plan
-    unusable = "ignored", TOTAL, DERIVED, "empty"
+    unusable = IGNORED, TOTAL, DERIVED, EMPTY
     scanned = {*plan.labels, *plan.items}
     positions = [
         c for c, why in sorted(plan.left_out.items()) if why not in unusable and c in scanned

@@ -16,10 +16,11 @@ from ogive_engine.read.ids import ids_of, is_filled
 from ogive_engine.read.long import keyed_by_id
 from ogive_engine.read.names import USUAL_NAMES, plain
 from ogive_engine.read.options import ReadOptions
+from ogive_engine.read.reasons import TEXT
 from ogive_engine.read.refusal import ReadError
 from ogive_engine.read.scan import Cells, Scan
 from ogive_engine.read.table import Table, brief, id_too_long
-from ogive_engine.read.wide.columns import TEXT, find_other_columns, text_columns
+from ogive_engine.read.wide.columns import find_other_columns, text_columns
 from ogive_engine.read.wide.on_its_side import check_persons_in_rows, skip_figures
 from ogive_engine.read.wide.persons import find_persons
 from ogive_engine.read.wide.rows import skip_other_rows

@@ -6,10 +6,11 @@ import polars as pl
 from ogive_engine.arrays import Floats, Mask
 from ogive_engine.limits import MAX_CATEGORIES
 from ogive_engine.read.names import POINTS_WORD, may_mean_maxima, plain
+from ogive_engine.read.reasons import THE_KEY
 from ogive_engine.read.refusal import ReadError
 from ogive_engine.read.skipping import EDGE
 from ogive_engine.read.table import Table
-from ogive_engine.read.wide.key_row import THE_KEY, take_key
+from ogive_engine.read.wide.key_row import take_key
 from ogive_engine.read.wide.labels import Label, Labels, doubtful_row
 from ogive_engine.read.wide.sheet import Sample, Sheet, is_score
 from ogive_engine.schema.base import Notice
@@ -17,6 +18,7 @@ from ogive_engine.schema.base import Notice
 COLUMNS_COMPARED = 200
 MOST_REMARKS = 100  # More rows without scores are absences, and too many to judge one by one.
 FEWEST_OTHERS = 4  # With fewer, a person may equal the others' sums or maxima by chance.
+_IS_TOP = "has the top score on every item"
 
 
 def skip_other_rows(sheet: Sheet) -> None:
@@ -169,8 +171,7 @@ def _extreme(
     if not (is_top or is_low):
         return None
     label, text = labels.of(row), labels.text(row)
-    numbers = (row + sheet.table.first_row + step for step in (-1, 1))
-    is_in_block = any(n in sheet.table.skipped and n >= sheet.table.first_row for n in numbers)
+    is_in_block = _is_in_block(sheet.table, row)
     if is_top and (label == Label.UNLIKE or (label and POINTS_WORD.search(text))):
         return "maxima"
     if label == Label.ODD and is_in_block and plain(text) in ("min", "max"):
@@ -181,22 +182,37 @@ def _extreme(
                 sheet, labels, row, "has the lowest or the middle score on every item"
             )
         return None
-    # Among choices only the key could pass for a top scorer, and it may be found already.
-    has_its_key = sheet.plan.key and THE_KEY in sheet.table.skipped.values()
-    if label == Label.PLAIN and labels.positions and len(own) > 3 and not has_its_key:
-        keeps_order, is_suggestive = (
-            _keeps_order(labels, sample, row, others),
-            may_mean_maxima(text),
-        )
-        # Maxima mostly head a sheet. At its foot, one top scorer among several is mostly a person.
-        is_usual = row != sample.rows[0] and not is_in_block and (others >= own).all(axis=1).any()
-        if not (keeps_order or (keeps_order is None and is_usual and not is_suggestive)):
-            label = Label.ODD
-        elif is_suggestive or not keeps_order:
-            _warn_of_maxima(sheet.table, row)
     if label == Label.ODD:
-        raise doubtful_row(sheet, labels, row, "has the top score on every item")
+        raise doubtful_row(sheet, labels, row, _IS_TOP)
+    # Among choices only the key could pass for a top scorer, and it may be found already.
+    if not (sheet.plan.key and THE_KEY in sheet.table.skipped.values()):
+        _question_top_scorer(sheet, labels, sample, row, own, others)
     return None
+
+
+def _question_top_scorer(
+    sheet: Sheet, labels: Labels, sample: Sample, row: int, own: Floats, others: Floats
+) -> None:
+    """An outer row that looks like a person's. Nothing proves that, so it is refused or named."""
+    n_equals = int((others >= own).all(axis=1).sum())
+    has_name = bool(labels.positions) and labels.of(row) == Label.PLAIN
+    if has_name and len(own) > 3:
+        # Maxima mostly head a sheet. At its foot, one top scorer among several is mostly a person.
+        is_usual = row != sample.rows[0] and n_equals > 0 and not _is_in_block(sheet.table, row)
+        keeps_order = _keeps_order(labels, sample, row, others)
+        if keeps_order is None:
+            keeps_order = is_usual and not may_mean_maxima(labels.text(row))
+        if not keeps_order:
+            raise doubtful_row(sheet, labels, row, _IS_TOP)
+    # Any word may pass for a name. An id, or none, raises no doubt where top scores are common.
+    if has_name or n_equals <= FEWEST_OTHERS:
+        _warn_of_maxima(sheet.table, row)
+
+
+def _is_in_block(table: Table, row: int) -> bool:
+    """Whether the row above or beneath was skipped, as rows of figures stand together."""
+    numbers = (row + table.first_row + step for step in (-1, 1))
+    return any(n in table.skipped and n >= table.first_row for n in numbers)
 
 
 def _keeps_order(labels: Labels, sample: Sample, row: int, others: Floats) -> bool | None:
@@ -213,8 +229,8 @@ def _keeps_order(labels: Labels, sample: Sample, row: int, others: Floats) -> bo
 def _warn_of_maxima(table: Table, row: int) -> None:
     number = row + table.first_row
     message = (
-        f"Row {number} has the top score on every item, and was read as a person. If it holds the "
-        f"maximum marks, set `ignore_rows={number}`."
+        f"Row {number} {_IS_TOP}, and was read as a person. If it holds the maximum marks, set "
+        f"`ignore_rows={number}`."
     )
     if (notice := Notice(code="perhaps_maxima", message=message)) not in table.warnings:
         table.warnings.append(notice)
