@@ -15,11 +15,11 @@ from rich.text import Text
 
 from ogive_engine.progress import Progress
 from ogive_engine.read.dataset import DatasetSummary
-from ogive_engine.report import decisions
 from ogive_engine.report.blocks import Section, Table
 from ogive_engine.report.names import short_names
 from ogive_engine.report.reading import how_read
 from ogive_engine.report.sections import grades, link, rivals, structure
+from ogive_engine.report.sentences import decisions
 from ogive_engine.report.tables import main_table
 from ogive_engine.report.verdict import verdict_on
 from ogive_engine.schema.base import Notice

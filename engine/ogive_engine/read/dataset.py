@@ -10,11 +10,12 @@ from pydantic import Field
 
 from ogive_engine.arrays import Floats, Mask
 from ogive_engine.costs import Size
-from ogive_engine.errors import InputError, name_some, quoted
+from ogive_engine.errors import InputError, quoted
 from ogive_engine.limits import MAX_CATEGORIES, MAX_DIMENSIONS
 from ogive_engine.read.options import Layout
 from ogive_engine.schema.base import Notice, Record
 
+# `data` is imported where it is used, since it loads numba, which reading does not need.
 if TYPE_CHECKING:
     from ogive_engine.data.responses import Responses
 
@@ -165,8 +166,10 @@ class Dataset:
         self, exclude_items: Collection[str] = (), exclude_persons: Collection[str] = ()
     ) -> Observations:
         """The values as a table of real numbers, for models of measurements."""
-        kept = ~_among(self.items["id"], exclude_items, "exclude_items")
-        excluded = _among(self.persons["id"], exclude_persons, "exclude_persons")
+        from ogive_engine.data.intake import listed
+
+        kept = ~listed(self.items["id"], exclude_items, "exclude_items")
+        excluded = listed(self.persons["id"], exclude_persons, "exclude_persons")
         if kept.sum() > MAX_DIMENSIONS:
             raise InputError(
                 "too_many_dimensions",
@@ -200,12 +203,3 @@ class Dataset:
             case _, "items-in-rows":
                 return f"column {person_id}, row {row!s}"
         return f"column {item_id}, row {row!s}"
-
-
-def _among(ids: pl.Series, chosen: Collection[str], option: str) -> Mask:
-    mask = ids.is_in(pl.Series(list(chosen), dtype=pl.String).implode())
-    if unknown := sorted(set(chosen) - set(ids.filter(mask))):
-        raise InputError(
-            "unknown_id", f"`{option}` names {name_some(unknown)}, which the data do not have."
-        )
-    return mask.to_numpy()

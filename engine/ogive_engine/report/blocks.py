@@ -6,6 +6,7 @@ from math import ceil, isfinite
 from typing import Any, ClassVar
 
 LONGEST_LINE = 30  # characters, of a cell
+Z_95 = 1.96  # the standard errors to either side in a 95% interval
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""The report's names for models, flags and tests."""
+"""The report's names for models, flags and tests, and the counts that it gives."""
 
 from ogive_engine.schema.latent_classes import LatentClassFit
 from ogive_engine.schema.request import Result
@@ -66,6 +66,17 @@ def model_name(result: Result) -> str:
 
 def n_included(result: Calibration | LatentClassFit) -> int:
     return sum(item.status != "excluded" for item in result.items)
+
+
+def n_scored(result: Calibration) -> int:
+    """Each dimension has a population of the same persons."""
+    by_group = {population.group: population.n for population in result.populations}
+    return sum(by_group.values()) or result.n_persons
+
+
+def is_handful(result: Calibration) -> bool:
+    """Too few to judge a test as a whole: with 20, a reliability of 0.8 has an error of 0.07."""
+    return n_scored(result) < 20
 
 
 def subtitle(result: Result) -> str:

@@ -1,11 +1,14 @@
 """Figures, headings and captions say what is so. The faults are planted in `support/results.py`."""
 
+import re
+
 import numpy as np
 import pytest
 
 from ogive_engine import Responses, calibrate, render_report
 from ogive_engine.errors import name_some
 from ogive_engine.report.names import short_names
+from ogive_engine.report.sentences import reliability
 from ogive_engine.report.verdict import verdict_on
 from ogive_engine.report.words import subtitle
 from tests.support import results
@@ -13,6 +16,12 @@ from tests.support.reports import Report
 from tests.support.samples import matrix
 
 SVG = "{http://www.w3.org/2000/svg}"
+
+
+def rasch_scores(n_persons, n_items):
+    rng = np.random.default_rng(0)
+    logits = 1.3 * rng.normal(size=(n_persons, 1)) - np.linspace(-1.5, 1.5, n_items)
+    return (rng.logistic(size=logits.shape) < logits).astype(int)
 
 
 def lettering(kind, title):
@@ -91,6 +100,46 @@ def test_a_handful_of_persons_says_nothing_of_the_fit():
         "With only 6 persons, nothing can be told of how well the model fits." in verdict.sentences
     )
     assert "follow the model" not in " ".join(verdict.sentences)
+
+
+@pytest.mark.parametrize(
+    ("model", "diagnostics", "untested"),
+    [
+        ("2pl", "auto", "how well the model fits as a whole. The end of the report says why."),
+        ("rasch", ["item_fit", "equal_slopes"], "how well the model fits as a whole."),
+    ],
+)
+def test_a_fit_that_was_not_tested_is_not_called_fine(model, diagnostics, untested):
+    """M2, the 2PL's one overall test, is limited to about 100 items."""
+    verdict = verdict_on(
+        calibrate(rasch_scores(300, 120), {"type": model}, diagnostics=diagnostics)
+    )
+    assert verdict.headline == "No item shows a clear fault, but the overall fit went untested"
+    assert verdict.tone == "neutral"
+    assert f"Not tested: {untested}" in verdict.sentences
+    assert "follow the model" not in " ".join(verdict.sentences)
+
+
+def test_a_fault_that_was_not_looked_for_is_named():
+    result = results.disordered().model_copy(update={"skipped": {"q3": "Slow.", "wald": "Slow."}})
+    assert verdict_on(result).sentences[-1].startswith("Not tested: whether items are tied to each")
+    assert "Not tested" not in " ".join(verdict_on(results.disordered()).sentences)
+
+
+def test_one_class_is_told_how_unsure_its_reliability_is():
+    """The truth is the reliability of 5,000 persons from the same population."""
+    scores = rasch_scores(5_000, 30)
+    everyone = calibrate(scores, {"type": "rasch"}, diagnostics=["classical"])
+    assert "may lie" not in reliability.in_words(everyone)
+    n_covered = 0
+    for one_class in scores[:1_000].reshape(40, 25, 30):
+        result = calibrate(one_class, {"type": "rasch"}, diagnostics=["classical"])
+        said = reliability.in_words(result)
+        low, high = re.search(r"With 25 persons, .* from (\S+) to (\S+)\.", said).groups()
+        n_covered += float(low) <= everyone.precision.reliability <= float(high)
+        assert "decision" not in said
+        assert float(high) - float(low) < 0.4
+    assert n_covered >= 35
 
 
 def test_captions_mention_only_what_is_drawn():

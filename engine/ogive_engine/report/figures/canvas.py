@@ -102,6 +102,11 @@ def labels(names: Iterable[str], most: int = 22) -> dict[str, str]:
     }
 
 
+def in_legend(label: str) -> str:
+    """matplotlib leaves out a label that starts with an underscore."""
+    return f" {label}"
+
+
 def room_for(names: Sequence[str]) -> float:
     """The margin that `name_columns` needs."""
     return 0.3 + 0.07 * max(map(len, names))

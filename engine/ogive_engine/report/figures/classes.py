@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import expit
 
 from ogive_engine.mixtures.modality import bimodal_interval, critical_separation
-from ogive_engine.report.blocks import Picture
+from ogive_engine.report.blocks import Z_95, Picture
 from ogive_engine.report.figures import canvas
 from ogive_engine.report.figures.canvas import GREY, INK, ORANGE, PALE, WIDE
 from ogive_engine.report.figures.curves import Panel
@@ -39,7 +39,7 @@ def profile(result: LatentClassFit, shown: Sequence[int], field: str) -> Picture
         name = f"Class {at + 1} ({group.weight:.0%})"
         axes.plot(x, values[at], linewidth=1, markersize=4.5, label=name, **canvas.series(at))
         if has_errors:
-            reach = 1.96 * np.array([item.se and item.se.difficulty for item in items], np.float64)
+            reach = Z_95 * np.array([item.se and item.se.difficulty for item in items], np.float64)
             ends = values[at] - reach, values[at] + reach
             axes.vlines(x, *ends, color=canvas.colour(at), linewidth=0.8, alpha=0.6)
     limits = (-0.02, 1.02) if field == "proportion_correct" else canvas.span(values, least=2)

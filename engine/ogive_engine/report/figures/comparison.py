@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from ogive_engine.arrays import Floats, Mask
-from ogive_engine.report.blocks import Picture
+from ogive_engine.report.blocks import Z_95, Picture
 from ogive_engine.report.figures import canvas
 from ogive_engine.report.figures.canvas import BLUE, FAINT, GREY, HALF, INK, ORANGE, WIDE
 from ogive_engine.report.words import counted
@@ -27,7 +27,7 @@ def against(
     ends = [*canvas.span(points[:, :2], least=2), *(1.05 * points[marked, :2].ravel())]
     limits = min(ends), max(ends)
     x, y = np.clip(points[:, :2], *limits).T
-    reach_x, reach_y = 1.96 * points[:, 2:].T
+    reach_x, reach_y = Z_95 * points[:, 2:].T
     colours = np.where(marked, ORANGE, BLUE)
     axes.plot(limits, limits, color=GREY, linewidth=1)
     has_intervals = len(names) <= canvas.MOST_LABELS and bool(points[:, 2:].any())
@@ -76,7 +76,7 @@ def group_shifts(items: Sequence[Item]) -> Picture | None:
         return None
     shown = _most_different(tested)
     gaps = [(at, gap) for at, item in enumerate(shown) for gap in item.dif or []]
-    causes = [min(item.dif or [], key=_doubt) for item in shown if _has_dif(item)]
+    causes = [min(item.dif or [], key=_doubt) for item in shown if has_dif(item)]
     ranked = sorted(causes, key=_doubt) + sorted((gap for _, gap in gaps), key=_doubt)
     groups = list(dict.fromkeys(gap.group for gap in ranked))
     reach = min(max(1, *(abs(gap.shift) + 2.1 * gap.se for _, gap in gaps)), _USUAL_REACH)
@@ -90,7 +90,7 @@ def group_shifts(items: Sequence[Item]) -> Picture | None:
     axes.set(ylabel="Shift in difficulty (logits)", ylim=(-reach, reach), xticks=[])
     _draw_groups(axes, gaps, groups, reach)
     if names:
-        canvas.name_columns(axes, names, [ORANGE if _has_dif(item) else INK for item in shown])
+        canvas.name_columns(axes, names, [ORANGE if has_dif(item) else INK for item in shown])
     canvas.legend_above(axes, 4)
     return canvas.picture(
         axes,
@@ -103,7 +103,7 @@ def group_shifts(items: Sequence[Item]) -> Picture | None:
     )
 
 
-def _has_dif(item: Item) -> bool:
+def has_dif(item: Item) -> bool:
     return any(flag.code == "dif" for flag in item.flags)
 
 
@@ -116,8 +116,8 @@ def _most_different(items: list[Item]) -> list[Item]:
     """Every flagged item, and as many others as can be named."""
     if len(items) <= canvas.MOST_LABELS:
         return items
-    ranked = sorted(items, key=lambda item: (not _has_dif(item), min(map(_doubt, item.dif or []))))
-    return ranked[: max(canvas.MOST_LABELS, sum(map(_has_dif, items)))]
+    ranked = sorted(items, key=lambda item: (not has_dif(item), min(map(_doubt, item.dif or []))))
+    return ranked[: max(canvas.MOST_LABELS, sum(map(has_dif, items)))]
 
 
 def _draw_groups(
@@ -131,14 +131,17 @@ def _draw_groups(
     style: dict[str, Any] = {"ls": "", "ms": 4.5, "clip_on": False, "rasterized": is_dense}
     for number, group in enumerate(named):
         own = place == number
-        at, error = x[own] + 0.6 * (number - (len(named) - 1) / 2) / len(named), 1.96 * se[own]
+        at, error = x[own] + 0.6 * (number - (len(named) - 1) / 2) / len(named), Z_95 * se[own]
         ends = shift[own] - error, shift[own] + error
         axes.vlines(at, *ends, canvas.colour(number), linewidth=1, rasterized=is_dense)
-        # The space keeps a name that starts with an underscore in the legend.
-        axes.plot(at, y[own], label=f" {labels[group]}", **canvas.series(number), **style)
+        axes.plot(
+            at, y[own], label=canvas.in_legend(labels[group]), **canvas.series(number), **style
+        )
     if (rest := place < 0).any():
         name = counted(len(groups) - len(named), "other group")
-        axes.plot(x[rest], y[rest], ".", color=GREY, label=f" {name}", zorder=1, **style)
+        axes.plot(
+            x[rest], y[rest], ".", color=GREY, label=canvas.in_legend(name), zorder=1, **style
+        )
 
 
 def item_shifts(item: Item) -> Picture | None:

@@ -8,8 +8,8 @@ import numpy as np
 from ogive_engine.errors import quoted
 from ogive_engine.report.blocks import Column, Picture, Section, Table, section, written
 from ogive_engine.report.figures import comparison
+from ogive_engine.report.sentences import fit
 from ogive_engine.report.tables import ITEM
-from ogive_engine.report.verdict import fit_in_words
 from ogive_engine.report.words import TESTS
 from ogive_engine.schema.banks import Recalibration
 from ogive_engine.schema.results import Calibration
@@ -29,9 +29,7 @@ def of_fit(result: Calibration) -> Section | None:
         Column("Bootstrap p", "test.bootstrap_p_value", "p"),
         Column("RMSEA", "test.effect_size", ".3f", "Up to 0.05 the fit is close; above 0.1, poor."),
         Column("SRMSR", "test.srmsr", ".3f"),
-        Column(
-            "Reading", lambda row: fit_in_words(row.test.effect_size, row.test.best_p_value), ""
-        ),
+        Column("Reading", lambda row: fit.of_test(row.test.effect_size, row.test.best_p_value), ""),
     ]
     pairs = [
         Column("Item", lambda pair: pair.items[0], ""),
@@ -70,14 +68,13 @@ def of_groups(result: Calibration) -> Section | None:
     for item in result.items:
         fitted = {gap.group: gap for gap in item.dif or []}
         matched = {gap.group: gap for gap in item.mantel_haenszel or []}
-        flagged = any(flag.code == "dif" for flag in item.flags)
         rows += [
             SimpleNamespace(
                 id=item.id,
                 group=group,
                 dif=fitted.get(group),
                 mh=matched.get(group),
-                flagged=flagged,
+                flagged=comparison.has_dif(item),
             )
             for group in fitted | matched
         ]

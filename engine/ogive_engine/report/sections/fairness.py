@@ -1,8 +1,8 @@
 """The sections on fairness, one for each covariate."""
 
 from ogive_engine.report.blocks import Column, Gallery, Picture, Section, Table, section
-from ogive_engine.report.decisions import fairness_in_words
 from ogive_engine.report.figures import canvas
+from ogive_engine.report.sentences.decisions import fairness_in_words
 from ogive_engine.schema.fairness import ComparedItem, Fairness
 from ogive_engine.schema.results import Calibration
 
@@ -40,9 +40,13 @@ def _curves(found: Fairness, item: ComparedItem) -> Picture:
     axes, labels = canvas.new_axes(canvas.HALF, 2.9, top=0.55), canvas.labels(shown, 16)
     for at, name in enumerate(shown):
         style = canvas.series(at)
-        # A label that starts with an underscore would be left out of the legend.
         axes.plot(
-            found.abilities, curves[name], label=f" {labels[name]}", markevery=4, ms=4, **style
+            found.abilities,
+            curves[name],
+            label=canvas.in_legend(labels[name]),
+            markevery=4,
+            ms=4,
+            **style,
         )
     axes.set(xlabel="Ability", ylabel="Expected mark")
     canvas.legend_above(axes, 3)

@@ -3,7 +3,7 @@
 from math import floor
 
 from ogive_engine.report.blocks import Column, Section, Table, section
-from ogive_engine.report.decisions import levels_in_words
+from ogive_engine.report.sentences.decisions import levels_in_words
 from ogive_engine.schema.grades import Classification, GroupShares
 from ogive_engine.schema.results import Calibration
 

@@ -43,9 +43,11 @@ def _lines(items: pl.DataFrame) -> Picture:
     for some, colour in (lines[n_flagged:], canvas.GREY), (lines[n_named:n_flagged], canvas.ORANGE):
         axes.add_collection(LineCollection(some, colors=colour, linewidths=0.6, zorder=1))
     for at, name in enumerate(shown["item"][:n_named]):
-        # The space keeps a name that starts with an underscore in the legend.
         axes.plot(
-            *zip(*lines[at], strict=True), ms=4, label=f" {labels[name]}", **canvas.series(at)
+            *zip(*lines[at], strict=True),
+            ms=4,
+            label=canvas.in_legend(labels[name]),
+            **canvas.series(at),
         )
     axes.autoscale_view()
     axes.set(xlabel="Version", ylabel="Change in difficulty")

@@ -7,13 +7,12 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, PercentFormatter
 
-from ogive_engine.report.blocks import Column, Gallery, Picture, Section, Table, section
+from ogive_engine.report.blocks import Z_95, Column, Gallery, Picture, Section, Table, section
 from ogive_engine.report.figures import canvas
 from ogive_engine.schema.learning import AttemptPoint, GrowthPoint, Skill
 from ogive_engine.schema.results import Calibration
 
 MOST_CURVES, MOST_ROWS = 12, 2_000
-_Z = 1.96
 _SKILL_COLUMNS = [
     Column("Skill", "name", ""),
     Column("Items", "n_items", ","),
@@ -49,7 +48,7 @@ def _growth(points: Sequence[GrowthPoint]) -> Picture | None:
     answers, gain, se = np.array([(own.answers, own.gain, own.se or 0.0) for own in points]).T
     axes = canvas.new_axes(canvas.HALF, 3.0, top=0.15)
     axes.axhline(0, color=canvas.GREY, linewidth=0.7)
-    axes.fill_between(answers, gain - _Z * se, gain + _Z * se, color=canvas.PALE, zorder=0)
+    axes.fill_between(answers, gain - Z_95 * se, gain + Z_95 * se, color=canvas.PALE, zorder=0)
     axes.plot(answers, gain, color=canvas.BLUE, linewidth=1.8)
     axes.set(xlabel="Answers so far", ylabel="Gain in ability")
     _count_along(axes, points[-1].answers)

@@ -1,7 +1,7 @@
 """A link between two calibrations, as tables and in words."""
 
 from ogive_engine.errors import quoted
-from ogive_engine.report.blocks import Column, Table
+from ogive_engine.report.blocks import Z_95, Column, Table
 from ogive_engine.report.words import counted
 from ogive_engine.schema.links import EquatedMark, Linking
 
@@ -41,6 +41,6 @@ def sentences(linking: Linking) -> list[str]:
 def _carried(level: str, mark: EquatedMark) -> str:
     equated, interval = mark.true_score, ""
     if se := mark.se_true_score:
-        interval = f" (95% from {equated - 1.96 * se:.1f} to {equated + 1.96 * se:.1f})"
+        interval = f" (95% from {equated - Z_95 * se:.1f} to {equated + Z_95 * se:.1f})"
     took = f"{quoted(level)} took {mark.reference_mark} marks"
     return f"{took}, which equal {equated:.1f} now{interval}."

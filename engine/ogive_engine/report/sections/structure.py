@@ -3,7 +3,7 @@
 from operator import attrgetter
 from types import SimpleNamespace
 
-from ogive_engine.report.blocks import Column, Section, Table, section, written
+from ogive_engine.report.blocks import Z_95, Column, Section, Table, section, written
 from ogive_engine.report.tables import STATUS, flagged_first
 from ogive_engine.schema.results import Calibration
 from ogive_engine.schema.structure import Coefficient
@@ -94,7 +94,7 @@ def _regression(result: Calibration) -> Section | None:
 def _interval(term: Coefficient) -> tuple[float, float] | None:
     if term.coefficient is None or term.se is None:
         return None
-    return term.coefficient - 1.96 * term.se, term.coefficient + 1.96 * term.se
+    return term.coefficient - Z_95 * term.se, term.coefficient + Z_95 * term.se
 
 
 def _direction(term: Coefficient) -> str | None:

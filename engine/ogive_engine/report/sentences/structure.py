@@ -1,13 +1,12 @@
 """What the verdict says of growth, dimensions, testlets and raters."""
 
 from ogive_engine.errors import name_some, quoted
-from ogive_engine.report.blocks import written
+from ogive_engine.report.blocks import Z_95, written
 from ogive_engine.report.words import counted
 from ogive_engine.schema.results import Calibration
 
 # A testlet's SD as a share of that of ability. Below it, it holds under a fifth of the variance.
 STRONG_TESTLET = 0.5
-_CLEAR = 1.96  # standard errors
 
 
 def sentences(result: Calibration) -> list[str]:
@@ -28,7 +27,7 @@ def _growth(result: Calibration) -> str:
     said += written(point.gain, "+.2f")
     if point.se is None:
         return f"{said}."
-    is_unsure = abs(point.gain) < _CLEAR * point.se
+    is_unsure = abs(point.gain) < Z_95 * point.se
     return f"{said} (SE {point.se:.2f}){', which may be chance' * is_unsure}."
 
 

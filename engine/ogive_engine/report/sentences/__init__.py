@@ -1,0 +1,1 @@
+"""What the verdict and the terminal say in words, a file for each topic."""
