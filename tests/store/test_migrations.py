@@ -11,10 +11,10 @@ from alembic.runtime.migration import MigrationContext
 from ogive_store import migrate, tables
 from ogive_store.database import Database
 from ogive_store.errors import Conflict, StorageFault
-from ogive_worker.run import run_next
 from tests.store import snapshot
 from tests.support.belongings import ROWS
 from tests.support.deployments import ok, without_workers
+from tests.support.jobs import run_here
 from tests.support.samples import records
 
 
@@ -55,7 +55,7 @@ def test_a_database_of_each_released_revision_upgrades_and_reads_back(settings, 
             scored = ok(api.post(f"{job}/scores", json={"records": records(ROWS[:1])}))["persons"]
             stored = frozen["answers"][f"{job}/persons"]["persons"]
             assert scored[0]["ability"] == pytest.approx(stored[0]["ability"], abs=1e-3)
-            assert run_next(database, settings, "pool")
+            run_here(database, settings)
             again = ok(api.get(f"/v1/jobs/{frozen['queued']}"))["result"]
             assert again["n_responses"] == frozen["answers"][job]["result"]["n_responses"]
 
@@ -70,12 +70,12 @@ def test_a_database_of_each_released_revision_upgrades_and_reads_back(settings, 
                 assert ok(api.post(f"{bank}/next-items", json={"person": "new"}))["items"]
                 ok(api.patch(bank, json={"whole_versions": 1}))
                 run = ok(api.post(f"{bank}/recalibrations"), 202)
-                assert run_next(database, settings, "pool")
+                run_here(database, settings)
                 assert ok(api.get(f"/v1/jobs/{run['id']}"))["result"]["version"] == 2
                 # What a release has stored is never slimmed.
                 ok(api.post(f"{bank}/versions/2/publish"))
                 ok(api.post(f"{bank}/recalibrations"), 202)
-                assert run_next(database, settings, "pool")
+                run_here(database, settings)
                 assert not ok(api.get(f"{bank}/versions/1"))["slim"]
 
 

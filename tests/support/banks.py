@@ -10,8 +10,8 @@ from ogive_service.app import create_app
 from ogive_service.services import Services
 from ogive_store import attempts, tables
 from ogive_worker.kinds import HANDLERS
-from ogive_worker.run import run_next
 from tests.support.deployments import ok
+from tests.support.jobs import run_here
 from tests.support.samples import matrix, records
 
 BANK = "/v1/banks/algebra"
@@ -45,7 +45,7 @@ class Local(TestClient):
         return ok(self.post(f"{BANK}/responses", json={"records": new}))
 
     def work(self):
-        assert run_next(self.database, self.settings, "pool")
+        run_here(self.database, self.settings)
 
     def recalibrate(self, **order):
         job = ok(self.post(f"{BANK}/recalibrations", json=order), 202)
