@@ -13,7 +13,7 @@ run: $(VENV)/run.stamp  ## Serves on http://127.0.0.1:8000; ARGS="--port 9000" c
 	$(BIN)/ogive serve $(ARGS)
 
 test: $(VENV)/dev.stamp kernels  ## ARGS="tests/store -x" runs a part.
-	$(BIN)/pytest --numprocesses 2 --dist loadgroup $(ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup --no-loadscope-reorder $(ARGS)
 
 check: $(VENV)/dev.stamp
 	$(BIN)/ruff check .

@@ -6,6 +6,7 @@ Tests stay apart by being tenants of their own, not by having servers of their o
 import os
 import shutil
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
@@ -28,11 +29,25 @@ def pytest_configure(config):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """In a parallel run, keeps together the tests that share a server, or else a file."""
+    """In a parallel run, keeps together the tests that share a server, or else a file.
+
+    Groups start in this order. Short ones come last, so that no process waits long for the other,
+    and the deployments, which have tight time limits, come once the browser is done.
+    """
+    turns = {"servers": 0, "engine": 1, "deployment": 2}
     for item in items:
-        shares_server = {"embedded", "cluster", "deployment"} & set(item.fixturenames)
-        group = "servers" if shares_server else f"{item.path.parent.name}.{item.path.stem}"
+        group = "servers" if _shares_server(item) else f"{item.path.parent.name}.{item.path.stem}"
         item.add_marker(pytest.mark.xdist_group(group))
+
+    def turn(item):
+        folder = item.path.relative_to(Path(__file__).parent).parts[0]
+        return turns.get("servers" if _shares_server(item) else folder, len(turns))
+
+    items.sort(key=turn)
+
+
+def _shares_server(item):
+    return {"embedded", "cluster", "deployment"} & set(item.fixturenames)
 
 
 @pytest.fixture(scope="session")
