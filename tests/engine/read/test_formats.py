@@ -238,3 +238,10 @@ def test_a_broken_file_is_refused_with_its_cause(content, code, words, refusal):
     error = refusal(content)
     assert error.code == code
     assert words in error.message
+
+
+def test_nan_is_a_gap_in_json_lines_but_stays_text_in_an_id(read, scores):
+    ids = ["mean: NaN, n: 3", '{"loss": NaN}']
+    lines = [json.dumps({"person": name, "q1": 1, "q2": float("nan"), "q3": 0}) for name in ids]
+    expected = {(name, item): score for name in ids for item, score in (("q1", 1), ("q3", 0))}
+    assert scores(read("\n".join(lines))) == expected

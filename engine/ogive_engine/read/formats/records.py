@@ -19,8 +19,8 @@ from ogive_engine.read.refusal import ReadError
 from ogive_engine.read.table import SAMPLE_ROWS, Table, tidy_row
 
 CELLS_PER_BLOCK = 2_000_000
-# Not JSON, but what Python writes for a gap.
-_NAN = re.compile(r": ?NaN([,}])")
+# Not JSON, but what Python writes for a gap. Within text, a quote has a backslash before it.
+_NAN = re.compile(r'"(?<!\\") ?: ?NaN([,}])')
 
 
 def read_parquet(file: IO[bytes], max_bytes: int) -> Table:
@@ -97,7 +97,7 @@ def read_json_lines(text: TextIOWrapper) -> Table:
         step = _rows_per_block(len(names))
         for block in line_blocks():
             for start in range(0, len(block), step):
-                source = _NAN.sub(r":null\1", "\n".join(block[start : start + step])).encode()
+                source = _NAN.sub(r'":null\1', "\n".join(block[start : start + step])).encode()
                 yield pl.read_ndjson(source, schema=dict.fromkeys(names, pl.String))
 
     return _table("jsonl", list(names), blocks())
