@@ -2,6 +2,16 @@
 
 The slope of a mixture of two 1PL–4PL curves is such a g. Its stationary points are the x in
 (0, a) with L(x) = logit λ. L′ is strictly concave, so there are three of them at most.
+
+It follows Liu and Greindl (2018), with these corrections, which the tests check by a grid search:
+
+- Theorem 2's critical separation contains a free variable. Only its minimum separates one mode from
+  two, and `critical_separation` has that in closed form.
+- The bounds of eq. 29, 30 and 35 lack the second density. For a = 4 and σ = 1 the bimodal interval
+  is (0.299, 0.701); as printed it is (0.915, 0.922).
+- Corollary 2 is not used: its separation is below the critical one for σ from about 1.9 to 6.6.
+- The paper gives no weight for the 3PL and 4PL, whose asymptotes change each item's share of the
+  slope. That share is the `effective_weight`.
 """
 
 from collections.abc import Callable

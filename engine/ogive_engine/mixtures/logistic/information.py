@@ -31,6 +31,10 @@ class Information:
     score_variance: Floats
 
     def conditioning(self) -> Conditioning:
+        """The ratios of the extreme absolute eigenvalues of EᵀHE and of EᵀPHE.
+
+        H is the Hessian, P turns the gradient into EM's step, and E is this module's basis.
+        """
         # Scaled to a unit diagonal, so that the extreme eigenvalues hold in any units.
         unit = 1 / np.sqrt(np.diag(self.complete) + 1e-300)
         actual, complete = (m * np.outer(unit, unit) for m in (self.actual, self.complete))
