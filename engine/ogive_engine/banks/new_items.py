@@ -14,7 +14,7 @@ from ogive_engine.items.families.base import SLOPE, family_of
 from ogive_engine.items.layout import Layout
 from ogive_engine.items.parameters import Items
 from ogive_engine.items.priors import GaussianPrior
-from ogive_engine.learning.filter import BY_SLOPE, LEAST
+from ogive_engine.learning.filter import BY_SLOPE, CENTER, LEAST
 from ogive_engine.predict.catalog import of_kinds
 
 _LEAST_EXAMPLES = 5
@@ -32,15 +32,16 @@ def new_item_prior(window: Window, scale: Scale, provisional: Floats | None) -> 
     traits, spread = vague.mean.copy(), np.tile(vague.sd, (len(items), 1))
     if examples.sum() >= _LEAST_EXAMPLES:
         values, errors = _by_skill(scale, examples, items.has_step)
-        traits[:, SLOPE], traits[:, LEVEL] = values[:, 0], values[:, 1] + mean * values[:, 0]
+        focus = errors[:, CENTER]
+        traits[:, SLOPE], traits[:, LEVEL] = values[:, 0], values[:, 1] + focus * values[:, 0]
         spread[:, [SLOPE, LEVEL]] = np.sqrt(errors[:, [BY_SLOPE, LEAST]])
         spread = np.maximum(spread, _LEAST_SPREAD * vague.sd)
     if provisional is not None:
         given = ~np.isnan(provisional)
-        traits[given, LEVEL] = (traits[:, SLOPE] * (mean - provisional))[given]
+        traits[given, LEVEL] = (traits[:, SLOPE] * (focus - provisional))[given]
     applies = items.layout.exists.copy()
     applies[:, items.steps.stop :] = False
-    return vague._replace(mean=traits).prior(items, applies * (vague.sd / spread) ** 2)
+    return vague._replace(mean=traits, focus=focus).prior(items, applies * (vague.sd / spread) ** 2)
 
 
 def with_new_items(window: Window, scale: Scale) -> ItemPosterior:

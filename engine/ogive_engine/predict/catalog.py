@@ -125,8 +125,12 @@ def of_kinds(
     level = items.intercepts.sum(axis=1) / (items.n_categories - 1) + items.slopes * mean
     level = (level - np.median(level)).clip(-3 * vague, 3 * vague)
     slope = (items.slopes - middle[0]).clip(-1.5 / sd, 1.5 / sd)
-    traits = np.column_stack([level, slope])
     errors = np.minimum(doubts[:, [LEAST, BY_SLOPE]], [vague**2, 0.25 / sd**2])
+    # The curves fan out from where they lie closest together, which need not be among the learners.
+    both = np.mean((slope - slope.mean()) * level + errors[:, 1] * (mean - doubts[:, CENTER]))
+    apart = np.clip(-both / (slope.var() + errors[:, 1].mean() + 1e-12), -2 * sd, 2 * sd)
+    level, mean = level + slope * apart, mean + apart
+    traits = np.column_stack([level, slope])
     center = traits.mean(axis=0)
     spread = traits.var(axis=0) + errors.mean(axis=0)
     moments = []
