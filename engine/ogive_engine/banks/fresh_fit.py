@@ -48,11 +48,12 @@ from ogive_engine.learning.filter import CENTER
 from ogive_engine.learning.posterior import Posterior
 from ogive_engine.learning.shrinkage import Shrinkage
 from ogive_engine.progress import Progress
+from ogive_engine.solve.averaging import item_errors
 from ogive_engine.solve.complete_data import complete_data
 from ogive_engine.solve.em import Effort
 from ogive_engine.solve.fit import fit
 from ogive_engine.solve.model import Model
-from ogive_engine.solve.shrinkage import LEAST_UNSHRUNK, Thin, item_errors, observed_shares
+from ogive_engine.solve.shrinkage import LEAST_UNSHRUNK, Thin, observed_shares
 
 # Fewer persons say too little about their population, which is then taken to be the last one.
 LEAST_PERSONS = 20
@@ -233,14 +234,15 @@ def _errors(problem: _Problem, model: Model, responses: Responses) -> ItemErrors
     found, thin = integration.settled(model.start), Thin.none(model)._replace(items=problem.thin)
     # Part of what the answers tell goes to the persons; to overlook that shrinks the scale.
     share = np.sqrt(observed_shares(model, integration, found, thin)[0])
-    information = complete_data(found).items.information * np.outer(share, share)
+    complete = complete_data(found).items.information
+    information = complete * np.outer(share, share)
     posterior, takers = problem.posterior(information), found.takers
     shares = (posterior.covariance @ information)[:, 0]
     # The share of the slope's precision that these responses supply, at their takers' mean.
     reliability = shares[:, 0] - takers[1] / takers[0] * shares[:, start.steps].sum(axis=1)
     values, covariance = slope_and_level(posterior, start.has_step)
     posteriors = Posteriors(values, covariance, reliability.clip(0, 1)[:, None])
-    errors = item_errors(posteriors, np.zeros(len(start)), takers, problem.thin)
+    errors = item_errors(start, complete, posteriors, np.zeros(len(start)), takers, problem.thin)
     # A doubtful slope costs least where the item is best known. Under adaptive choice that is
     # nearer the middle than tonight's takers are, and to overlook it stretches the scale.
     return errors._replace(center=logit_errors(posterior, start.has_step)[:, CENTER])

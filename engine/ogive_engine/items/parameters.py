@@ -29,9 +29,15 @@ class ItemErrors(NamedTuple):
     # A doubtful slope costs −precision·(θ − center)²/2 besides, where the center is its takers'.
     precision: Floats
     center: Floats
+    by_slope: Floats  # and the item gains this times its slope
 
     def take(self, chosen: Ints | Mask) -> "ItemErrors":
         return ItemErrors._make(part[chosen] for part in self)
+
+    def rescaled(self, origin: Floats, unit: Floats) -> "ItemErrors":
+        """On the scale (θ − origin)/unit."""
+        center, by_slope = (self.center - origin) / unit, self.by_slope / unit
+        return ItemErrors(self.logit_variance, self.precision * unit**2, center, by_slope)
 
 
 @dataclass(frozen=True, eq=False)

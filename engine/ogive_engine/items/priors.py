@@ -61,6 +61,23 @@ class GaussianPrior(Prior):
 
 
 @dataclass(frozen=True, eq=False)
+class _LinearInSlope(Prior):
+    gradient: Floats
+
+    def add_to(self, sums: Quadratic, items: Items) -> None:
+        sums.value[:] += self.gradient * items.slopes
+        sums.gradient[:, SLOPE] += self.gradient
+
+    def take(self, chosen: Ints) -> Prior:
+        return _LinearInSlope(self.gradient[chosen])
+
+
+def slope_terms(items: Items) -> list[Prior]:
+    """The part of the items' errors that is not in their curves."""
+    return [_LinearInSlope(items.errors.by_slope)] if items.errors else []
+
+
+@dataclass(frozen=True, eq=False)
 class OnlyOn(Prior):
     """Priors that are the same for every item, on some of the items."""
 

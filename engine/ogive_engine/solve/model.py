@@ -13,7 +13,7 @@ from ogive_engine.arrays import Floats, Ints, Mask, any_along
 from ogive_engine.integrate.expectation import Parameters
 from ogive_engine.items.families.base import SLOPE
 from ogive_engine.items.parameters import ItemErrors, Items
-from ogive_engine.items.priors import GaussianPrior, Prior
+from ogive_engine.items.priors import GaussianPrior, Prior, slope_terms
 from ogive_engine.items.raters import Raters
 from ogive_engine.items.specification import Specification
 
@@ -66,7 +66,12 @@ class Model:
 
     @cached_property
     def item_priors(self) -> Sequence[Prior]:
-        return self.priors if self.learned is None else [*self.priors, self.learned.items]
+        return [*self.priors, *self.of_thin_items]
+
+    @property
+    def of_thin_items(self) -> list[Prior]:
+        learned = [self.learned.items] if self.learned else []
+        return [*learned, *slope_terms(self.specification.start)]
 
     @cached_property
     def severity_precision(self) -> Floats:
@@ -111,7 +116,8 @@ class Model:
 
     def of_items(self, chosen: Ints) -> "Model":
         """As far as it bears on the steps of these items."""
-        priors = [prior.take(chosen) for prior in self.item_priors]
+        learned = [self.learned.items] if self.learned else []
+        priors = [prior.take(chosen) for prior in (*self.priors, *learned)]
         return Model(self.specification.take(chosen), self.ability, priors)
 
     @cached_property

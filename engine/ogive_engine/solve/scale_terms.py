@@ -80,7 +80,7 @@ def balanced(model: Model, found: Expectation, items: Items) -> Model:
     if model.learned is None or errors is None or not model.stretchable.any():
         return model
     moved = model.free_part(model.scale_directions(items))
-    gradient = np.tensordot(moved, log_prior([model.learned.items], items).gradient, 2)
+    gradient = np.tensordot(moved, log_prior(model.of_thin_items, items).gradient, 2)
     by_shift, by_stretch = gradient.reshape(2, -1) + cost_of_errors(model, found, errors).gradient
     size, first, second = found.takers @ model.scale_items.T
     if (
@@ -95,4 +95,4 @@ def balanced(model: Model, found: Expectation, items: Items) -> Model:
     total[np.abs(total) < 1e-9] = 1e-9
     center = (errors.precision * errors.center + linear) / total
     variance = model.raters.variance if model.raters else None
-    return model.averaging_over(ItemErrors(errors.logit_variance, total, center), variance)
+    return model.averaging_over(errors._replace(precision=total, center=center), variance)

@@ -12,10 +12,12 @@ import numpy as np
 from ogive_engine.arrays import Floats, Mask, any_along
 from ogive_engine.data.responses import Responses
 from ogive_engine.integrate.expectation import Expectation, Integration
-from ogive_engine.items.distribution import LEVEL, ItemDistribution, Posteriors, refined_sd
+from ogive_engine.items.distribution import LEVEL, ItemDistribution, refined_sd
 from ogive_engine.items.families.base import SLOPE
 from ogive_engine.items.parameters import ItemErrors
+from ogive_engine.items.priors import log_prior, slope_terms
 from ogive_engine.items.specification import Specification
+from ogive_engine.solve.averaging import item_errors
 from ogive_engine.solve.complete_data import complete_data
 from ogive_engine.solve.em import Effort, iterate
 from ogive_engine.solve.information import ObservedInformation
@@ -36,12 +38,6 @@ _TARGETED = 0.04  # about 0.4 in an adaptive test, 0 where items are drawn at ra
 # The SD of intercepts in a nearly free fit, and where that fit stops.
 _WIDE_SD, _ROUGHLY, _MOST_FREE_ITERATIONS = 10.0, 1e-4, 200
 _VAGUE_SEVERITY_SD = 0.7
-# A slope is set mostly by its outer takers, for whom its error flattens the curve most. With normal
-# takers and a slope near 1, that is as if they were this many times as spread: E θ³P″ / E θP″.
-_LEVERAGE = 2.3
-# That holds for small errors and some takers. Beyond, slopes and errors would feed each other.
-_SMALL_ERROR, _ENOUGH_TAKERS = 0.1, 10
-_LEAST_SPREAD = 1e-3  # the variance of an item's takers' abilities, which may be just one's
 
 
 class Thin(NamedTuple):
@@ -174,10 +170,13 @@ def _refined(
     shrunk: Thin,
 ) -> _Learned:
     (likelihood, of_raters), now = complete_data(found), found.parameters
-    share = np.sqrt(np.outer(observed[0], observed[0]))
-    likelihood = likelihood._replace(information=likelihood.information * share)
-    posteriors = learned.items.posteriors(now.items, likelihood, varies)
-    errors = item_errors(posteriors, learned.items.focus, found.takers, shrunk.items)
+    information = likelihood.information
+    likelihood = likelihood._replace(
+        gradient=likelihood.gradient + log_prior(slope_terms(now.items), now.items).gradient,
+        information=information * np.sqrt(np.outer(observed[0], observed[0])),
+    )
+    posteriors, focus = learned.items.posteriors(now.items, likelihood, varies), learned.items.focus
+    errors = item_errors(now.items, information, posteriors, focus, found.takers, shrunk.items)
     sd, variance = learned.severity_sd, None
     if now.raters and of_raters:
         of_raters.information[:] *= observed[1, 0]
@@ -188,23 +187,9 @@ def _refined(
     return _Learned(learned.items.refined(vague.items, posteriors), sd, errors, variance)
 
 
-def item_errors(posteriors: Posteriors, focus: Floats, takers: Floats, shrunk: Mask) -> ItemErrors:
-    """Over each item's takers. A slope's error costs, in all, half its reliability."""
-    size, center = takers[0], takers[1] / takers[0]
-    spread, apart, covariance = takers[2] / size - center**2, center - focus, posteriors.covariance
-    variance = covariance[:, LEVEL, LEVEL] + 2 * apart * covariance[:, SLOPE, LEVEL]
-    variance += (apart**2 + spread) * covariance[:, SLOPE, SLOPE]
-    of_slope = np.minimum(spread * covariance[:, SLOPE, SLOPE], _SMALL_ERROR)
-    variance += (_LEVERAGE - 1) * of_slope * (size >= _ENOUGH_TAKERS)
-    precision = posteriors.reliability[:, SLOPE] / (size * np.maximum(spread, _LEAST_SPREAD))
-    return ItemErrors(variance * shrunk, precision * shrunk, center)
-
-
 def _rescaled(learned: _Learned, origin: Floats, unit: Floats) -> _Learned:
     """While it is learned, all this moves with the scale and does not resist it."""
-    errors = learned.errors and learned.errors._replace(
-        precision=learned.errors.precision * unit**2, center=(learned.errors.center - origin) / unit
-    )
+    errors = learned.errors and learned.errors.rescaled(origin, unit)
     items = learned.items.rescaled(origin, unit)
     return replace(learned, items=items, errors=errors)
 

@@ -75,7 +75,7 @@ def test_gradients_match_finite_differences(kind, link):
 def test_the_fits_kernels_match_the_curves_and_their_finite_differences(kind, link, is_thin):
     items, rng, nodes = items_and_truth(kind, link)[0], np.random.default_rng(0), NODES[2:10].copy()
     if is_thin:
-        items = replace(items, errors=ItemErrors(*rng.random((3, 5))))
+        items = replace(items, errors=ItemErrors(*rng.random((4, 5))))
     counts, layout, curves = rng.random((items.layout.n_rows, 8)), items.layout, items.curves(nodes)
     by_item = layout.by_item([block.of_table(counts) for block in layout.blocks])
     np.testing.assert_allclose(curves.table, layout.as_table([c.log_p for _, c in curves.pieces()]))
