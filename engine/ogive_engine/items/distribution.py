@@ -18,7 +18,7 @@ _IMAGINARY_ITEMS = 3.0
 _IMAGINARY_AT_MEAN = 0.25
 # In vague SDs. A slope that runs away would otherwise widen the very prior that is to hold it.
 _FARTHEST_SLOPE = 3.0
-# Likewise. On a few answers for each person and item, slopes and their spread can grow without end.
+# Likewise. With asymptotes and a few answers an item, slopes and their spread can grow without end.
 _WIDEST_SLOPES = 2.0
 _MOST_GROWTH = 2.5  # of a variance, in one step
 
@@ -108,6 +108,9 @@ class ItemDistribution(NamedTuple):
         sd = refined_sd(self.sd, vague.sd, deviation, reliability)
         sd[SLOPE] = min(sd[SLOPE], _WIDEST_SLOPES * vague.sd[SLOPE])
         return ItemDistribution(self.mean + shift, sd, self.focus)
+
+    def toward(self, other: "ItemDistribution", share: float) -> "ItemDistribution":
+        return self._make(own + share * (new - own) for own, new in zip(self, other, strict=True))
 
     def rescaled(self, origin: Floats, unit: Floats) -> "ItemDistribution":
         """On the scale (θ − origin)/unit, which is given for each item."""

@@ -33,14 +33,12 @@ class Runaways:
         )
         self._harmless[SLOPE] = _STEEP / given.spread
         self.items = np.zeros_like(watched)
-        self._is_watching, self._has_found = bool(watched.any()), False
 
     def __call__(self, found: Expectation) -> bool:
-        if self._is_watching and not (np.abs(found.parameters.items.values) < self._harmless).all():
+        is_watching = self._watched.any() and not self.items.any()
+        if is_watching and not (np.abs(found.parameters.items.values) < self._harmless).all():
             self.items = self._find(found) & self._watched
-            self._has_found = bool(self.items.any())
-            self._is_watching = not self._has_found
-        return self._has_found
+        return bool(self.items.any())
 
     def restarted(self, model: Model, parameters: Parameters) -> Floats:
         """The point with the items that ran away back at their starting values. The grid, which

@@ -184,7 +184,11 @@ def _refined(
         deviation = variance * (of_raters.gradient + of_raters.information * now.raters.severity)
         sd = refined_sd(sd, vague.severity_sd, deviation, 1 - variance / sd**2)
         variance *= shrunk.raters
-    return _Learned(learned.items.refined(vague.items, posteriors), sd, errors, variance)
+    # On a short test, answers tell of slopes only in pairs. That is up to twice as much about them
+    # all together as the items' own information adds up to, so a full step would swing to and fro.
+    pace = 1 / (2 - observed[0, SLOPE])
+    items = learned.items.toward(learned.items.refined(vague.items, posteriors), pace)
+    return _Learned(items, sd, errors, variance)
 
 
 def _rescaled(learned: _Learned, origin: Floats, unit: Floats) -> _Learned:
