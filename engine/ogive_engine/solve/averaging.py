@@ -12,8 +12,8 @@ from ogive_engine.items.families.base import SLOPE
 from ogive_engine.items.parameters import ItemErrors, Items
 
 _LEAST_SPREAD = 1e-3  # the variance of an item's takers' abilities, which may be just one's
-# What a binary answer tells of its logit, as `Items.attenuation` assumes. An answer that tells more,
-# as one in many categories does, is blurred as much more by the same error.
+# What a binary answer tells of its logit, as `Items.attenuation` assumes. An answer that tells
+# more, as one in many categories does, is blurred as much more by the same error.
 _USUAL_INFORMATION = 0.22
 
 
