@@ -117,9 +117,16 @@ def is_ordered(item: Item) -> bool:
 
 
 def is_disordered(item: Item) -> bool:
-    """Whether some score is nowhere the likeliest. Under a negative slope, thresholds fall."""
-    steps = pairwise(item.thresholds or [])
-    return any((later - earlier) * (item.discrimination or 1) < 0 for earlier, later in steps)
+    """Whether some score is nowhere the likeliest, beyond what noise explains.
+
+    Neighbouring thresholds err in opposite directions, so the error of their gap is nearly the sum
+    of theirs. Under a negative slope, thresholds fall.
+    """
+    if not (item.thresholds and item.se and item.se.thresholds):
+        return False
+    sign = -1 if (item.discrimination or 1) < 0 else 1
+    steps = pairwise(zip(item.thresholds, (se or 0.0 for se in item.se.thresholds), strict=True))
+    return any(sign * (one - later) > 2 * (se + other) for (one, se), (later, other) in steps)
 
 
 def scores_of(item: Item) -> list[int]:

@@ -23,7 +23,7 @@ def abilities(
 ) -> tuple[Floats, Floats]:
     """Abilities and standard errors: NaN without responses, ±infinity without a finite maximum."""
     if scoring == "eap":
-        ability, se = _expected_abilities(
+        ability, se = expected_abilities(
             responses, Parameters(items, Groups.of(prior, responses.n_persons))
         )
     elif items.layout.is_exponential and not np.ptp(items.slopes):
@@ -35,7 +35,7 @@ def abilities(
     return np.where(responses.lengths > 0, ability, np.nan), se
 
 
-def _expected_abilities(responses: Responses, parameters: Parameters) -> tuple[Floats, Floats]:
+def expected_abilities(responses: Responses, parameters: Parameters) -> tuple[Floats, Floats]:
     """The mean and SD of each posterior of one ability."""
     mean, sd = np.full((2, responses.n_persons), np.nan)
     grid = Grid.covering(parameters.items, parameters.ability.populations)

@@ -133,3 +133,14 @@ def test_a_key_that_nobody_chose_gets_a_better_one(tmp_path):
     options = ReadOptions(key=dict.fromkeys(names, "A") | {"q0": "C"})
     result = calibrate(read_file(tmp_path / "choices.csv", options), {"type": "rasch"})
     assert (result.items[0].status, result.items[0].better_key) == ("all_lowest", "A")
+
+
+def test_a_difficulty_that_runs_away_with_a_flat_slope_is_flagged():
+    # So easy that their slopes are too unsure to be significantly low.
+    rng, is_flat = np.random.default_rng(4), np.arange(200) < 20
+    logits = np.where(is_flat, 3.0, rng.normal(size=(300, 1)) + rng.normal(size=200))
+    result = calibrate(1 * (rng.logistic(size=logits.shape) < logits), {"type": "2pl"})
+    far = [item for item in result.items if abs(item.difficulty) > 12]
+    assert len(far) > 5
+    assert all("difficulty means nothing" in item.flags[0].message for item in far)
+    assert not any(item.flags for item in result.items[20:])

@@ -5,10 +5,12 @@ import re
 import numpy as np
 import pytest
 
+from benchmarks.workloads import Truth
 from ogive_engine import Responses, calibrate, render_report
 from ogive_engine.errors import name_some
 from ogive_engine.report.names import short_names
 from ogive_engine.report.sentences import reliability
+from ogive_engine.report.tables import is_disordered
 from ogive_engine.report.verdict import verdict_on
 from ogive_engine.report.words import subtitle
 from tests.support import results
@@ -147,3 +149,11 @@ def test_captions_mention_only_what_is_drawn():
     bare = render_report(calibrate(matrix(), {"type": "rasch"}, diagnostics="none"))
     assert [mark for mark in marks if mark in bare] == []
     assert all(mark in results.report_of(results.disordered) for mark in marks)
+
+
+def test_thresholds_that_noise_put_out_of_order_are_not_named():
+    rng, thresholds = np.random.default_rng(1), np.tile([-0.6, 0, 0.6], (10, 1))
+    truth = Truth("pcm", np.ones(10), thresholds, np.zeros(10), np.ones(10))
+    result = calibrate(truth.matrix(rng.normal(size=25), rng), {"type": "pcm"})
+    assert any(item.thresholds != sorted(item.thresholds) for item in result.items)
+    assert not any(map(is_disordered, result.items))

@@ -15,6 +15,7 @@ from ogive_engine.schema.base import Notice
 _TRIVIAL, _ORDINARY = 0.97, 0.93
 # As shares of the median item's: a slope that is low, and one that it must be significantly below.
 _LOW_SLOPE, _FAIR_SLOPE = 0.3, 0.75
+_FARTHEST = 10.0  # SDs from the mean ability; no answers can place an item so far out
 _LEAST_FOR_STEP = 20  # answers; with fewer, one surprise would decide
 _NEARLY_HALF = 0.45  # of the items; with this many reversed, neither set is the exception
 
@@ -38,7 +39,7 @@ def classical(case: Case) -> Finding:
     return Finding(
         positions=np.arange(len(totals)),
         items={"proportion_correct": proportion, "item_rest_correlation": correlation},
-        suspicions=[*weak, *trivial_items(np.clip(proportion, 0, 1), n)],
+        suspicions=[_placeless_items(case), *weak, *trivial_items(np.clip(proportion, 0, 1), n)],
         notices=notices,
     )
 
@@ -94,6 +95,32 @@ def weak_slopes(positions: Ints, slope: Floats, se: Floats) -> tuple[Suspicion, 
     )
 
 
+def _placeless_items(case: Case) -> Suspicion:
+    """A difficulty is the intercept over the slope, and so runs away as that nears 0. This is a
+    fact about the estimate, which takes no test."""
+    items, (mean, sd) = (
+        case.items,
+        case.fitted.estimate.ability.union(case.fitted.partition.sizes)[0],
+    )
+    intercept = items.intercepts.sum(axis=1) / (items.n_categories - 1)
+    away = (intercept / items.slopes + mean[case.item_scale]) / sd[case.item_scale]
+    is_lost = (np.abs(away) > _FARTHEST) & (np.abs(items.slopes) < 2 * _slope_errors(case))
+    message = (
+        "Its slope cannot be told from 0, so its difficulty means nothing. To see how hard it is, "
+        "read its proportion correct."
+    )
+    return Suspicion(
+        "low_discrimination", case.positions, 1.0 * ~is_lost, is_lost, lambda _: message
+    )
+
+
+def _slope_errors(case: Case) -> Floats:
+    covariance = case.fitted.estimate.covariance
+    assert covariance is not None
+    blocks, factor = (part[: len(case.items), SLOPE] for part in covariance[:2])
+    return np.sqrt(blocks[:, SLOPE] + (factor**2).sum(axis=1))  # type: ignore[no-any-return]
+
+
 def _weak_items(case: Case) -> tuple[list[Suspicion], list[Notice]]:
     slope, se = _relative_slopes(case)
     negative, low = weak_slopes(case.positions, slope, se)
@@ -127,10 +154,7 @@ def _relative_slopes(case: Case) -> tuple[Floats, Floats]:
     That is the estimate where the item has a free and unshrunk one. Otherwise it is the slope on
     the rest score or, in an adaptive design, one Newton step from the model's slope.
     """
-    estimate, is_own = case.fitted.estimate, case.has_own_slope
-    assert estimate.covariance is not None
-    blocks, factor = (part[: len(is_own), SLOPE] for part in estimate.covariance[:2])
-    slope, se = _by_median(case.items.slopes, np.sqrt(blocks[:, SLOPE] + (factor**2).sum(axis=1)))
+    is_own, (slope, se) = case.has_own_slope, _by_median(case.items.slopes, _slope_errors(case))
     if is_own.all():
         return slope, se
     if case.fitted.model.design == "fixed":
