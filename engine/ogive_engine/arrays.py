@@ -32,3 +32,9 @@ def finite_or_none(value: float) -> float | None:
 # Casts for kernels. numba need not check an unsigned index for being negative.
 as_index: Callable[[Any], int] = np.uint32  # type: ignore[assignment]
 as_whole: Callable[[Any], int] = np.int64  # type: ignore[assignment]
+
+
+def matrix_root(matrix: Floats) -> Floats:
+    """R with RRᵀ the nearest positive semidefinite matrix, from its lower triangle."""
+    values, vectors = np.linalg.eigh(matrix)
+    return vectors * np.sqrt(np.maximum(values, 0))[..., None, :]  # type: ignore[no-any-return]

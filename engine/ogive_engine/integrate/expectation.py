@@ -16,6 +16,7 @@ from ogive_engine.compiled import kernel
 from ogive_engine.data.responses import Responses
 from ogive_engine.integrate.grid import Grid, GridQuality
 from ogive_engine.integrate.scores import ScoreRows, ScoreTable
+from ogive_engine.integrate.twins import Twins
 from ogive_engine.items.families.base import EXPECTED, OBSERVED
 from ogive_engine.items.families.exponential import Sufficient, sufficient_of
 from ogive_engine.items.parameters import ItemCurves, Items
@@ -130,8 +131,12 @@ class Integration(ABC):
     is_exact: ClassVar[bool]
 
     def __init__(self, responses: Responses, parameters: Parameters) -> None:
-        self.responses = responses
+        self.responses, self._ability = responses, parameters.ability
         self.restart(parameters)
+
+    @cached_property
+    def twins(self) -> Twins:
+        return Twins.of(self.responses, self._ability)
 
     def restart(self, parameters: Parameters) -> None:
         """Forgets the grid, which otherwise only ever gets finer and wider."""

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ogive_engine.ability.base import Ability
-from ogive_engine.arrays import Floats
+from ogive_engine.arrays import Floats, matrix_root
 from ogive_engine.integrate.scores import Shapes
 
 
@@ -73,13 +73,12 @@ def linear_response(
     basis = (basis + basis.transpose(0, 2, 1)).reshape(len(basis), -1)
     left_over = basis @ products @ basis.T / 2
     left_over -= np.tensordot(explained, with_square, ([0, 2], [0, 2]))
-    values, vectors = np.linalg.eigh(left_over)
     return LinearResponse(
         linear.reshape(n_persons * size, -1),
         square.reshape(n_persons * size, -1),
         with_z @ through_linear,
         by_spread,
-        vectors * np.sqrt(np.maximum(values, 0)),
+        matrix_root(left_over),
     )
 
 

@@ -23,6 +23,7 @@ from ogive_engine.integrate.posterior import (
     person_posterior,
     sum_rows,
 )
+from ogive_engine.integrate.twins import Twins
 from ogive_engine.integrate.windows import Windows, span_of
 
 R = TypeVar("R")
@@ -65,7 +66,8 @@ NO_DRAWS = Draws(0, np.empty(0))
 class GeneralPass:
     """The E-step for these `persons`."""
 
-    def __init__(self, windows: Windows, persons: Ints) -> None:
+    def __init__(self, windows: Windows, persons: Ints, twins: Twins) -> None:
+        self._twins, persons = twins, persons[twins.are_first(len(windows.group))[persons]]
         # Each thread has a run of persons: it would be slow for two to write near each other.
         cuts = windows.chunks(np.diff(windows.packing.start)[persons])
         self._windows, self._chunks = windows, [persons[first:last].copy() for first, last in cuts]
@@ -74,11 +76,13 @@ class GeneralPass:
         self, evidence: Evidence, mass: Floats, draws: Draws, log_marginal: Floats, mean: Floats
     ) -> tuple[Totals, GridQuality]:
         self._windows.n_passes += 1
+        mass = self._twins.merged(mass)
 
         def count(chunk: int, totals: Totals) -> tuple[float, int]:
             return _count_pass(evidence, self._sorted(chunk), mass, draws, totals)
 
         totals, found = self._counted(count, evidence, log_marginal, mean)
+        self._twins.share(log_marginal, mean)
         return totals, self._quality(found)
 
     def deferred(
@@ -95,8 +99,11 @@ class GeneralPass:
             return batch, _find_posteriors(evidence, batch, NO_DRAWS, uncounted)
 
         batches, found = zip(*in_parallel(find, range(len(self._chunks))), strict=True)
+        self._twins.share(log_marginal, mean)
 
         def totals_under(mass: Floats) -> Totals:
+            mass = self._twins.merged(mass)
+
             def count(chunk: int, totals: Totals) -> None:
                 _count_rows(evidence, batches[chunk], mass, totals)
 

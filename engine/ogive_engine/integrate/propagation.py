@@ -50,7 +50,9 @@ class Propagation(Integration):
         self._parts = responses.regrouped(person * size + dimension[item], item, n_parts)
         packing = Packing.of(self._parts, parameters.answered.layout, most_patterns=64, width=WIDTH)
         self._windows = Windows(packing, np.zeros(n_parts, np.int32), self.grid)
-        self._chunks = self._windows.chunks(np.diff(packing.start[::size]), size)
+        persons = np.flatnonzero(self.twins.are_first(responses.n_persons))
+        cuts = self._windows.chunks(np.diff(packing.start[::size])[persons], size)
+        self._chunks = [persons[first:last] for first, last in cuts]
         self._sites = np.zeros((responses.n_persons, size, 2))
 
     def _inputs(
@@ -70,15 +72,16 @@ class Propagation(Integration):
         curves, windows = parameters.answered.curves(self.grid.nodes), self._windows
         evidence, joint = self._inputs(parameters, curves, _WHILE_FITTING)
         mean, log_marginal = np.empty_like(joint.mean), np.empty(len(mass))
+        merged = self.twins.merged(mass)
 
         def count(chunk: int, counts: Floats) -> tuple[Floats, float, int]:
             total = np.zeros_like(joint.covariance)
             own = Found(mean, log_marginal, np.empty((0, 0, 0)), total, counts)
-            persons = np.arange(*self._chunks[chunk])
-            at_edge, n_refined = sweep_persons(evidence, joint, persons, mass, own)
+            at_edge, n_refined = sweep_persons(evidence, joint, self._chunks[chunk], merged, own)
             return total[:, : self._size], at_edge, n_refined
 
         counts, found = windows.counted(count, len(self._chunks))
+        self.twins.share(mean, log_marginal, self._sites)
         within, at_edge, n_refined = zip(*found, strict=True)
         residual, size = mean - joint.mean, mass.sum()
         second = (residual.T * mass) @ residual + sum(within)
@@ -90,7 +93,7 @@ class Propagation(Integration):
             Moments(np.array([size]), mass[None] @ residual / size, second[None] / size, residual),
             log_marginal,
             float(mass @ log_marginal),
-            windows.quality(sum(n_refined), mean.size, max(at_edge)),
+            windows.quality(sum(n_refined), sum(map(len, self._chunks)) * self._size, max(at_edge)),
         )
 
     def _posteriors(
@@ -144,7 +147,7 @@ class Propagation(Integration):
         def rows_of(persons: Ints, mass: Floats) -> list[ScoreRows]:
             residual, covariances, _ = self._posteriors(evidence, joint, persons)
             scale, parts = np.sqrt(mass[persons]), self._parts_of(persons)
-            rows, _ = expanded_scores(
+            rows, *_ = expanded_scores(
                 self._parts, evidence, table, parts, scale.repeat(size), range(1)
             )
             by_mean, by_spread = prior_scores(ability, residual, covariances)
@@ -163,7 +166,7 @@ class Propagation(Integration):
         def rows_of(persons: Ints, mass: Floats) -> list[ScoreRows]:
             residual, covariances, _ = self._posteriors(evidence, joint, persons)
             scale, parts = np.sqrt(mass[persons]), self._parts_of(persons)
-            rows, shapes = expanded_scores(
+            rows, shapes, beyond = expanded_scores(
                 self._parts, evidence, table, parts, scale.repeat(size), degrees
             )
             response = linear_response(ability, residual, covariances, shapes, scale)
@@ -178,7 +181,8 @@ class Propagation(Integration):
                 ScoreRows(
                     Rows(rows.start[::size].copy(), rows.columns, shared), Rows.of(*of_prior)
                 ),
-                ScoreRows(higher, Rows.empty(len(parts), len(degrees) - 2)),
+                ScoreRows.of_items(higher),
+                ScoreRows.of_items(beyond),
                 ScoreRows(Rows.empty(1, n_left), Rows.of(*left)),
             ]
 

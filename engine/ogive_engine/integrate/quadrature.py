@@ -31,6 +31,7 @@ from ogive_engine.integrate.posterior import Evidence
 from ogive_engine.integrate.rows import Rows
 from ogive_engine.integrate.scores import ScoreRows, ScoreTable, expanded_scores
 from ogive_engine.integrate.shortcut import LEAST_COHORT, ShortCut, sort_into_cohorts
+from ogive_engine.integrate.twins import NO_TWINS
 from ogive_engine.integrate.weighted_scores import WeightedScores
 from ogive_engine.integrate.windows import Windows
 from ogive_engine.items.families.exponential import Sufficient
@@ -75,7 +76,12 @@ class Quadrature(Integration):
 
     @cached_property
     def _general(self) -> GeneralPass:
-        return GeneralPass(self._windows, self._others)
+        return GeneralPass(self._windows, self._others, self.twins)
+
+    @cached_property
+    def _drawing(self) -> GeneralPass:
+        """In which twins have draws of their own."""
+        return GeneralPass(self._windows, self._others, NO_TWINS)
 
     @cached_property
     def _shortcut(self) -> ShortCut:
@@ -116,7 +122,8 @@ class Quadrature(Integration):
         log_marginal, mean = np.zeros(len(mass)), np.empty(len(mass))
         if len(self._others):
             evidence, left_out = self._evidence(curves, prior, passing=True)
-            totals, quality = self._general.totals(evidence, mass, draws, log_marginal, mean)
+            general = self._drawing if draws.size else self._general
+            totals, quality = general.totals(evidence, mass, draws, log_marginal, mean)
             log_marginal += left_out
         else:
             counts, occupancy = np.empty((0, 0)), np.zeros(prior.log_weights.shape)
@@ -136,7 +143,7 @@ class Quadrature(Integration):
         that may depend on it. Where they are few enough, the posteriors are found only once."""
         priors, n_persons = parameters.ability.priors(), self.responses.n_persons
         is_plain = len(self._others) == n_persons and priors.offset is None
-        if not is_plain or n_persons * self.grid.size > _MOST_KEPT:
+        if not is_plain or (n_persons - len(self.twins.later)) * self.grid.size > _MOST_KEPT:
             return self.settled(parameters).log_marginal, partial(self.expect, parameters)
         log_marginal, mean = np.empty(n_persons), np.empty(n_persons)
         while True:
@@ -216,7 +223,9 @@ class Quadrature(Integration):
 
         def rows_of(persons: Ints, mass: Floats) -> list[ScoreRows]:
             scale, group = np.sqrt(mass[persons]), self._group[persons]
-            rows, shapes = expanded_scores(self.responses, evidence, table, persons, scale, degrees)
+            rows, shapes, beyond = expanded_scores(
+                self.responses, evidence, table, persons, scale, degrees
+            )
             # The prior's scores are r/σ² and (r² − σ²)/2σ⁴, where r = apart + sd·z.
             variance, sd = priors.covariance[group, 0, 0], shapes.sd
             apart = shapes.mean - priors.mean[group, 0]
@@ -228,7 +237,8 @@ class Quadrature(Integration):
             square[1], square[2] = sd * (2 * apart + sd * shapes.skew), sd**2 * shapes.curvature
             by_mean = (linear[degrees] * (scale / variance)).T[:, None]
             by_variance = (square[degrees] * (scale / (2 * variance**2))).T[:, None]
-            return [ScoreRows(rows, Rows.of(*ability.chain(persons, by_mean, by_variance)))]
+            of_prior = Rows.of(*ability.chain(persons, by_mean, by_variance))
+            return [ScoreRows(rows, of_prior), ScoreRows.of_items(beyond)]
 
         return rows_of
 

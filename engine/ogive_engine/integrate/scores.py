@@ -2,7 +2,8 @@
 
 It is expanded in the polynomials of degree 0, 1, 2, … that are orthonormal under the posterior.
 The first coefficient is the posterior mean, and the covariance of two scores is the sum of the
-products of the others.
+products of the others. A steep item's curve is a step that few polynomials cannot follow, so what
+they leave of its own covariance is added whole.
 """
 
 from typing import NamedTuple
@@ -10,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ogive_engine import blocks
-from ogive_engine.arrays import Floats, Ints, Mask, any_along
+from ogive_engine.arrays import Floats, Ints, Mask, any_along, matrix_root
 from ogive_engine.blocks import WIDTH, filled, load, store
-from ogive_engine.compiled import inline, kernel
+from ogive_engine.compiled import bare_kernel, inline, kernel
 from ogive_engine.data.responses import Responses
 from ogive_engine.integrate.grid import SHARPEST
 from ogive_engine.integrate.posterior import (
@@ -31,6 +32,10 @@ from ogive_engine.items.raters import Raters
 # A posterior has only as many polynomials as it has points with this much weight. Those that the
 # recurrence would give beyond are rounding error, and repeat the first few.
 _LEAST_WEIGHT = 1e-9
+# Under a normal posterior, n polynomials leave about exp(−2π·√n / (slope · SD)) of a logistic
+# curve's variance. Guessing gives long tails, so a twelfth of the posterior's extent stands for the
+# SD. Below this slope · extent / √n, they leave under a ten-thousandth.
+_SMOOTH = 8.0
 _LANES = np.arange(float(WIDTH))
 
 
@@ -39,6 +44,10 @@ class ScoreRows(NamedTuple):
 
     items: Rows  # column c of item j is j · width + c; rater r is column 0 of item n_items + r
     ability: Rows
+
+    @classmethod
+    def of_items(cls, rows: Rows) -> "ScoreRows":
+        return cls(rows, Rows.empty(len(rows.start) - 1, rows.values.shape[1]))
 
 
 class ScoreTable(NamedTuple):
@@ -60,6 +69,7 @@ class ScoreTable(NamedTuple):
     statistic: Floats
     line: Floats
     size: int  # one more than the last column
+    slopes: Floats
 
     @classmethod
     def of(
@@ -104,7 +114,8 @@ class ScoreTable(NamedTuple):
                 stored = (chain[:, None] @ by_own[:, : score[-1] + 1])[:, score, k]
             gradient[first : first + len(stored) * len(k)].reshape(stored.shape)[:] = stored
         size = (len(items) + len(raters or ())) * width
-        return cls(gradient, first_row, n_columns, columns, number, row, statistic, line, size)
+        parts = gradient, first_row, n_columns, columns, number, row, statistic, line
+        return cls(*parts, size, curves.items.slopes.copy())
 
 
 def _pattern(block: ItemBlock, used: Ints) -> tuple[Mask, Ints, Floats]:
@@ -131,6 +142,17 @@ class Shapes(NamedTuple):
     curvature: Floats
 
 
+class Expansion(NamedTuple):
+    rows: Rows  # each person's coefficients
+    shapes: Shapes
+    beyond: Rows  # a root of each steep item's covariance in all higher degrees, over these persons
+
+
+class _Beyond(NamedTuple):
+    items: Ints  # the steep ones, as they are met
+    sums: Floats  # (the same, columns, columns): the lower triangle
+
+
 def expanded_scores(
     responses: Responses,
     evidence: Evidence,
@@ -138,14 +160,20 @@ def expanded_scores(
     persons: Ints,
     scale: Floats,
     degrees: range,
-) -> tuple[Rows, Shapes]:
+) -> Expansion:
     """The coefficients of these `degrees`, times the `scale`, which is aligned with `persons`."""
-    most = int(responses.lengths[persons].sum()) * int(table.n_columns.max())
-    start = np.zeros(len(persons) + 1, np.int64)
+    n_answers, width = int(responses.lengths[persons].sum()), int(table.n_columns.max())
+    start, most = np.zeros(len(persons) + 1, np.int64), n_answers * width
     rows = Rows(start, np.empty(most, np.int32), np.empty((most, len(degrees))))
-    shapes = np.empty((len(persons), 4))
-    _expand(responses.layout, evidence, table, persons, scale, degrees.start, rows, shapes)
-    return Rows(start, rows.columns[: start[-1]], rows.values[: start[-1]]), Shapes(*shapes.T)
+    shapes, room = np.empty((len(persons), 4)), min(n_answers, len(table.slopes))
+    beyond = _Beyond(np.empty(room, np.int64), np.empty((room, width, width)))
+    given = responses.layout, evidence, table, persons, scale, degrees.start
+    n_steep = _expand(*given, rows, shapes, beyond)
+    return Expansion(
+        Rows(start, rows.columns[: start[-1]], rows.values[: start[-1]]),
+        Shapes(*shapes.T),
+        Rows.of(table.columns[beyond.items[:n_steep], :width], matrix_root(beyond.sums[:n_steep])),
+    )
 
 
 @inline
@@ -207,13 +235,20 @@ def _expand(
     first_degree: int,
     rows: Rows,
     shapes: Floats,
-) -> None:
+    beyond: _Beyond,
+) -> int:
+    """Gives the number of steep items."""
     scores, person_start, person_form, form_start, form_items = layout
     (on_nodes, weights), depth = new_scratch(evidence), rows.values.shape[1]
     scratch, size = np.zeros((3, len(weights))), 0
     projections = np.empty((first_degree + depth, len(evidence.nodes)))
     of_line = np.empty((depth, 2))  # the coefficients of 1 and of θ
     entry_of = np.full(table.size, -1)  # one item marked by two raters has one entry
+    place_of, n_steep = np.full(len(table.slopes), -1, np.int32), 0
+    spacing = evidence.nodes[1] - evidence.nodes[0]
+    smooth = _SMOOTH * np.sqrt(depth) / spacing if first_degree else np.inf
+    curves = np.empty((beyond.sums.shape[1], len(evidence.nodes)))
+    terms = np.empty((len(curves), len(projections)))
     for index, person in enumerate(persons):
         points = person_posterior(evidence, person, SHARPEST, on_nodes, weights)
         low, high = _project(evidence, points, weights, scratch, projections, shapes[index])
@@ -245,4 +280,51 @@ def _expand(
                     value += rise * of_line[vector, 1]
                     earlier = 0.0 if is_new else rows.values[entry, vector]
                     rows.values[entry, vector] = earlier + value * scale[index]
+                    terms[k, first_degree + vector] = value
+            if abs(table.slopes[item]) * points.size > smooth * points.fineness:
+                if place_of[item] < 0:
+                    place_of[item], beyond.items[n_steep] = n_steep, item
+                    beyond.sums[n_steep] = 0.0
+                    n_steep += 1
+                own, sums = curves[: table.n_columns[item]], beyond.sums[place_of[item]]
+                _set_curves(table, item, score, evidence.nodes, low, high, own)
+                _add_beyond(own, projections[0], low, high, terms, scale[index] ** 2, sums)
         rows.start[index + 1] = size
+    return n_steep
+
+
+@bare_kernel
+def _set_curves(
+    table: ScoreTable, item: int, score: int, nodes: Floats, low: int, high: int, curves: Floats
+) -> None:
+    """The derivatives of this answer, over a range of nodes."""
+    for k in range(len(curves)):
+        place = table.block[item], score, k
+        for node in range(low, high, WIDTH):
+            curve = load(nodes, node) * table.line[item, k, 1] + table.line[item, k, 0]
+            curve = curve * table.statistic[place]
+            if table.row[place] >= 0:
+                row = table.first_row[item] + table.row[place]
+                curve = curve + load(table.gradient, (row, node))
+            store(curves, (k, node), curve)
+
+
+@bare_kernel
+def _add_beyond(
+    curves: Floats, weights: Floats, low: int, high: int, terms: Floats, mass: float, sums: Floats
+) -> None:
+    """Adds the curves' covariance, less that of their `terms` from degree 1 on."""
+    for one in range(len(curves)):
+        mean = filled(0.0)
+        for node in range(low, high, WIDTH):
+            mean = mean + load(weights, node) * load(curves, (one, node))
+        terms[one, 0] = blocks.total(mean)
+        for other in range(one + 1):
+            both = filled(0.0)
+            for node in range(low, high, WIDTH):
+                product = load(curves, (one, node)) * load(curves, (other, node))
+                both = both + load(weights, node) * product
+            left = blocks.total(both)
+            for degree in range(terms.shape[1]):
+                left -= terms[one, degree] * terms[other, degree]
+            sums[one, other] += mass * left

@@ -13,7 +13,7 @@ import numpy as np
 from scipy.linalg import lapack
 from scipy.sparse import csr_array
 
-from ogive_engine.arrays import Floats, Mask
+from ogive_engine.arrays import Floats, Mask, matrix_root
 from ogive_engine.blocks import WIDTH
 from ogive_engine.integrate.rows import Rows, whole_of
 from ogive_engine.items.constraints import Constraints
@@ -91,12 +91,6 @@ def inverse_factor(information: Floats, meat: Floats | None = None) -> Floats:
         values, vectors = np.linalg.eigh(information)
         return vectors / np.sqrt(np.maximum(np.abs(values), _NEXT_TO_NONE))  # type: ignore[no-any-return]
     return lapack.dtrtri(upper)[0]  # type: ignore[no-any-return]
-
-
-def matrix_root(matrix: Floats) -> Floats:
-    """R with RRᵀ the nearest positive semidefinite matrix."""
-    values, vectors = np.linalg.eigh(matrix)
-    return vectors * np.sqrt(np.maximum(values, 0))[..., None, :]  # type: ignore[no-any-return]
 
 
 def _any_root(matrix: Floats) -> Floats:

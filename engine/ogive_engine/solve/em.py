@@ -12,7 +12,7 @@ from ogive_engine.solve.ascent import TOLERANCE, Maximum, Step, ascend
 from ogive_engine.solve.errors import is_small
 from ogive_engine.solve.maximization import maximize
 from ogive_engine.solve.model import Model
-from ogive_engine.solve.newton import newton_step
+from ogive_engine.solve.newton import Newton
 
 _TURN = 25  # iterations
 # Of EM and of Newton, where the information is too large to form: a step then costs dozens of EM's.
@@ -44,11 +44,12 @@ def iterate(
     newton: bool = False,
 ) -> Maximum[Expectation]:
     """EM. With `newton`, a Newton step on the whole likelihood replaces the M-step."""
+    steps = Newton(model, integration)
 
     def evaluate(point: Floats) -> Step[Expectation]:
         found = integration.expect(model.unpack(point))
         if newton:
-            return Step(*newton_step(model, integration, found), found)
+            return Step(*steps.step(found), found)
         step = maximize(model, found)
         return Step(step.log_posterior, model.pack(step.parameters), found)
 

@@ -163,10 +163,12 @@ class ObservedInformation:
 
         def batches_of(half: tuple[int, int]) -> Iterator[ScoreRows]:
             for at in range(*half):
-                parts = self._kept.get(at) or rows_of(batches[at], self._mass)
+                parts = self._kept.get(at) or rows_of(batches[at], self._merged_mass)
                 if keep:
                     self._kept[at] = parts
-                yield from parts
+                yield from (
+                    own for own in parts if own.items.values.size or own.ability.values.size
+                )
 
         def add_up(half: tuple[int, int]) -> list[Floats]:
             sums = [np.zeros(shape) for shape in shapes]
@@ -180,11 +182,17 @@ class ObservedInformation:
     @cached_property
     def _batches_by_form(self) -> list[Ints]:
         """Of the persons in no cohort. A batch then has few items, and its products are dense."""
-        persons = np.flatnonzero((self._mass > 0) & outside(self._cohorts, len(self._mass)))
+        persons = np.flatnonzero(outside(self._cohorts, len(self._mass)))
+        if len(persons):
+            persons = persons[self._merged_mass[persons] > 0]
         order = np.lexsort(
             (self._model.ability.group[persons], self._responses.person_form[persons])
         )
         return self._batches(persons[order]) if len(persons) else []
+
+    @cached_property
+    def _merged_mass(self) -> Floats:
+        return self._integration.twins.merged(self._mass)
 
     @cached_property
     def _cohorts(self) -> list[Cohort]:

@@ -4,16 +4,18 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from scipy.special import logsumexp, softmax
+from scipy.special import logit, logsumexp, softmax
 from scipy.stats import beta, norm
 
 from benchmarks.exact import exact_2pl
 from benchmarks.workloads import Truth, simulate
 from ogive_engine import Responses, calibrate
+from ogive_engine.integrate import twins
 from ogive_engine.integrate.quadrature import Quadrature
 from ogive_engine.models.fitting import fit_model
 from ogive_engine.schema.request import CalibrationRequest
 from ogive_engine.solve.complete_data import complete_data
+from ogive_engine.solve.information import ObservedInformation
 from ogive_engine.solve.maximization import maximize
 from tests.support import naive
 from tests.support.naive import column
@@ -363,3 +365,47 @@ def test_an_item_that_only_guessing_explains_is_shrunk():
     result = calibrate(matrix, {"type": "3pl"}, diagnostics=[])
     assert result.converged
     assert abs(result.items[0].intercept) < 15
+
+
+def test_the_information_on_a_very_steep_item_is_that_of_finite_differences():
+    truth = Truth.random("3pl", 4, rng := np.random.default_rng(0))
+    truth.discrimination[:] = 7, 1, 0.8, 1.3
+    responses = Responses.from_matrix(truth.matrix(rng.normal(size=500), rng))
+    solution = solved(responses, type="3pl", max_iterations=1)
+    model, start = solution.model, solution.expectation.parameters
+    slopes = truth.discrimination
+    values = np.column_stack([slopes, -slopes * truth.difficulty, logit(truth.guessing)])
+
+    def at(point):
+        return replace(start, items=start.items.at(point.reshape(4, 3)))
+
+    integration = Quadrature(responses, at(values))
+    found = integration.settled(at(values))
+    hessian = naive.hessian(
+        lambda near: integration.expect(at(near)).log_likelihood, values.ravel()
+    )
+    information = ObservedInformation(model, integration, found).matrix()[:12, :12]
+    scale = np.sqrt(np.outer(hessian.diagonal(), hessian.diagonal()))
+    assert np.abs((information + hessian) / scale).max() < 0.01
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"type": "grm"},
+        {"type": "grm", "regression": ["x"]},
+        {"type": "gpcm", "dimensions": {"a": ["item1", "item2", "item3"], "b": ["item4", "item5"]}},
+    ],
+)
+def test_twins_share_a_posterior_and_change_nothing(options, monkeypatch):
+    matrix = naive.with_gaps(simulate((3000, 5, "complete"), "grm", categories=3).matrix(), 0.1)
+    rng = np.random.default_rng(0)
+    traits = {"group": rng.integers(2, size=3000), "weight": rng.gamma(4, size=3000)}
+    responses = Responses.from_matrix(matrix, covariates={"x": np.arange(3000) % 2}, **traits)
+    merged = solved(responses, **options)
+    monkeypatch.setattr(twins, "_LEAST_PERSONS", np.inf)
+    apart = solved(responses, **options)
+    assert len(merged.integration.twins.later) > 500 > len(apart.integration.twins.later)
+    found = [own.expectation.log_marginal for own in (merged, apart)]
+    np.testing.assert_allclose(*found, atol=1e-4)
+    np.testing.assert_allclose(*(errors_of(own.covariance()) for own in (merged, apart)), rtol=1e-3)
