@@ -9,7 +9,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from ogive_engine import blocks
-from ogive_engine.ability.base import Ability, Moments
+from ogive_engine.ability.base import Ability, Moments, Populations
 from ogive_engine.arrays import Floats, Ints
 from ogive_engine.blocks import WIDTH, filled, load
 from ogive_engine.compiled import kernel
@@ -24,6 +24,8 @@ from ogive_engine.items.raters import Raters
 
 # Posterior mass at an end node above which the grid cuts somebody's posterior short.
 _CRAMPED = 3e-4
+# Of the middle population's SD. A narrower one gets finer points of its own, as a long test does.
+_NARROW = 0.7
 
 
 @dataclass(frozen=True, eq=False)
@@ -140,7 +142,7 @@ class Integration(ABC):
 
     def restart(self, parameters: Parameters) -> None:
         """Forgets the grid, which otherwise only ever gets finer and wider."""
-        self.grid = Grid.covering(parameters.answered, parameters.ability.priors().extent())
+        self.grid = Grid.covering(parameters.answered, _extent(parameters.ability))
 
     def adapt(self, found: Expectation) -> bool:
         """Moves to a better grid, if `found` shows that it is needed; says whether it did."""
@@ -148,7 +150,7 @@ class Integration(ABC):
         return self.grid != found.grid
 
     def adapt_to(self, parameters: Parameters, quality: GridQuality) -> bool:
-        before, extent = self.grid, parameters.ability.priors().extent()
+        before, extent = self.grid, _extent(parameters.ability)
         is_cramped = quality.at_edge > _CRAMPED
         self.grid = before.adapted(parameters.answered, extent, quality.sharpness, is_cramped)
         return self.grid != before
@@ -174,3 +176,9 @@ class Integration(ABC):
     @abstractmethod
     def score_spreads(self, found: Expectation, table: ScoreTable, n_terms: int) -> RowsOf:
         """Rows whose outer products sum to the posterior covariance of the complete-data scores."""
+
+
+def _extent(ability: Ability) -> Populations:
+    """The populations that the grid must suit."""
+    mean, sd = ability.priors().extent()
+    return Populations(mean, np.maximum(sd, _NARROW * sorted(sd.tolist())[len(sd) // 2]))

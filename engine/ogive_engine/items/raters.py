@@ -24,6 +24,9 @@ class Raters:
     severity: Floats  # (raters,), with mean 0 unless some are held
     is_held: Mask
     variance: Floats | None = None  # of each severity, where curves are to average over it
+    # The items', by which that counts in logits. If these followed the estimates, the objective
+    # would have a gradient that no step knows of.
+    slopes: Floats | None = None
 
     @classmethod
     def of(cls, items: Items, item: Ints, rater: Ints) -> "Raters":
@@ -53,13 +56,18 @@ class Raters:
     def of_pairs(self, items: Items, item: Ints, chosen: Ints) -> "Raters":
         """With only the `chosen` pairs, whose `item` is now a place among these `items`."""
         some = Raters.of(items, item, self.rater[chosen])
+        if self.slopes is not None:
+            slopes = np.zeros(len(items))
+            slopes[item] = self.slopes[self.item[chosen]]
+            some = replace(some, slopes=slopes)
         return replace(some, severity=self.severity, is_held=self.is_held, variance=self.variance)
 
     def pairs(self, items: Items) -> Items:
         values = items.values[self.item]
         errors = items.errors and items.errors.take(self.item)
         if errors and self.variance is not None:
-            own = values[:, SLOPE] ** 2 * self.variance[self.rater]
+            slopes = items.slopes if self.slopes is None else self.slopes
+            own = slopes[self.item] ** 2 * self.variance[self.rater]
             errors = errors._replace(logit_variance=errors.logit_variance + own)
         return Items(self.layout, values, errors).rescaled(-self.severity[self.rater], 1.0)
 

@@ -69,6 +69,9 @@ def fit(
                 model, integration, shrunk, point, effort.less(spent)
             )
             spent += rounds
+            if held.raters:
+                slopes = held.unpack(point).items.slopes
+                held = replace(held, raters=replace(held.raters, slopes=slopes))
         runaway = Runaways(held, integration, varies & ~shrunk.items & (thin is not None))
         if monte_carlo and isinstance(integration, Quadrature):
             reached, error = monte_carlo.converge(held, integration, point, effort.less(spent))
