@@ -27,7 +27,7 @@ class Rows(NamedTuple):
     def of(cls, columns: Ints, values: Floats) -> "Rows":
         """From (rows, m) and (rows, m, depth)."""
         start = np.arange(len(columns) + 1) * columns.shape[1]
-        flat = np.ascontiguousarray(values).reshape(-1, values.shape[2])
+        flat = np.ascontiguousarray(values).reshape(columns.size, values.shape[2])
         return cls(start, columns.astype(np.int32).ravel(), flat)
 
     @classmethod

@@ -160,7 +160,9 @@ def _shortcut_pass(
         step, node_mass = _T_STEP / tables.sd[group], np.zeros(len(nodes))
         origin, size = lowest - step, int((highest - lowest) / step) + 5
         n_nodes = len(nodes) * max(1.0, np.sqrt(own_sharpness / SHARPEST))
-        is_narrow = tables.sd[group] < 2 * (nodes[1] - nodes[0])  # and not to refine the grid of all
+        is_narrow = tables.sd[group] < 2 * (
+            nodes[1] - nodes[0]
+        )  # and not to refine the grid of all
         if is_narrow or size * n_nodes > _ENTRIES_PER_PERSON * len(persons):
             at_edge = max(at_edge, _one_by_one(persons, tables, t, common, node_mass, sums))
         else:

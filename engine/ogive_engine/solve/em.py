@@ -14,9 +14,11 @@ from ogive_engine.solve.maximization import maximize
 from ogive_engine.solve.model import Model
 from ogive_engine.solve.newton import Newton
 
-_TURN = 25  # iterations
-# Of EM and of Newton, where the information is too large to form: a step then costs dozens of EM's.
-_LARGE_TURNS = 150, 3
+# The iterations of EM's turn, and of the runs of Newton's that follow it.
+_TURNS = 25, 8, 8, 8
+# Where the information is too large to form, its inverse costs as much as dozens of iterations.
+_LARGE_TURNS = 50, 30, 30
+_LEAST_UNTIL_LOST = 75
 
 
 @dataclass(frozen=True)
@@ -60,7 +62,6 @@ def iterate(
         confine=model.confine,
         adapt=integration.adapt,
         stop=stop,
-        extrapolate=not newton,
         tolerance=effort.tolerance,
         progress=effort.progress,
     )
@@ -76,15 +77,15 @@ def converge(
     """EM nearly always arrives in its first turn. If not, Newton and EM take turns."""
     if not integration.is_exact:  # there a Newton step costs as much as dozens of EM's
         return iterate(model, integration, start, effort, stop)
-    lengths = (_TURN, _TURN) if is_small(model, integration.responses) else _LARGE_TURNS
-    spent, turns = 0, cycle(zip([False, True], lengths, strict=True))
+    lengths = _TURNS if is_small(model, integration.responses) else _LARGE_TURNS
+    spent, turns = 0, cycle(enumerate(lengths))
     while True:
-        newton, length = next(turns)
+        number, length = next(turns)
         turn = effort.less(spent).at_most(length)
-        reached = iterate(model, integration, start, turn, stop, newton=newton)
+        reached = iterate(model, integration, start, turn, stop, newton=number > 0)
         start, spent = reached.point, spent + reached.iterations
         # The largest grid means that populations have run apart; more turns would not help.
-        is_lost = integration.grid.size >= MOST_NODES and spent >= 3 * _TURN
+        is_lost = integration.grid.size >= MOST_NODES and spent >= _LEAST_UNTIL_LOST
         is_over = reached.converged or spent >= effort.max_iterations or is_lost
         if is_over or stop(reached.step.state):
             return reached._replace(iterations=spent)

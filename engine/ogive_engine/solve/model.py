@@ -139,9 +139,13 @@ class Model:
         """(items, columns)"""
         return np.abs(items.values) >= self._near_bounds
 
+    def pressing(self, items: Items, gradient: Floats) -> Mask:
+        """The values that press on their bounds."""
+        return self.at_bounds(items) & (items.values * gradient > 0)
+
     def active_bounds(self, items: Items, gradient: Floats) -> Floats:
         """An information so large that each value which presses on its bound stays there."""
-        pressing = self.at_bounds(items) & (items.values * gradient > 0)
+        pressing = self.pressing(items, gradient)
         return 1e12 * pressing[:, None, :] * np.eye(pressing.shape[1])
 
     @cached_property
