@@ -24,10 +24,10 @@ from ogive_engine.solve.covariance import (
     blockwise_covariance,
     full_covariance,
     probes,
-    sandwich,
 )
 from ogive_engine.solve.information import is_long_test
 from ogive_engine.solve.products import blocks_times
+from ogive_engine.solve.sandwich import sandwich
 
 _MOST_EXACT_COST = 4e9
 _NO_FURTHER = np.zeros(0, np.bool_)

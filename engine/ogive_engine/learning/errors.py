@@ -12,8 +12,8 @@ from ogive_engine.solve.covariance import (
     Free,
     blockwise_covariance,
     full_covariance,
-    sandwich,
 )
+from ogive_engine.solve.sandwich import sandwich
 
 # Each product with the information costs a pass over the answers. This many answers may be spent
 # on forming it whole.

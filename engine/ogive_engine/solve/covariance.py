@@ -11,15 +11,14 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
-from scipy.sparse import csr_array
 
 from ogive_engine.arrays import Floats, Mask, matrix_root
 from ogive_engine.blocks import WIDTH
-from ogive_engine.integrate.rows import Rows, whole_of
 from ogive_engine.items.constraints import Constraints
 
 # The search ends once a step adds less than this share to every variance.
 _SETTLED = 0.01
+_LOOK_AGAIN = 1.2  # after so many times the steps, since a look soon costs more than a step
 # A chain takes about two steps a link. The second limit is on the entries of the basis.
 _MOST_STEPS, _MOST_ENTRIES = 100, 30_000_000
 # A direction that adds less than this share to its own variance is left out.
@@ -93,14 +92,6 @@ def inverse_factor(information: Floats, meat: Floats | None = None) -> Floats:
     return lapack.dtrtri(upper)[0]  # type: ignore[no-any-return]
 
 
-def _any_root(matrix: Floats) -> Floats:
-    """As `matrix_root`, but far quicker where the matrix is semidefinite but for rounding."""
-    if not len(matrix):
-        return matrix
-    lower, failed = lapack.dpotrf(matrix + np.diag(1e-12 * matrix.diagonal()), lower=True)
-    return matrix_root(matrix) if failed else lower
-
-
 def full_covariance(information: Floats, free: Free) -> Covariance:
     n_of_rows, n_free = free.n_of_rows, free.rows.n_free
     further = n_of_rows + np.flatnonzero(free.further)
@@ -138,26 +129,27 @@ def blockwise_covariance(
     """
     whitening = _Whitening.of(blocks, of_further, free)
     vectors, images = whitening.coordinates(start), whitening.transposed(image)
-    basis = basis_images = np.empty((len(vectors), 0))
-    variance = np.inf
-    for _ in range(most_steps):
-        mix = _orthonormalizer(vectors)
-        basis, basis_images = (
-            np.hstack([basis, vectors @ mix]),
-            np.hstack([basis_images, images @ mix]),
-        )
-        values, ritz = np.linalg.eigh(basis.T @ basis_images)
-        excess = 1 / np.maximum(np.abs(values), 1e-10) - 1
-        factor = basis @ (ritz * np.sqrt(np.maximum(excess, 0)))[:, excess > _LEAST_EXCESS]
-        before, variance = variance, 1 + np.einsum("ik,ik->i", factor, factor)
-        if np.abs(before / variance - 1).max(initial=0) < _SETTLED or basis.size > _MOST_ENTRIES:
-            break
-        vectors = images @ mix
-        for _ in range(2):
-            vectors -= basis @ (basis.T @ vectors)
-        if np.abs(vectors).max(initial=0) < 1e-6:  # the basis spans all that is free
-            break
-        vectors = vectors @ _orthonormalizer(vectors)
+    n_steps = max(min(most_steps, _MOST_ENTRIES // max(vectors.size, 1)), 1)
+    room = n_steps * (vectors.shape[1] + -vectors.shape[1] % WIDTH)
+    basis, projected = np.empty((room, len(vectors))), np.zeros((room, room))
+    size, variance, last_look = 0, np.inf, 0
+    for step in range(1, n_steps + 1):
+        mix = orthonormalizer(vectors.T @ vectors)
+        new, size = slice(size, size + mix.shape[1]), size + mix.shape[1]
+        basis[new], vectors = (vectors @ mix).T, images @ mix
+        projected[new, :size] = (overlaps := basis[:size] @ vectors).T
+        vectors -= basis[:size].T @ overlaps
+        vectors -= basis[:size].T @ (basis[:size] @ vectors)
+        # Where nothing is left, the basis spans all that is free.
+        is_last = step == n_steps or np.abs(vectors).max(initial=0) < 1e-6
+        if is_last or step >= _LOOK_AGAIN * last_look:
+            factor = _excess(basis[:size], projected[:size, :size])
+            before, variance = variance, 1 + np.einsum("ik,ik->i", factor, factor)
+            growth = np.abs(before / variance - 1).max(initial=0) / (step - last_look)
+            if is_last or growth < _SETTLED:
+                break
+            last_look = step
+        vectors = vectors @ orthonormalizer(vectors.T @ vectors)
         vectors = np.pad(vectors, ((0, 0), (0, -vectors.shape[1] % WIDTH)))
         images = whitening.transposed(times(whitening.times(vectors)))
     whole = np.hstack([whitening.times(factor), whitening.dense])
@@ -166,31 +158,13 @@ def blockwise_covariance(
     return Covariance(own, of_rows, whole[free.n_of_rows :], "blockwise")
 
 
-def sandwich(covariance: Covariance, scores: csr_array, prior: Floats) -> Covariance:
-    """I⁻¹·(SᵀS + prior)·I⁻¹, from I⁻¹, the `scores` S of the independent units, and prior blocks.
-
-    Products of a blockwise inverse's two parts with one another are small, and left out.
-    """
-    whole, (n_rows, width, _) = covariance.whole_factor, covariance.factor.shape
-    blocks, method = covariance.blocks, "sandwich"
-    if covariance.method == "blockwise":
-        half = prior / 2
-        Rows.from_matrix(scores[:, : n_rows * width]).add_blocks(half)
-        blocks, method = blocks @ (half + half.transpose(0, 2, 1)) @ blocks, "blockwise-sandwich"
-    if covariance.method == "blockwise" or scores.shape[0] < len(whole):
-        projected = (
-            scores if scores.nnz < 0.05 * np.prod(scores.shape) else scores.toarray()
-        ) @ whole
-        middle = projected.T @ projected
-    else:
-        half, at_once = np.zeros((len(whole),) * 2), max(1, 4_000_000 // len(whole))
-        for first in range(0, scores.shape[0], at_once):
-            Rows.from_matrix(scores[first : first + at_once]).add_products(half)
-        middle = whole.T @ whole_of(half) @ whole
-    if prior.any():
-        middle += np.tensordot(covariance.factor, prior @ covariance.factor, ([0, 1], [0, 1]))
-    root = _any_root(middle)
-    return Covariance(blocks, covariance.factor @ root, covariance.further @ root, method)
+def _excess(basis: Floats, projected: Floats) -> Floats:
+    """The factor of what the directions in the rows of the `basis` add, from the lower triangle of
+    the information on them."""
+    values, ritz = np.linalg.eigh(projected)
+    excess = 1 / np.maximum(np.abs(values), _NEXT_TO_NONE) - 1
+    kept = excess > _LEAST_EXCESS
+    return basis.T @ (ritz[:, kept] * np.sqrt(excess[kept]))  # type: ignore[no-any-return]
 
 
 class _Whitening(NamedTuple):
@@ -238,9 +212,8 @@ class _Whitening(NamedTuple):
         return found
 
 
-def _orthonormalizer(vectors: Floats) -> Floats:
-    """M such that `vectors` @ M is an orthonormal basis of their span."""
-    gram = vectors.T @ vectors
+def orthonormalizer(gram: Floats) -> Floats:
+    """M such that V·M is an orthonormal basis of the span of V, given the products VᵀV."""
     scale = 1 / np.sqrt(np.maximum(np.diag(gram), 1e-12 * gram.max(initial=0) + 1e-300))
     values, axes = np.linalg.eigh(gram * np.outer(scale, scale))
     return scale[:, None] * axes[:, values > 1e-9] / np.sqrt(values[values > 1e-9])  # type: ignore[no-any-return]

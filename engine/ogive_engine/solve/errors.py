@@ -21,11 +21,11 @@ from ogive_engine.solve.covariance import (
     blockwise_covariance,
     full_covariance,
     probes,
-    sandwich,
 )
 from ogive_engine.solve.information import ObservedInformation, is_long_test
 from ogive_engine.solve.model import Model
-from ogive_engine.solve.products import MOST_DENSE, add_diagonal_blocks, blocks_times
+from ogive_engine.solve.products import MOST_DENSE, LowRank, add_diagonal_blocks, blocks_times
+from ogive_engine.solve.sandwich import sandwich
 
 # The most entries that the full matrix may take to scatter, per response, on top of a small base.
 _SCATTER_PER_RESPONSE, _SCATTER_BASE = 16, 60_000_000
@@ -40,7 +40,8 @@ def marginal_covariance(
     responses, information = integration.responses, ObservedInformation(model, integration, found)
     prior = prior_blocks(model, found.parameters)
     dense = is_small(model, responses) if dense is None else dense
-    covariance = inverted(model, found.parameters, information, prior, dense, is_learned=True)
+    blind = _blind_to_scales(model, found.parameters, information.size)
+    covariance = inverted(model, found.parameters, information, prior, dense, blind)
     if responses.weight is None and responses.cluster is None:
         return covariance
     persons, squares = np.flatnonzero(responses.mass), squared_mass(responses)
@@ -52,7 +53,7 @@ def marginal_covariance(
         and ability.covariates.size
     ):
         scores = with_leverage(responses, persons, scores, ability)
-    robust = sandwich(covariance, scores, prior)
+    robust = sandwich(covariance, scores, prior, blind)
     if responses.cluster is None or not isinstance(ability, Groups):
         return robust
     if not (sizes := small_groups(responses, ability)).any():
@@ -87,35 +88,27 @@ def inverted(
     information: ObservedInformation,
     added: Floats,
     dense: bool,
-    *,
-    is_learned: bool = False,
+    more: LowRank | None = None,
 ) -> Covariance:
-    """The inverse of the `information` plus the blocks that are `added`. If `is_learned`, it allows
-    for the model's learned prior having come from these data."""
+    """The inverse of the `information` plus the blocks that are `added`, and any `more`."""
     free, (n_items, width) = _free_directions(model), parameters.items.values.shape
-    moves = np.zeros((2 * model.ability.n_scales, information.size))
-    of_items = model.free_part(model.scale_directions(parameters.items))
-    moves[:, : n_items * width] = of_items.reshape(len(moves), -1)
-    # The terms left·rightᵀ + right·leftᵀ are added too.
-    left, right = np.empty((2, information.size, 0))
-    if is_learned and model.learned:
-        left, right = _blind_to(moves.T, model.learned.items.precision)
+    terms = [more] if more else []
     severities = np.zeros(information.size)
     severities[n_items * width : information.first_of_ability : width] = 1
     if information.complete.raters and model.raters and model.raters.are_centered:
         held = _HELD * information.complete.raters.information.mean() / severities.sum()
-        left, right = np.c_[left, severities], np.c_[right, held / 2 * severities]
+        terms.append(LowRank(severities[:, None], held / 2 * severities[:, None]))
     if dense:
         matrix = information.matrix()
         add_diagonal_blocks(matrix, added)
-        if left.size:
-            matrix += np.hstack([left, right]) @ np.hstack([right, left]).T
+        for term in terms:
+            term.add_to(matrix)
         return full_covariance(matrix, free)
 
-    def more(vectors: Floats) -> Floats:
-        low_rank = left @ (right.T @ vectors) + right @ (left.T @ vectors)
-        return blocks_times(added, vectors) + low_rank
+    def of_rest(vectors: Floats) -> Floats:
+        return sum((term.times(vectors) for term in terms), blocks_times(added, vectors))
 
+    moves = _moves_of_items(model, parameters, information.size)
     of_ability = parameters.ability.scale_directions().reshape(len(moves), -1)
     moves[:, information.first_of_ability :] = of_ability
     if model.raters and model.raters.n_free:
@@ -126,9 +119,9 @@ def inverted(
         blocks + added,
         ability_block,
         free,
-        lambda vectors: information.times(vectors) + more(vectors),
+        lambda vectors: information.times(vectors) + of_rest(vectors),
         start,
-        image + more(start),
+        image + of_rest(start),
     )
 
 
@@ -139,10 +132,21 @@ def _free_directions(model: Model) -> Free:
     return Free(constraints.with_blocks(of_raters), model.ability.free)
 
 
-def _blind_to(moves: Floats, precision: Floats) -> tuple[Floats, Floats]:
+def _moves_of_items(model: Model, parameters: Parameters, size: int) -> Floats:
+    """With each scale's origin and unit: (2 × scales, size)."""
+    of_items = model.free_part(model.scale_directions(parameters.items))
+    flat = of_items.reshape(len(of_items), -1)
+    return np.pad(flat, ((0, 0), (0, size - flat.shape[1])))
+
+
+def _blind_to_scales(model: Model, parameters: Parameters, size: int) -> LowRank | None:
     """A prior that was learned from the items moves with their scale, so says nothing about it.
 
-    Gives the terms that turn its precision P into ΠᵀPΠ, where Π projects the `moves` out.
+    Gives the terms that turn its precision P into ΠᵀPΠ, where Π projects those moves out.
     """
-    left, image = np.linalg.pinv(moves).T.astype(float), blocks_times(precision, moves)
-    return left, left @ (moves.T @ image) / 2 - image
+    if model.learned is None:
+        return None
+    moves = _moves_of_items(model, parameters, size).T
+    left = np.linalg.pinv(moves).T.astype(float)
+    image = blocks_times(model.learned.items.precision, moves)
+    return LowRank(left, left @ (moves.T @ image) / 2 - image)

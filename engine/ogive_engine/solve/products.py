@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import reduce
 from operator import iadd
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,6 +14,19 @@ from ogive_engine.compiled import in_parallel, split_evenly
 MOST_DENSE = 2_500
 # A batch should stay in the cache, yet be deep enough for a matrix product to run at speed.
 _ENTRIES_AT_ONCE, _LEAST_ROWS = 60_000, 64
+
+
+class LowRank(NamedTuple):
+    """left·rightᵀ + right·leftᵀ"""
+
+    left: Floats
+    right: Floats
+
+    def times(self, vectors: Floats) -> Floats:
+        return self.left @ (self.right.T @ vectors) + self.right @ (self.left.T @ vectors)
+
+    def add_to(self, matrix: Floats) -> None:
+        matrix += np.hstack(self) @ np.hstack(self[::-1]).T
 
 
 def add_diagonal_blocks(matrix: Floats, blocks: Floats) -> None:

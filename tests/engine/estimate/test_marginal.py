@@ -409,3 +409,23 @@ def test_twins_share_a_posterior_and_change_nothing(options, monkeypatch):
     found = [own.expectation.log_marginal for own in (merged, apart)]
     np.testing.assert_allclose(*found, atol=1e-4)
     np.testing.assert_allclose(*(errors_of(own.covariance()) for own in (merged, apart)), rtol=1e-3)
+
+
+def test_the_blockwise_sandwich_is_close_to_the_full_one_with_many_groups():
+    rng = np.random.default_rng(0)
+    traits = {"group": np.arange(2400) % 60, "weight": rng.gamma(4, size=2400)}
+    matrix = naive.with_gaps(simulate((2400, 60, "complete"), "2pl").matrix(), 0.85)
+    solution = solved(Responses.from_matrix(matrix, **traits), type="2pl")
+    blockwise, full = (errors_of(solution.covariance(dense))[:120] for dense in (False, True))
+    assert np.median(blockwise / full) == pytest.approx(1, abs=0.02)
+
+
+@pytest.mark.parametrize("dense", [False, True])
+def test_all_but_equal_weights_leave_the_errors_of_thin_items_as_they_were(dense):
+    # A learned prior moves with the scale, so must add nothing to the scale's error.
+    matrix = naive.with_gaps(simulate((100, 600, "complete"), "2pl").matrix(), 0.7)
+    plain, weighted = (
+        errors_of(solved(Responses.from_matrix(matrix, **own), type="2pl").covariance(dense))[:-2]
+        for own in ({}, {"weight": 1 + 1e-6 * np.arange(100)})
+    )
+    assert np.median(weighted / plain) == pytest.approx(1, abs=0.05)
