@@ -14,6 +14,7 @@ from ogive_engine.schema.models import ItemModel
 from ogive_engine.schema.results import ItemStatus
 
 _USUAL_MISSING_CODES = {7, 8, 9, 66, 77, 88, 95, 96, 97, 98, 99}
+_THIN_TAIL, _FEW_BEYOND = 10, 3  # answers just below a gap in an item's scores, and above it
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,11 +119,14 @@ def _refuse_stray_scores(responses: Responses, max_score: int | None) -> None:
             raise refuse_score(responses, responses.scores > max_score, fault)
         return
     # Within one item, beside others with longer scales, it takes a wider gap to tell.
-    suspects = np.flatnonzero(totals[:, 7:].any(axis=1) & (responses.answered >= LEAST_TO_JUDGE))
+    is_judged = responses.answered >= LEAST_TO_JUDGE
+    suspects = np.flatnonzero(totals[:, 7:].any(axis=1) & is_judged)
     for item in None, *suspects.tolist():
         counts = totals.sum(axis=0) if item is None else totals[item]
         if (stray := first_stray(counts, is_of_one_item=item is not None)) is not None:
             others = np.flatnonzero(counts[:stray])
+            if item is not None and _is_in_tail(counts, others[-1], stray, totals[is_judged]):
+                continue
             in_item = True if item is None else responses.cells()[1] == item
             raise refuse_score(
                 responses,
@@ -131,6 +135,13 @@ def _refuse_stray_scores(responses: Responses, max_score: int | None) -> None:
                 "means 'not observed', list it under `missing`; if it is a real score, set "
                 f"the model's `max_score` to {totals.shape[1] - 1}.",
             )
+
+
+def _is_in_tail(counts: Floats, last: int, stray: int, of_items: Floats) -> bool:
+    """Whether an item's scores peter out before the gap, on a scale that most items fill. Among
+    hundreds of hard items, some will have one able taker far above the rest."""
+    is_thin = counts[last] <= _THIN_TAIL and counts[stray:].sum() <= _FEW_BEYOND
+    return bool(is_thin and any_along(of_items[:, last + 1 : stray] > 0).mean() > 0.5)
 
 
 def first_stray(counts: Floats | Ints, *, is_of_one_item: bool = False) -> int | None:

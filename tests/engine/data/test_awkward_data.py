@@ -333,6 +333,16 @@ def test_stray_scores_are_found_beside_a_longer_scale_and_as_slips():
             fit(table, "gpcm")
 
 
+def test_one_able_taker_of_a_hard_item_is_no_stray_but_a_code_on_a_short_scale_is():
+    matrix = simulate((400, 5, "complete"), "gpcm", categories=10).matrix()
+    hard, short = matrix.copy(), matrix.copy()
+    hard[:, 1] = np.repeat([0, 1, 2, 3, 4, 8], [300, 70, 20, 6, 3, 1])
+    short[:, 1] = np.append(np.arange(399) % 5, 8)
+    assert fit(hard, "gpcm").items[1].categories[-1] == 8
+    with pytest.raises(InputError, match="stands apart"):
+        fit(short, "gpcm")
+
+
 @pytest.mark.parametrize("method", ["cml", "mml"])
 def test_a_binary_item_among_ratings_has_one_threshold(method):
     sample, rng = simulate((3_000, 6, "complete"), "rsm"), np.random.default_rng(0)
