@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from ogive_engine.limits import MAX_COEFFICIENTS
 from ogive_engine.schema.models import ItemModel
 from ogive_engine.schema.request import CalibrationRequest
 from ogive_engine.schema.types import ITEM_TYPES
@@ -17,6 +18,7 @@ class Size(NamedTuple):
     n_categories: int = 2  # of the longest scale
     n_raters: int = 0
     has_order: bool = False  # so that ability may change
+    n_groups: int = 0
 
     @property
     def n_columns(self) -> int:
@@ -31,10 +33,10 @@ def estimated_bytes(size: Size, request: CalibrationRequest) -> int:
     per_person, per_response = 400, 32
     if isinstance(model, ItemModel):
         width += 4 * max(len(ITEM_TYPES[kind].extras) for kind in _types(model))
-        per_person += 30 * len(model.regression) + 150 * _n_parts(model)
+        per_person += 40 * _n_terms(size, model) + 150 * _n_parts(model)
         per_response += 16 * _may_change(size, model) + 40 * bool(size.n_raters)
     # Up to some size, the information is a dense matrix, of which a few copies are about at once.
-    dense = 24 * min(size.n_items * width, _MOST_DENSE) ** 2
+    dense = 24 * min(size.n_items * width + 2 * size.n_groups, _MOST_DENSE) ** 2
     tables = (8_000 + 1_000 * width) * size.n_items + 2_000 * width * size.n_columns
     return _PROCESS + dense + tables + per_person * size.n_persons + per_response * size.n_responses
 
@@ -61,6 +63,12 @@ def _types(model: ItemModel) -> set[str]:
 
 def _n_parts(model: ItemModel) -> int:
     return len(model.dimensions) + len(model.testlets)
+
+
+def _n_terms(size: Size, model: ItemModel) -> int:
+    """Of a regression, in which any structure has the groups."""
+    has_structure = bool(model.regression or _n_parts(model))
+    return min(len(model.regression) + size.n_groups * has_structure, MAX_COEFFICIENTS)
 
 
 def _may_change(size: Size, model: ItemModel) -> bool:

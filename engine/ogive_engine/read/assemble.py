@@ -86,6 +86,7 @@ def assemble(
         n_responses=len(cells) - n_repeats,
         n_repeats=n_repeats,
         n_raters=cells["rater"].n_unique() if "rater" in cells else 0,
+        n_groups=persons["group"].n_unique() if "group" in persons else 0,
         repeats_named=rule is not None,
         passed_over={kind: n for kind, n in passed_over.items() if n},
         blanks_scored_wrong=n_wrong,

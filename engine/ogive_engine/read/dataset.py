@@ -72,6 +72,7 @@ class DatasetSummary(Record):
     )
     blanks_scored_wrong: int = 0
     n_raters: int = 0
+    n_groups: int = 0
     n_values: int = Field(2, description="How many different scores occur.")
     max_value: float | None = Field(None, description="Above 1, a binary model does not apply.")
 
@@ -79,7 +80,7 @@ class DatasetSummary(Record):
     def size(self) -> Size:
         n_categories = min(max(self.n_values, 2), MAX_CATEGORIES)
         counts = self.n_persons, self.n_items, self.n_responses + self.n_repeats, n_categories
-        return Size(*counts, self.n_raters, self.times is not None)
+        return Size(*counts, self.n_raters, self.times is not None, self.n_groups)
 
 
 class Observations(NamedTuple):
