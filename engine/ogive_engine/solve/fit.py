@@ -1,12 +1,14 @@
 """The one marginal fit, which serves jobs, banks and the tests of fit."""
 
 from dataclasses import dataclass, replace
+from itertools import count
 
 from ogive_engine.arrays import Floats, any_along
 from ogive_engine.data.responses import Responses
 from ogive_engine.integrate.choice import integration_for
 from ogive_engine.integrate.expectation import Expectation, Integration
 from ogive_engine.integrate.quadrature import Quadrature
+from ogive_engine.items.families.base import SLOPE
 from ogive_engine.solve.covariance import Covariance
 from ogive_engine.solve.em import Effort, converge
 from ogive_engine.solve.errors import marginal_covariance, prior_blocks
@@ -20,6 +22,9 @@ from ogive_engine.solve.shrinkage import Thin, learn_priors, shrinkable
 
 _USUAL_EFFORT = Effort()
 _MOST_REBALANCINGS = 3
+# Where items go on running away after so many restarts, the data are thin whatever their number, as
+# with three answers a person. Then every item whose slope has such an error is shrunk at once.
+_ONE_BY_ONE, _VAGUE_SLOPE_ERROR = 2, 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,10 +41,7 @@ class MarginalFit:
 
     def own_covariances(self) -> Floats:
         """Of each item, were all else known: (items, columns, columns)."""
-        model, found = self.model, self.expectation
-        blocks = ObservedInformation(model, self.integration, found).blocks()[0]
-        blocks = (blocks + prior_blocks(model, found.parameters))[: len(self.estimate.items)]
-        return model.specification.constraints.own_covariance(blocks)
+        return _own_covariances(self.model, self.integration, self.expectation)
 
     def with_covariance(self) -> Estimate:
         return replace(self.estimate, covariance=self.covariance())
@@ -62,7 +64,7 @@ def fit(
     integration = integration_for(responses, model.start, shortcut=monte_carlo is None)
     shrunk = Thin.none(model) if thin is None else thin._replace(items=thin.items & varies)
     point, spent, error = model.pack(model.start), 0, None
-    while True:
+    for n_restarts in count():
         held = model
         if shrunk.items.any() or shrunk.raters.any():
             held, shrunk, point, rounds = learn_priors(
@@ -88,6 +90,10 @@ def fit(
         if spent >= effort.max_iterations or not runaway(found):
             break
         shrunk = shrunk._replace(items=shrunk.items | runaway.items)
+        if n_restarts >= _ONE_BY_ONE:
+            variance = _own_covariances(held, integration, found)[:, SLOPE, SLOPE]
+            is_vague = varies & (variance > (_VAGUE_SLOPE_ERROR / given.spread) ** 2)
+            shrunk = shrunk._replace(items=shrunk.items | is_vague)
         point = runaway.restarted(model, found.parameters)
 
     parameters, log_likelihood = model.unpack(reached.point), found.log_likelihood
@@ -107,3 +113,9 @@ def fit(
         monte_carlo_error=error,
     )
     return MarginalFit(estimate, held, integration, found)
+
+
+def _own_covariances(model: Model, integration: Integration, found: Expectation) -> Floats:
+    blocks = ObservedInformation(model, integration, found).blocks()[0]
+    blocks = (blocks + prior_blocks(model, found.parameters))[: len(found.parameters.items)]
+    return model.specification.constraints.own_covariance(blocks)
