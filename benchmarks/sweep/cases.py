@@ -62,6 +62,8 @@ def draw(seed, number, most):
         name.partition("-")[0] if name not in STRUCTURED else rng.choice(["2pl", "gpcm", "rasch"])
     )
     model = {"type": name if "mixture" in name else str(kind)}
+    if name == "rasch-mixture":
+        model["design"] = "fixed"  # as it is; a log would be refused as adaptive
     if name in ("rasch-mml", "rasch-jml"):
         model["method"] = name[-3:]
     n_persons, n_items, person, item, design = cells(rng, most)

@@ -174,7 +174,7 @@ class Propagation(Integration):
             shared = rows.values[:, :1] * response.linear[part]
             shared += rows.values[:, 1:2] * response.square[part]
             of_prior = ability.chain(persons, response.by_mean, response.by_spread)
-            higher = rows._replace(values=np.ascontiguousarray(rows.values[:, 2:]))
+            higher = rows.of_depths(slice(2, None))
             n_left = response.left_over.shape[1]
             left = ability.chain(persons[:1], np.zeros((1, size, n_left)), response.left_over[None])
             return [

@@ -220,6 +220,7 @@ class Quadrature(Integration):
         ability = found.parameters.ability
         priors = ability.priors()
         evidence = self._evidence(found.curves, self._on_grid(priors))[0]
+        low = degrees[:2]  # the prior's scores have no others
 
         def rows_of(persons: Ints, mass: Floats) -> list[ScoreRows]:
             scale, group = np.sqrt(mass[persons]), self._group[persons]
@@ -231,14 +232,14 @@ class Quadrature(Integration):
             apart = shapes.mean - priors.mean[group, 0]
             if priors.offset is not None:
                 apart -= priors.offset[persons, 0]
-            linear, square = np.zeros((2, max(degrees.stop, 3), len(persons)))
+            linear, square = np.zeros((2, 3, len(persons)))
             linear[0], linear[1] = apart, sd
             square[0] = apart**2 + sd**2 - variance
             square[1], square[2] = sd * (2 * apart + sd * shapes.skew), sd**2 * shapes.curvature
-            by_mean = (linear[degrees] * (scale / variance)).T[:, None]
-            by_variance = (square[degrees] * (scale / (2 * variance**2))).T[:, None]
+            by_mean = (linear[low] * (scale / variance)).T[:, None]
+            by_variance = (square[low] * (scale / (2 * variance**2))).T[:, None]
             of_prior = Rows.of(*ability.chain(persons, by_mean, by_variance))
-            return [ScoreRows(rows, of_prior), ScoreRows.of_items(beyond)]
+            return [*ScoreRows.padded_or_split(rows, of_prior), ScoreRows.of_items(beyond)]
 
         return rows_of
 

@@ -40,6 +40,10 @@ class Rows(NamedTuple):
         start, columns = matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32)
         return cls(start, columns, np.ascontiguousarray(matrix.data[:, None]))
 
+    def of_depths(self, chosen: slice) -> "Rows":
+        """With only these of each row's vectors."""
+        return self._replace(values=np.ascontiguousarray(self.values[:, chosen]))
+
     def as_matrix(self, n_columns: int) -> csr_array:
         """Of each row's first vector."""
         parts = self.values[:, 0], self.columns, self.start
@@ -47,6 +51,8 @@ class Rows(NamedTuple):
 
     def beside(self, other: "Rows", offset: int) -> "Rows":
         """With the entries of the `other`, whose columns count from `offset`."""
+        if not len(other.columns):
+            return self
         return Rows(self.start + other.start, *_joined(self, other, offset))
 
     def add_products(self, matrix: Floats) -> None:

@@ -49,6 +49,17 @@ class ScoreRows(NamedTuple):
     def of_items(cls, rows: Rows) -> "ScoreRows":
         return cls(rows, Rows.empty(len(rows.start) - 1, rows.values.shape[1]))
 
+    @classmethod
+    def padded_or_split(cls, items: Rows, ability: Rows) -> list["ScoreRows"]:
+        """Where the ability has only the first vectors. Zeros are dear if it has many entries."""
+        depth, more = ability.values.shape[1], items.values.shape[1] - ability.values.shape[1]
+        if not more:
+            return [cls(items, ability)]
+        if len(ability.columns) > len(items.columns):
+            low, high = items.of_depths(slice(depth)), items.of_depths(slice(depth, None))
+            return [cls(low, ability), cls.of_items(high)]
+        return [cls(items, ability._replace(values=np.pad(ability.values, ((0, 0), (0, more)))))]
+
 
 class ScoreTable(NamedTuple):
     """The derivatives of each answer's log probability, by the parameters that can move.

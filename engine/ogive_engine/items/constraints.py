@@ -124,6 +124,7 @@ def _eliminate_own(
     step, response = np.zeros((n_items, width)), shared.copy()
     shared_gradient, shared_information = np.zeros(n_shared), 1e-12 * np.eye(n_shared)
     roots, images = np.zeros((n_items, width, width)), np.empty((width, width))
+    weighted = np.empty(n_shared)
     for item in range(n_items):
         # Gram–Schmidt under the information, after which its inverse is a sum of outer products.
         for one in range(width):
@@ -154,14 +155,16 @@ def _eliminate_own(
                     overlap += images[one, row] * shared[item, row, tie]
                 for row in range(width):
                     response[item, row, tie] -= overlap * root[row]
-        for tie in range(n_shared):
-            for row in range(width):
+        for row in range(width if n_shared else 0):
+            weighted[:] = 0.0  # this row of the information times the response
+            for column in range(width):
+                for tie in range(n_shared):
+                    weighted[tie] += information[item, row, column] * response[item, column, tie]
+            for tie in range(n_shared):
                 moved = response[item, row, tie]
                 shared_gradient[tie] += moved * gradient[item, row]
-                for column in range(width if moved else 0):
-                    for other in range(n_shared):
-                        joint = information[item, row, column] * response[item, column, other]
-                        shared_information[tie, other] += moved * joint
+                for other in range(n_shared if moved else 0):
+                    shared_information[tie, other] += moved * weighted[other]
     return step, response, shared_gradient, shared_information, roots
 
 

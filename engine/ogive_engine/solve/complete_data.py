@@ -6,7 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ogive_engine.arrays import Floats, Ints
+from ogive_engine.compiled import kernel
 from ogive_engine.integrate.expectation import Expectation, Parameters
+from ogive_engine.items.families.base import SLOPE
 from ogive_engine.items.families.exponential import Sufficient
 from ogive_engine.items.priors import Quadratic
 
@@ -26,18 +28,56 @@ def complete_data(found: Expectation, *, observed: bool = False) -> CompleteData
     """With Fisher's information or, if `observed`, with minus the Hessian. The values are 0, since
     few steps need them: see `expected_log_likelihood`. The arrays are not to be changed."""
     (gradient, expected, hessian), raters = found.derivatives, found.parameters.raters
-    of_answered = Quadratic(np.zeros(len(gradient)), gradient, hessian if observed else expected)
+    information = hessian if observed else expected
     if raters is None:
-        return CompleteData(of_answered, None)
-    # The chain rule. The second derivative of slope × severity has mean 0, and is left out.
-    jacobians = raters.jacobians(found.parameters.items)
-    gradient = np.einsum("pa,pab->pb", of_answered.gradient, jacobians)
-    information = jacobians.transpose(0, 2, 1) @ of_answered.information @ jacobians
-    of_items = of_answered.value, gradient[:, :-1], information[:, :-1, :-1]
-    own = raters.sum_by_rater(gradient[:, -1]), raters.sum_by_rater(information[:, -1, -1])
-    return CompleteData(
-        Quadratic._make(map(raters.sum_by_item, of_items)), OfRaters(*own, information[:, -1, :-1])
+        return CompleteData(Quadratic(np.zeros(len(gradient)), gradient, information), None)
+    items = found.parameters.items
+    sums = CompleteData(
+        Quadratic.zeros(*items.values.shape),
+        OfRaters(np.zeros(len(raters)), np.zeros(len(raters)), np.empty(gradient.shape)),
     )
+    pairs = raters.item, raters.rater, raters.layout.n_categories
+    _add_pairs(*pairs, items.slopes.copy(), raters.severity, gradient, information, *sums)
+    return sums
+
+
+@kernel
+def _add_pairs(
+    item: Ints,
+    rater: Ints,
+    n_categories: Ints,
+    slopes: Floats,
+    severities: Floats,
+    gradient: Floats,
+    information: Floats,
+    of_items: Quadratic,
+    of_raters: OfRaters,
+) -> None:
+    """The chain rule, for pairs whose intercepts are their item's less slope × severity. The second
+    derivative of that product has mean 0, and is left out."""
+    width = gradient.shape[1]
+    with_level = np.empty(width)  # the information with a move of all intercepts alike
+    for pair in range(len(item)):
+        own, slope, severity = item[pair], slopes[item[pair]], severities[rater[pair]]
+        by_level = of_level = 0.0
+        for row in range(width):
+            with_level[row] = 0.0
+            for step in range(1, n_categories[pair]):
+                with_level[row] += information[pair, row, step]
+            if 1 <= row < n_categories[pair]:
+                by_level, of_level = by_level + gradient[pair, row], of_level + with_level[row]
+        for row in range(width):
+            of_items.gradient[own, row] += gradient[pair, row]
+            for column in range(width):
+                of_items.information[own, row, column] += information[pair, row, column]
+            of_items.information[own, row, SLOPE] -= severity * with_level[row]
+            of_items.information[own, SLOPE, row] -= severity * with_level[row]
+            of_raters.with_items[pair, row] = -slope * with_level[row]
+        of_items.gradient[own, SLOPE] -= severity * by_level
+        of_items.information[own, SLOPE, SLOPE] += severity**2 * of_level
+        of_raters.with_items[pair, SLOPE] += slope * severity * of_level
+        of_raters.gradient[rater[pair]] -= slope * by_level
+        of_raters.information[rater[pair]] += slope**2 * of_level
 
 
 def narrowed(found: Expectation, chosen: Ints) -> Expectation:

@@ -9,14 +9,13 @@ from ogive_engine.integrate.expectation import Expectation, Integration
 from ogive_engine.integrate.grid import MOST_NODES
 from ogive_engine.progress import Progress, silent
 from ogive_engine.solve.ascent import TOLERANCE, Maximum, Step, ascend
-from ogive_engine.solve.errors import is_small
 from ogive_engine.solve.maximization import maximize
 from ogive_engine.solve.model import Model
-from ogive_engine.solve.newton import Newton
+from ogive_engine.solve.newton import Newton, is_cheap
 
 # The iterations of EM's turn, and of the runs of Newton's that follow it.
 _TURNS = 25, 8, 8, 8
-# Where the information is too large to form, its inverse costs as much as dozens of iterations.
+# Where the information is large, its inverse costs as much as dozens of iterations.
 _LARGE_TURNS = 50, 30, 30
 _LEAST_UNTIL_LOST = 75
 
@@ -77,7 +76,7 @@ def converge(
     """EM nearly always arrives in its first turn. If not, Newton and EM take turns."""
     if not integration.is_exact:  # there a Newton step costs as much as dozens of EM's
         return iterate(model, integration, start, effort, stop)
-    lengths = _TURNS if is_small(model, integration.responses) else _LARGE_TURNS
+    lengths = _TURNS if is_cheap(model, integration) else _LARGE_TURNS
     spent, turns = 0, cycle(enumerate(lengths))
     while True:
         number, length = next(turns)

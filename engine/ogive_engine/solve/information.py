@@ -109,7 +109,7 @@ class ObservedInformation:
         def add(rows: ScoreRows, sums: list[Floats]) -> None:
             self._joined(rows).add_image(vectors, sums[0])
 
-        (image,) = self._sum(add, [vectors.shape], _MOST_TERMS_OF_MANY)
+        (image,) = self._sum(add, [vectors.shape], _MOST_TERMS_OF_MANY, are_joined=True)
         for cohort in self._of_cohorts:
             cohort.add_image(vectors, image)
         return self._complete_times(vectors) - image
@@ -148,10 +148,12 @@ class ObservedInformation:
         add: Callable[[ScoreRows, list[Floats]], None],
         shapes: list[tuple[int, ...]],
         most_terms: int,
+        *,
         keep: bool = False,
+        are_joined: bool = False,
     ) -> list[Floats]:
         """Has `add` put the missing information of the persons in no cohort, batch by batch, into
-        arrays of these `shapes`."""
+        arrays of these `shapes`. What it keeps serves later calls whose rows `are_joined`."""
         responses, found, batches = self._responses, self._found, self._batches_by_form
         if not batches:
             return [np.zeros(shape) for shape in shapes]
@@ -163,12 +165,14 @@ class ObservedInformation:
 
         def batches_of(half: tuple[int, int]) -> Iterator[ScoreRows]:
             for at in range(*half):
-                parts = self._kept.get(at) or rows_of(batches[at], self._merged_mass)
+                if are_joined and at in self._kept:
+                    yield from self._kept[at]
+                    continue
+                parts = rows_of(batches[at], self._merged_mass)
+                parts = [own for own in parts if own.items.values.size or own.ability.values.size]
                 if keep:
-                    self._kept[at] = parts
-                yield from (
-                    own for own in parts if own.items.values.size or own.ability.values.size
-                )
+                    self._kept[at] = [ScoreRows.of_items(self._joined(own)) for own in parts]
+                yield from parts
 
         def add_up(half: tuple[int, int]) -> list[Floats]:
             sums = [np.zeros(shape) for shape in shapes]

@@ -23,6 +23,12 @@ _DAMPING = 1e-3
 _NO_GAIN = 1e-8
 # A step in a mean, an SD or a severity counts as so many times one in a logit.
 _CAUTION = 5
+_MOST_CHEAP = 800  # parameters
+
+
+def is_cheap(model: Model, integration: Integration) -> bool:
+    """Whether the whole information costs only a few E-steps."""
+    return model.n_parameters <= _MOST_CHEAP and is_small(model, integration.responses)
 
 
 class Newton:
@@ -67,7 +73,7 @@ class Newton:
             added, complete = prior_blocks(model, now), information.complete.items.information
             added[: len(complete)] += _DAMPING * np.abs(complete) * np.eye(information.width)
             added[: len(complete)] += model.active_bounds(now.items, of_items)
-            dense = is_small(model, self._integration.responses)
+            dense = is_cheap(model, self._integration)
             ability = replace(model.ability, free=model.ability.free & ~is_stuck)
             self._inverse = inverted(
                 replace(model, ability=ability), now, information, added, dense

@@ -16,6 +16,7 @@ from ogive_engine.compiled import in_parallel, inline, kernel, split_evenly
 from ogive_engine.items.families.base import SLOPE
 
 _ITEMS_PER_THREAD = 2_000
+_SAFE_LOGIT = 650.0  # whose exponential is a normal number
 NO_ERRORS = (np.empty(0),) * 3
 
 
@@ -82,17 +83,35 @@ def sufficient_of(counts: Floats, nodes: Floats, first_row: Ints, n_categories: 
 
 
 @inline
-def _odds(items: Exponential, item: int, ability: Block, odds: Floats) -> tuple[Block, Block]:
-    """Sets each category's odds against the likeliest. Gives their sum, and that one's logit."""
+def _set_ratios(items: Exponential, item: int, nodes: Floats, ratios: Floats) -> None:
+    """Of each step's odds to the first's, with which one exponential serves all steps. The first
+    entry says whether that is safe from overflow."""
+    factor = items.attenuation[item] if len(items.attenuation) else 1.0
+    rise, reach = abs(items.values[item, SLOPE]) * max(abs(nodes[0]), abs(nodes[-1])), 0.0
+    for k in range(1, items.n_categories[item]):
+        reach += rise + abs(items.values[item, k])
+        if k > 1:
+            ratios[k] = np.exp(factor * (items.values[item, k] - items.values[item, 1]))
+    ratios[0] = reach < _SAFE_LOGIT
+
+
+@inline
+def _odds(
+    items: Exponential, item: int, ability: Block, ratios: Floats, odds: Floats
+) -> tuple[Block, Block]:
+    """Sets each category's odds against some logit. Gives their sum, and that logit."""
     factor = items.attenuation[item] if len(items.attenuation) else 1.0
     scaled = ability * (factor * items.values[item, SLOPE])
-    if items.n_categories[item] == 2:  # one exponential will do, short of an overflow
-        logit = scaled + factor * items.values[item, 1]
-        peak = blocks.maximum(logit - 300.0, 0.0)
-        high = blocks.exp(logit - peak)
+    if ratios[0]:
+        first = own = blocks.exp(scaled + factor * items.values[item, 1])
         store(odds, (0, 0), filled(1.0))
-        store(odds, (1, 0), high)
-        return high + 1.0, peak
+        store(odds, (1, 0), first)
+        whole = first + 1.0
+        for k in range(2, items.n_categories[item]):
+            own = own * (first * ratios[k])
+            store(odds, (k, 0), own)
+            whole = whole + own
+        return whole, filled(0.0)
     logit = peak = whole = filled(0.0)
     store(odds, (0, 0), logit)
     for k in range(1, items.n_categories[item]):
@@ -111,11 +130,13 @@ def _fill_log_p(
     items: Exponential, nodes: Floats, table: Floats, every_row: bool, first: int, last: int
 ) -> None:
     odds, has_errors = np.empty((items.values.shape[1], WIDTH)), len(items.attenuation) > 0
+    ratios = np.empty(len(odds))
     for item in range(first, last):
+        _set_ratios(items, item, nodes, ratios)
         row = items.first_row[item] if every_row else item
         for at in range(0, len(nodes), WIDTH):
             ability = load(nodes, at)
-            whole, peak = _odds(items, item, ability, odds)
+            whole, peak = _odds(items, item, ability, ratios, odds)
             log_p = 0.0 - (blocks.log(whole) + peak)
             if has_errors:
                 apart = ability - items.center[item]
@@ -154,7 +175,9 @@ def _fill_derivatives(
     width = items.values.shape[1]
     odds, reached = np.empty((width, WIDTH)), np.empty((width, WIDTH))
     means, products = np.empty((width, WIDTH)), np.empty((width, width, WIDTH))
+    ratios = np.empty(width)
     for item in range(first, last):
+        _set_ratios(items, item, nodes, ratios)
         size = items.n_categories[item]
         for k in range(size):
             store(means, (k, 0), filled(0.0))
@@ -164,7 +187,7 @@ def _fill_derivatives(
             ability, mass = load(nodes, at), load(found.exposure, (item, at))
             if blocks.largest(mass * mass) == 0:
                 continue
-            share = 1.0 / _odds(items, item, ability, odds)[0]
+            share = 1.0 / _odds(items, item, ability, ratios, odds)[0]
             above = mean = filled(0.0)
             for k in range(size - 1, 0, -1):
                 above = above + load(odds, (k, 0)) * share
