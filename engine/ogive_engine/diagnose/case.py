@@ -13,7 +13,6 @@ from ogive_engine.data.responses import Responses
 from ogive_engine.diagnose.findings import NotApplicable, Skipped
 from ogive_engine.diagnose.workings.answers import Answers
 from ogive_engine.diagnose.workings.direction import directed_rest_scores
-from ogive_engine.diagnose.workings.parts import FOR_ESTIMATES, PartFit, divide, fit_part
 from ogive_engine.diagnose.workings.posteriors import posterior_residuals
 from ogive_engine.diagnose.workings.raw_scores import ByRawScore
 from ogive_engine.diagnose.workings.residuals import Residuals
@@ -160,18 +159,6 @@ class Case:
         plain = fitted.model.model_copy(update={"priors": "none", "method": "mml"})
         described = fit_with_population(self.groups, all_held(self.items), plain)
         return self.groups.population, described.estimate.populations
-
-    @cached_property
-    def group_fits(self) -> dict[int, PartFit]:
-        """The conditional fit of each group that has somebody between the extreme scores."""
-        # Each fit inverts a matrix with a row for every step.
-        self.require_cheap(len(self.groups.labels) * float(self.items.has_step.sum()) ** 3, 8e9)
-        divided = enumerate(divide(self.by_raw_score.pooled.groups, self.groups))
-        return {
-            at: fit_part(own, self.by_raw_score.pooled.specification, effort=FOR_ESTIMATES)
-            for at, own in divided
-            if len(own)
-        }
 
     @cached_property
     def by_raw_score(self) -> ByRawScore:

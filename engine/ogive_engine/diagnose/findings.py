@@ -1,6 +1,6 @@
 """What a diagnostic hands back, and the few statistics that all of them share."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -65,11 +65,13 @@ def chi_square_test(statistic: float, df: int, n_persons: float, **details: Any)
     return FitTest(**fields | details)
 
 
+def all_finite(columns: Iterable[Any]) -> Mask:
+    return np.all([np.isfinite(own) for own in columns if own.dtype.kind == "f"], axis=0)  # type: ignore[no-any-return]
+
+
 def records(is_valid: Mask, **columns: Any) -> list[dict[str, Any] | None]:
     """A dict for each row of these arrays; None where it is not valid or not finite."""
-    for column in columns.values():
-        if column.dtype.kind == "f":
-            is_valid = is_valid & np.isfinite(column)
+    is_valid = is_valid & all_finite(columns.values())
     rows = zip(*(column.tolist() for column in columns.values()), strict=True)
     return [
         dict(zip(columns, row, strict=True)) if valid else None

@@ -20,8 +20,18 @@ class Constraints:
     shared: Floats  # (items, columns, n_shared): directions that move several items at once
 
     @cached_property
+    def n_own(self) -> Ints:
+        """Each item's own directions."""
+        return self.own.any(axis=1).sum(axis=1)  # type: ignore[no-any-return]
+
+    @cached_property
     def n_free(self) -> int:
         return int(self.own.any(axis=1).sum() + self.shared.shape[2])
+
+    @property
+    def onto_own(self) -> Floats:
+        """The projection onto each item's own directions: (items, columns, columns)."""
+        return self._projectors[0]
 
     @cached_property
     def movable(self) -> Mask:

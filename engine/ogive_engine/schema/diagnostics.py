@@ -98,7 +98,7 @@ class ScoreSplit(ChiSquare):
 
 
 class GroupDifference(ChiSquare):
-    """The Wald test of an item's parameters in one group against those in the reference group."""
+    """The test of an item's parameters in one group against those in the reference group."""
 
     group: str
     shift: float = Field(

@@ -1,13 +1,12 @@
-"""Compares two groups' own estimates of the items, linked on those that do not differ."""
+"""Compares groups' own estimates with the reference's, linked on the items that do not differ."""
 
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import chdtrc
 
-from ogive_engine.arrays import Floats, Ints, Mask
-from ogive_engine.items.parameters import Items
-from ogive_engine.solve.estimate import Estimate
+from ogive_engine.arrays import Floats, Mask
+from ogive_engine.items.constraints import Constraints
 
 # An item leaves the anchors at this p-value, divided by the number of items.
 IMPURE = 0.2
@@ -15,70 +14,62 @@ _DROPPED_AT_ONCE = 0.04  # share of the anchors
 
 
 class Comparison(NamedTuple):
-    gap: Floats  # (items, columns): the focal group's parameters less the reference's
-    covariance: Floats  # (items, columns, columns)
+    gap: Floats  # (groups, items, columns): the focal group's parameters less the reference's
+    covariance: Floats
     statistic: Floats
-    df: Ints
+    p_value: Floats
     is_anchor: Mask
 
 
 def compare(
-    reference: Estimate, focal: Estimate, pooled: Items, own: Floats, usable: Mask
+    gap: Floats, covariance: Floats, usable: Mask, ways: Floats, constraints: Constraints
 ) -> Comparison:
-    """Lord's Wald tests, in each item's `own` directions.
+    """Tests each item in its own directions, where the other anchors set the link.
 
-    The two are on nearly one scale already, so the link is a regression of the gaps on the ways in
-    which a change of scale moves the items. The worst anchors leave it a few at a time: were all
-    significant ones to go at once, a large sample would keep none.
+    The groups are on nearly one scale already, so the link is a regression of the gaps on the two
+    `ways` in which a change of scale moves them. The worst anchors leave it a few at a time: were
+    all significant ones to go at once, a large sample would keep none.
     """
-    assert reference.covariance is not None
-    assert focal.covariance is not None
-    n_items, is_free = len(pooled), np.abs(own).sum(axis=1) > 0
-    onto = own.transpose(0, 2, 1) / np.maximum((own**2).sum(axis=1), 1e-300)[:, :, None]
-    blocks = reference.covariance.blocks[:n_items] + focal.covariance.blocks[:n_items]
-    factors = [
-        estimate.covariance.factor[:n_items]
-        for estimate in (reference, focal)
-        if estimate.covariance
-    ]
-    gaps = _Gaps(
-        onto @ (focal.items.values - reference.items.values)[:, :, None],
-        onto @ blocks @ onto.transpose(0, 2, 1),
-        onto @ np.concatenate(factors, axis=2),
-        onto @ pooled.scale_directions().transpose(1, 2, 0),
+    ways = constraints.onto_own @ ways
+    weighted = ways.swapaxes(2, 3) @ own_inverse(constraints, covariance)
+    pull, stiffness = times(weighted, gap), weighted @ ways
+
+    df, (statistic, p_value) = constraints.n_own, np.empty((2, *usable.shape))
+    found = Comparison(gap.copy(), covariance.copy(), statistic, p_value, usable.copy())
+    pending, n_usable = np.arange(len(gap)), usable.sum(axis=1, keepdims=True)
+    while len(pending):
+        is_anchor, n_items = found.is_anchor[pending], n_usable[pending]
+        of_link = np.linalg.inv(_of_others(stiffness[pending], is_anchor) + 1e-9 * np.eye(2))
+        moves = ways[pending] @ of_link
+        linked = gap[pending] - times(moves, _of_others(pull[pending], is_anchor))
+        spread = covariance[pending] + moves @ ways[pending].swapaxes(2, 3)
+        found.gap[pending], found.covariance[pending] = linked, spread
+        statistic[pending] = (linked * times(own_inverse(constraints, spread), linked)).sum(axis=2)
+        p_value[pending] = chdtrc(df, statistic[pending])
+
+        is_impure = is_anchor & (p_value[pending] < IMPURE / n_items)
+        n_anchors = is_anchor.sum(axis=1, keepdims=True)
+        spare = n_anchors - np.maximum((n_items + 1) // 2, 2)
+        rank = np.where(is_impure, -statistic[pending] / df, 0).argsort().argsort()
+        leaves = is_impure & (rank <= _DROPPED_AT_ONCE * n_anchors) & (rank < spare)
+        found.is_anchor[pending] &= ~leaves
+        pending = pending[leaves.any(axis=1)]
+    return found
+
+
+def own_inverse(constraints: Constraints, blocks: Floats) -> Floats:
+    """Of each group's block of each item, over the item's own directions."""
+    own, flat = np.tile(constraints.own, (len(blocks), 1, 1)), blocks.reshape(-1, *blocks.shape[2:])
+    return (
+        Constraints(own, np.empty((*own.shape[:2], 0))).own_covariance(flat).reshape(blocks.shape)
     )
-    idle, df = ~is_free[:, None, :] * np.eye(own.shape[1]), is_free.sum(axis=1)
-    # A first link with equal weights gives covariances that no arbitrary origin enters.
-    unweighted = gaps.linked(usable[:, None, None] * np.eye(own.shape[1]))[1]
-    precision = np.linalg.inv(unweighted + idle + 1e-12 * np.eye(own.shape[1]))
-    is_anchor = usable.copy()
-    while True:
-        gap, covariance = gaps.linked(precision * is_anchor[:, None, None])
-        solved = np.linalg.solve(covariance + idle + 1e-12 * np.eye(own.shape[1]), gap)
-        statistic = (gap * solved).sum(axis=(1, 2))
-        impure = np.flatnonzero(is_anchor & (chdtrc(df, statistic) < IMPURE / usable.sum()))
-        spare = int(is_anchor.sum()) - max((int(usable.sum()) + 1) // 2, 2)
-        if not len(impure) or spare <= 0:
-            break
-        n_dropped = min(1 + int(_DROPPED_AT_ONCE * is_anchor.sum()), spare)
-        is_anchor[impure[np.argsort(-statistic[impure] / df[impure])[:n_dropped]]] = False
-    in_parameters = own @ covariance @ own.transpose(0, 2, 1)
-    return Comparison((own @ gap)[:, :, 0], in_parameters, statistic, df, is_anchor)
 
 
-class _Gaps(NamedTuple):
-    value: Floats  # (items, directions, 1)
-    blocks: Floats  # with `factor`, their covariance
-    factor: Floats
-    ways: Floats  # (items, directions, 2): how a shift and a stretch of the scale move them
+def times(matrices: Floats, vectors: Floats) -> Floats:
+    return np.einsum("...ab,...b->...a", matrices, vectors)  # type: ignore[no-any-return]
 
-    def linked(self, weights: Floats) -> tuple[Floats, Floats]:
-        """The residuals of the weighted regression, and each item's covariance of them."""
-        ways, turned = self.ways, self.ways.transpose(0, 2, 1)
-        pull = np.linalg.pinv((turned @ weights @ ways).sum(axis=0), 1e-10) @ turned @ weights
-        factor = self.factor - ways @ np.tensordot(pull, self.factor, ([0, 2], [0, 1]))
-        of_link = (pull @ self.blocks @ pull.transpose(0, 2, 1)).sum(axis=0)
-        cross = ways @ pull @ self.blocks
-        covariance = self.blocks - cross - cross.transpose(0, 2, 1) + ways @ of_link @ turned
-        covariance += factor @ factor.transpose(0, 2, 1)
-        return self.value - ways @ (pull @ self.value).sum(axis=0), covariance
+
+def _of_others(terms: Floats, is_anchor: Mask) -> Floats:
+    """For each group and item, the sum over the other anchors."""
+    terms = (terms.T * is_anchor.T).T
+    return terms.sum(axis=1, keepdims=True) - terms  # type: ignore[no-any-return]

@@ -1,98 +1,99 @@
-"""Groups' answers among persons with the same items and the same matching score."""
-
-from typing import NamedTuple
+"""Sums over the strata of persons who have the same items and the same matching score."""
 
 import numpy as np
 
 from ogive_engine.arrays import Floats, Ints, Mask
-from ogive_engine.compiled import kernel
-from ogive_engine.data.responses import Responses
+from ogive_engine.compiled import bare, kernel
+
+N_SUMS = 6
 
 
-class Strata(NamedTuple):
-    """A cell is one item of one form at one matching score, which both the reference group and a
-    focal one have. Cells ascend by focal group, and then by form."""
+@kernel
+def add_strata(
+    layout: tuple[Ints, ...],
+    mass: Floats,
+    persons: Ints,
+    side: Ints,
+    is_anchor: Mask,
+    n_categories: int,
+    gaps: Floats,
+    sums: Floats,
+) -> None:
+    """Adds to `sums`, which is (sides, items, N_SUMS), each side's comparison with side 0.
 
-    focal: Ints  # its place among those compared
-    form: Ints
-    position: Ints  # of the item within its form
-    item: Ints
-    score: Ints
-    counts: Floats  # (2, cells, categories): the reference group's, and the focal one's
-    sizes: Floats  # (2, cells)
-
-
-def stratify(
-    responses: Responses, rows_of: list[Ints], is_anchor: Mask, n_categories: int
-) -> Strata:
-    """`rows_of` holds the rows of the reference group, and then of each focal one.
+    The `persons` ascend by form and then by side. If they have one form, `gaps` may hold by how
+    much side 0 is expected to lead: (sides, the form's items, matching scores).
 
     An item's matching score is the raw score on the anchors and on itself. Without itself, the
     abler group would seem favoured even under the Rasch model (Holland and Thayer).
     """
-    persons, form_start = np.concatenate(rows_of), responses.form_start
-    group = np.arange(len(rows_of)).repeat([len(own) for own in rows_of])
-    forms = responses.person_form[persons].astype(np.int64)
-    is_compared = np.isin(forms, np.intersect1d(forms[group == 0], forms[group > 0]))
-    persons, group, forms = persons[is_compared], group[is_compared], forms[is_compared]
-    on_anchors = _anchor_scores(responses.layout, persons, is_anchor)
-    shape = len(rows_of), responses.n_forms, int(on_anchors.max(initial=0)) + n_categories
-    keys, stratum = np.unique(
-        np.ravel_multi_index((group, forms, on_anchors), shape), return_inverse=True
-    )
-    group, form, score = np.unravel_index(keys, shape)
-    lengths = np.diff(form_start)[form]
-    start = np.append(0, np.cumsum(lengths))
-    counts = np.zeros((start[-1], n_categories))
-    _count(responses.layout, persons, responses.mass, start[stratum], counts)
-
-    # A cell's key is of its group, then of its slot among all forms' items, then of its score.
-    slot = np.arange(start[-1]) + (form_start[form] - start[:-1]).repeat(lengths)
-    span, per_group = shape[2], int(form_start[-1]) * shape[2]
-    cells = (group * per_group + score).repeat(lengths) + slot * span
-    if not is_anchor.all():  # so far by the score on the anchors, to which others add their own
-        own = ~is_anchor[responses.form_items[slot], None] * np.arange(n_categories)
-        cells, cell = np.unique(cells[:, None] + own, return_inverse=True)
-        by_anchors, counts = counts, np.zeros((len(cells), n_categories))
-        counts[cell.reshape(own.shape), np.arange(n_categories)] = by_anchors
-    sizes = counts @ np.ones(n_categories)
-    of_reference = np.flatnonzero((cells < per_group) & (sizes > 0))
-    of_reference = of_reference[np.argsort(cells[of_reference])]
-    of_focal = np.flatnonzero((cells >= per_group) & (sizes > 0))
-    group, key = cells[of_focal] // per_group, cells[of_focal] % per_group
-    known = cells[of_reference]
-    place: Ints = np.searchsorted(known, key)
-    is_shared = np.append(known, -1)[place] == key
-    place = place[is_shared]
-    pairs = np.stack([of_reference[place], of_focal[is_shared]])
-    slot = known // span
-    owner = np.searchsorted(form_start, slot, side="right") - 1
-    described = [owner, slot - form_start[owner], responses.form_items[slot], known % span]
-    form, position, item, score = (np.take(own, place) for own in described)
-    return Strata(
-        group[is_shared] - 1, form, position, item, score, counts.take(pairs, axis=0), sizes[pairs]
-    )
+    person_form, form_start, form_items = layout[2], layout[3], layout[4]
+    pair, first = np.empty((2, n_categories)), 0
+    in_reference, reference = _tally(layout, mass, persons[:0], is_anchor[:0], n_categories)
+    for last in range(1, len(persons) + 1):
+        form, own = person_form[persons[first]], side[first]
+        if last < len(persons) and person_form[persons[last]] == form and side[last] == own:
+            continue
+        items = form_items[form_start[form] : form_start[form + 1]]
+        row, counts = _tally(layout, mass, persons[first:last], is_anchor[items], n_categories)
+        first = last
+        if own == 0:
+            in_reference, reference = row, counts
+            continue
+        for score in range(len(row)):
+            if not row[max(score - n_categories + 1, 0) : score + 1].any():
+                continue
+            for position, item in enumerate(items):
+                for x in range(n_categories):
+                    on_anchors = score if is_anchor[item] else score - x  # below 0, a spare score
+                    pair[0, x] = reference[in_reference[on_anchors], position, x]
+                    pair[1, x] = counts[row[on_anchors], position, x]
+                gap = gaps[own, position, score] if score < gaps.shape[2] else 0.0
+                _add_stratum(pair, gap, sums, own, item)
 
 
 @kernel
-def _anchor_scores(layout: tuple[Ints, ...], persons: Ints, is_anchor: Mask) -> Ints:
-    scores, person_start, person_form, form_start, form_items = layout
-    points = np.zeros(len(persons), np.int64)
+def _tally(
+    layout: tuple[Ints, ...], mass: Floats, persons: Ints, is_anchor: Mask, n_categories: int
+) -> tuple[Ints, Floats]:
+    """Of persons with one form: the row of each score on the anchors, and the counts as (rows, the
+    form's items, categories). Scores that nobody has, and a few spare ones, get the empty row 0."""
+    scores, start, length = layout[0], layout[1], len(is_anchor)
+    row, n_rows = np.zeros((length + 2) * n_categories, np.int64), 1
+    of_person = np.empty(len(persons), np.int64)
     for at, person in enumerate(persons):
-        own = scores[person_start[person] : person_start[person + 1]]
-        items = form_items[form_start[person_form[person]] :]
-        for position in range(len(own)):
-            points[at] += own[position] * is_anchor[np.uint32(items[position])]
-    return points
-
-
-@kernel
-def _count(
-    layout: tuple[Ints, ...], persons: Ints, mass: Floats, first: Ints, counts: Floats
-) -> None:
-    scores, person_start = layout[0], layout[1]
+        own, points = scores[start[person] : start[person + 1]], np.int32(0)
+        for position in range(length):
+            points = np.int32(points + own[position] * is_anchor[position])
+        if not row[points]:
+            row[points], n_rows = n_rows, n_rows + 1
+        of_person[at] = row[points]
+    counts = np.zeros((n_rows, length, n_categories))
     for at, person in enumerate(persons):
-        own = scores[person_start[person] : person_start[person + 1]]
-        target = counts[first[at] :]
-        for position in range(len(own)):
+        own, target = scores[start[person] : start[person + 1]], counts[of_person[at]]
+        for position in range(length):
             target[position, np.uint8(own[position])] += mass[person]
+    return row, counts
+
+
+@bare
+def _add_stratum(pair: Floats, gap: float, sums: Floats, side: int, item: int) -> None:
+    """The variance; the points by which side 0 is ahead in its pairs with the other, and behind;
+    those two times a binary item's concordant share; and its expected lead."""
+    one = other = first = second = ahead = behind = 0.0
+    for x in range(pair.shape[1]):
+        one, other, both = one + pair[0, x], other + pair[1, x], pair[0, x] + pair[1, x]
+        first, second = first + both * x, second + both * x * x
+    if not (one > 0 and other > 0):
+        return
+    n = one + other
+    for x in range(1, pair.shape[1]):
+        for lower in range(x):
+            ahead += (x - lower) * pair[0, x] * pair[1, lower] / n
+            behind += (x - lower) * pair[1, x] * pair[0, lower] / n
+    # Effective counts can leave a stratum with too little in it to vary.
+    variance = one * other / (n * max(n - 1, n / 2)) * (second - first**2 / n)
+    concordant = (pair[0, 1] + pair[1, 0]) / n
+    terms = variance, ahead, behind, ahead * concordant, behind * concordant, gap * one * other / n
+    for at in range(N_SUMS):
+        sums[side, item, at] += terms[at]

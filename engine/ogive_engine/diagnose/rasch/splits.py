@@ -7,7 +7,7 @@ from ogive_engine.arrays import Ints
 from ogive_engine.conditional.groups import ScoreGroups
 from ogive_engine.diagnose.case import Case
 from ogive_engine.diagnose.findings import Finding, Skipped, chi_square_test
-from ogive_engine.diagnose.workings.parts import PartFit
+from ogive_engine.diagnose.workings.parts import PartFit, divide, fit_part
 from ogive_engine.diagnose.workings.weights import noted
 from ogive_engine.schema.diagnostics import FitTest, Part
 
@@ -36,7 +36,9 @@ def between_groups(case: Case) -> Finding:
     case.require_rasch()
     partition = case.require_groups()
     case.require_conditioning()
-    fits = case.group_fits
+    pooled = case.by_raw_score.pooled
+    divided = enumerate(divide(pooled.groups, partition))
+    fits = {at: fit_part(own, pooled.specification) for at, own in divided if len(own)}
     parts = [Part(label=str(partition.labels[at]), n=round(partition.heads[at])) for at in fits]
     return Finding(_compared(case, list(fits.values()), parts))
 

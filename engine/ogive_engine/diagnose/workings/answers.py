@@ -63,6 +63,21 @@ class Answers:
         chances = self.chances(self.posterior[0])
         return self.responses.scores - chances @ np.arange(chances.shape[1])
 
+    @property
+    def contrast(self) -> Floats:
+        """The residual, less what another ability for its person could explain. The posterior
+        mean is shrunk, and leaves an able cluster's residuals all above 0."""
+        chances, slope = (
+            self.chances(self.posterior[0]),
+            self.fitted.estimate.items.slopes[self.item],
+        )
+        score = np.arange(chances.shape[1])
+        rise = slope * (chances @ score**2 - (chances @ score) ** 2)
+        step = np.bincount(self.person, slope * self.residual) / np.bincount(
+            self.person, slope * rise
+        )
+        return self.residual - rise * step[self.person]
+
     def by_person(self, values: Floats, column: Ints) -> csr_array:
         """Sums a value for each answer into (persons, columns)."""
         shape = self.responses.n_persons, int(column.max()) + 1

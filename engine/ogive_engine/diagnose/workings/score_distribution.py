@@ -9,6 +9,7 @@ from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.linalg import orth
 
 from ogive_engine import blocks
 from ogive_engine.ability.base import Populations
@@ -32,7 +33,7 @@ def quadrature(items: Items, populations: Populations, length: int) -> tuple[Flo
 def score_given_ability(p: Floats, highest: int) -> Floats:
     """From category probabilities (items, categories, nodes) to (nodes, scores)."""
     transform = _transform(np.ascontiguousarray(p), *_phases(p.shape[1], highest))
-    return _inverted(transform[0] + 1j * transform[1], highest, axis=0).T
+    return _inverted(transform[0] + 1j * transform[1], highest, axis=0).T.clip(0)
 
 
 def chances_by_score(
@@ -51,23 +52,34 @@ def chances_by_score(
         mix = np.bincount(population[takers], responses.mass[takers], len(weights))
         highest = int((items.n_categories[own] - 1).sum())
         joint = _category_and_score(p[own], mix @ weights / mix.sum(), highest)
-        cells = joint[:, :, groups.score[first:last]].transpose(2, 0, 1).reshape(-1, p.shape[1])
+        cells = (
+            joint[:, :, groups.score[first:last]].clip(0).transpose(2, 0, 1).reshape(-1, p.shape[1])
+        )
         chances[groups.start[first] : groups.start[last]] = cells
     return chances / np.maximum(chances.sum(axis=1, keepdims=True), 1e-300)  # type: ignore[no-any-return]
 
 
-def chances_by_matching_score(p: Floats, is_matched: Mask, weights: Floats, highest: int) -> Floats:
-    """P(an item's category | the score on it and the matched items): (items, categories, scores).
+def means_by_matching_score(p: Floats, is_matched: Mask, weights: Floats, highest: int) -> Floats:
+    """E(an item's category | the score on it and the matched items): (groups, items, scores).
 
-    `highest` is the top score on the matched items alone.
+    `weights` is (groups, nodes), and `highest` the top score on the matched items alone. Many
+    groups' weights are mixes of a few, so only those are worked out.
     """
-    joint = np.zeros((*p.shape[:2], highest + p.shape[1]))
-    joint[is_matched, :, : highest + 1] = _category_and_score(p[is_matched], weights, highest)
+    basis, size = orth(weights.T, 1e-10).T.copy(), p.shape[1]
+    joint = np.zeros((len(basis), len(p), size, highest + size))
+    for own, mix in zip(joint, basis, strict=True):
+        own[is_matched, :, : highest + 1] = _category_and_score(p[is_matched], mix, highest)
     if not is_matched.all():
-        beside = (p[~is_matched] * weights) @ score_given_ability(p[is_matched], highest)
-        for x in range(p.shape[1]):
-            joint[~is_matched, x, x : x + highest + 1] = beside[:, x]
-    return joint / np.maximum(joint.sum(axis=1, keepdims=True), 1e-300)  # type: ignore[no-any-return]
+        beside = (p[~is_matched] * basis[:, None, None]) @ score_given_ability(
+            p[is_matched], highest
+        )
+        for x in range(size):
+            joint[:, ~is_matched, x, x : x + highest + 1] = beside[:, :, x]
+    points, chance = (
+        np.tensordot(weights @ basis.T, own, 1)
+        for own in (np.arange(float(size)) @ joint, joint.sum(axis=2))
+    )
+    return (points / np.maximum(chance, _ROUNDING)).clip(0, size - 1)  # type: ignore[no-any-return]
 
 
 def _category_and_score(p: Floats, weights: Floats, highest: int) -> Floats:
@@ -86,7 +98,7 @@ def _phases(n_categories: int, highest: int) -> tuple[Floats, Floats]:
 
 def _inverted(transform: NDArray[np.complex128], highest: int, axis: int = -1) -> Floats:
     chances = np.fft.irfft(transform, highest + 1, axis)
-    return np.where(chances > _ROUNDING, chances, 0.0)
+    return np.where(np.abs(chances) > _ROUNDING, chances, 0.0)
 
 
 @bare
