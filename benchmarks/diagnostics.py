@@ -17,12 +17,19 @@ from ogive_engine import Responses, calibrate
 from ogive_engine.diagnose.run import DIAGNOSTICS
 
 # Beside the shared shapes: persons, items, and the groups that the persons are dealt into.
-COMPLETE_SHAPES = {"long": (5_000, 2_000, 1), "schools": (20_000, 60, 400)}
+COMPLETE_SHAPES = {
+    "class": (100, 30, 1),
+    "panel": (100, 800, 1),
+    "pool": (2_000, 300, 1),
+    "long": (5_000, 2_000, 1),
+    "regions": (20_000, 60, 4),
+    "schools": (20_000, 60, 400),
+}
 CASES = [
     *(f"2pl:{shape}" for shape in ("quiz", "exam", "national", "booklets", "practice")),
-    *("2pl:wide", "2pl:schools"),
+    *("2pl:wide", "2pl:regions", "2pl:schools"),
     *(f"rasch-cml:{shape}" for shape in ("quiz", "exam", "national", "booklets")),
-    *(f"rasch:{shape}" for shape in ("gaps", "long", "wide")),
+    *(f"rasch:{shape}" for shape in ("class", "panel", "pool", "gaps", "long", "wide")),
     *(f"rasch-mml:{shape}" for shape in ("exam", "practice", "wide")),
     *("3pl:exam", "gpcm:exam", "gpcm:booklets"),
 ]

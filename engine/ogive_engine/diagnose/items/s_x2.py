@@ -32,7 +32,8 @@ def s_x2(case: Case) -> Finding:
         case.require_fixed_design()
         groups, chances = _marginal_chances(case)
     expected_score = (chances @ np.arange(chances.shape[1])).round(7)
-    order = np.lexsort((groups.score.repeat(groups.lengths), expected_score, groups.item))
+    ties = (1e-8 * groups.score / groups.score.max(initial=1)).repeat(groups.lengths)
+    order = np.argsort(groups.item * float(chances.shape[1]) + expected_score + ties)
     statistic, n_counts = _pearson(order, groups.item, groups.counts, chances, len(case.items))
     df = n_counts - _n_fitted(case)
     p_value, n_steps = chdtrc(df, statistic), case.items.n_categories - 1

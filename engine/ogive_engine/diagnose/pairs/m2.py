@@ -78,12 +78,15 @@ def m2(case: Case) -> Finding:
         is_member = case.fitted.partition.population == at
         n = pair_sizes(responses, responses.mass * is_member)[moments.item, moments.other]
         residual -= n * (given_ability @ own)
-        covariance += _overlap(responses, moments, squares * is_member) * _covariance(
-            moments, curves.p, own
-        )
+        if responses.n_forms > 1:
+            overlap = _overlap(responses, moments, squares * is_member)
+            covariance += overlap * _covariance(moments, curves.p, own[None], np.ones(1))
         exposure += n[:, None] * own
         z = (nodes - populations.mean[at]) / populations.sd[at]
         by_population.append(n[:, None] * (given_ability @ (own * [z, z * z - 1])[free[:, at]].T))
+    if responses.n_forms == 1:
+        masses = np.bincount(case.fitted.partition.population, squares, len(weights))
+        covariance = _covariance(moments, curves.p, weights, masses.astype(np.float64))
     by_item = _by_item_parameters(case, moments, curves, exposure)
     statistic, rank = _residual_form(residual, covariance, np.hstack([by_item, *by_population]))
 
@@ -116,10 +119,8 @@ def _observed(responses: Responses, moments: _Moments) -> Floats:
     return sums
 
 
-def _overlap(responses: Responses, moments: _Moments, mass: Floats) -> Floats | float:
+def _overlap(responses: Responses, moments: _Moments, mass: Floats) -> Floats:
     """The mass of the persons who have both of two moments."""
-    if responses.n_forms == 1:
-        return float(mass.sum())
     root = np.sqrt(np.bincount(responses.person_form, mass, responses.n_forms))
     forms, contents = np.flatnonzero(root), form_matrix(responses)
     overlap = np.zeros((len(moments.item),) * 2)
@@ -130,12 +131,12 @@ def _overlap(responses: Responses, moments: _Moments, mass: Floats) -> Floats | 
     return overlap
 
 
-def _covariance(moments: _Moments, p: Floats, weights: Floats) -> Floats:
-    """Of one person's moments: that of their means over abilities, and what is left at each."""
+def _covariance(moments: _Moments, p: Floats, populations: Floats, masses: Floats) -> Floats:
+    """Of a person's moments: that of their means over abilities, and what is left at each. It is
+    summed over these `masses` of the `populations`, which are weights on the nodes."""
     (f, of_item, of_other), categories = moments.factors(p), np.arange(p.shape[1])
-    between = of_item * of_other
-    between = (between - (between @ weights)[:, None]) * np.sqrt(weights)
-    covariance = between @ between.T
+    between, weights = of_item * of_other, masses @ populations
+    covariance = between @ (np.diag(weights) - populations.T * masses @ populations) @ between.T
     mean = categories @ p
     is_pair = np.arange(len(f)) >= moments.n_single
     for item, root in enumerate(np.sqrt(p * weights)):

@@ -4,6 +4,7 @@ from functools import partial, reduce
 from operator import iadd
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ogive_engine.arrays import Floats, Ints
 from ogive_engine.compiled import in_parallel, kernel, split_evenly
@@ -45,7 +46,7 @@ def pair_sums(
 
     def squared(members: Ints, some: slice) -> Floats:
         vectors = _vectors(*given, members[some])
-        return vectors.T @ vectors
+        return (vectors.T @ vectors).astype(np.float64)
 
     work = np.append(0, np.cumsum(responses.lengths[rare]))
     sums = reduce(iadd, in_parallel(add_up, split_evenly(work, 200_000, most=2)))
@@ -63,14 +64,17 @@ def pair_sums(
 @kernel
 def _vectors(
     layout: tuple[Ints, ...], table: Floats, place: Floats, scale: Floats, persons: Ints
-) -> Floats:
-    """Of persons with one form: the value of each response and then a 1, times their `scale`."""
+) -> NDArray[np.float32]:
+    """Of persons with one form: the value of each response and then a 1, times their `scale`.
+
+    Single precision halves the time of the products, and serves for the few persons of one batch.
+    """
     scores, person_start, person_form, form_start, form_items = layout
     form, flat, size = person_form[persons[0]], table.ravel(), np.uint64(table[0].size)
     cells = form_items[form_start[form] : form_start[form + 1]].astype(np.uint64) * np.uint64(
         table.shape[2]
     )
-    vectors = np.empty((len(persons), len(cells) + 1))
+    vectors = np.empty((len(persons), len(cells) + 1), np.float32)
     for index, person in enumerate(persons):
         node, first, root = np.uint64(place[person]), np.uint64(person_start[person]), scale[person]
         upper = root * (place[person] - node)

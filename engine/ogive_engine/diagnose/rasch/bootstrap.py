@@ -1,10 +1,9 @@
 """A p-value of Andersen's test that needs no large sample: answers redrawn given each raw score."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from ogive_engine.arrays import Floats, Ints
+from ogive_engine.blocks import WIDTH
 from ogive_engine.compiled import kernel
 from ogive_engine.conditional.conditional import Conditional
 from ogive_engine.conditional.groups import ScoreGroups
@@ -12,7 +11,7 @@ from ogive_engine.conditional.joint import profile
 from ogive_engine.diagnose.case import Case
 from ogive_engine.diagnose.findings import Finding, Skipped
 from ogive_engine.diagnose.rasch.splits import andersen
-from ogive_engine.diagnose.workings.parts import FOR_RANKING, fit_part
+from ogive_engine.diagnose.workings.tilts import refitting_gain
 from ogive_engine.items.parameters import Items
 
 # Above this many persons the χ² distribution serves as well, and `auto` does not draw.
@@ -21,6 +20,7 @@ _SMALL_SAMPLE = 100
 _NAMED, _AUTO = (999, 100), (99, 10)
 # Patterns are drawn until one has the raw score, which below this chance might never end.
 _LEAST_CHANCE = 1e-4
+_AT_ONCE = 3 * WIDTH  # replicates, of which the first is the data
 
 
 def bootstrap(case: Case) -> Finding:
@@ -43,29 +43,24 @@ def bootstrap(case: Case) -> Finding:
     log_chance = Conditional(groups).by_group(items, ability)[0] - log_normalizers
     if not (log_chance > np.log(_LEAST_CHANCE)).all():
         raise Skipped("The estimates are too extreme for answers to be redrawn.")
-    given = groups.start, groups.score, groups.mass, chances
-    order, seeds = _canonical_order(groups, items), np.random.default_rng(case.seed)
-    most, enough = _NAMED if case.is_named else _AUTO
-    observed, n_drawn, n_above = _gain(case, groups), 0, 0
-    while n_drawn < most and n_above < enough:
-        drawn = replace(groups, counts=_redraw(*given, *order, int(seeds.integers(2**32))))
-        n_drawn, n_above = n_drawn + 1, n_above + (_gain(case, drawn) >= observed - 1e-3)
-    p_value = n_above / n_drawn if n_above == enough else (n_above + 1) / (n_drawn + 1)
-    return Finding(test.model_copy(update={"bootstrap_p_value": p_value}))
-
-
-def _gain(case: Case, groups: ScoreGroups) -> float:
-    """In log likelihood, from fitting each half of these counts alone."""
-    pooled, is_low = case.by_raw_score.pooled, groups.score <= case.by_raw_score.median_score
-    whole, low, high = (
-        fit_part(
-            groups.subset(part),
-            pooled.specification,
-            FOR_RANKING,
-        ).log_likelihood
-        for part in (np.ones_like(is_low), is_low, ~is_low)
+    is_high = (groups.score > case.by_raw_score.median_score).repeat(groups.lengths)
+    row, observed = groups.item + len(items) * is_high, np.zeros((2 * len(items), chances.shape[1]))
+    np.add.at(observed, row, groups.counts)
+    given = groups.start, groups.score, groups.mass, chances, row, *_canonical_order(groups, items)
+    (most, enough), seeds = _NAMED if case.is_named else _AUTO, np.random.default_rng(case.seed)
+    is_above = np.empty(0, np.bool_)
+    while len(is_above) < most and is_above.sum() < enough:
+        totals = np.zeros((*observed.shape, _AT_ONCE))
+        totals[:, :, 0] = observed
+        _redraw(*given, int(seeds.integers(2**32)), totals)
+        whole = totals[: len(items)] + totals[len(items) :]
+        gain = refitting_gain(pooled, row, totals) - refitting_gain(pooled, groups.item, whole)
+        is_above = np.append(is_above, gain[1:] >= gain[0] - 1e-3)[:most]
+    above = np.flatnonzero(is_above)
+    p_value = (
+        enough / (above[enough - 1] + 1) if len(above) >= enough else (len(above) + 1) / (most + 1)
     )
-    return low + high - whole
+    return Finding(test.model_copy(update={"bootstrap_p_value": p_value}))
 
 
 def _canonical_order(groups: ScoreGroups, items: Items) -> tuple[Ints, Ints]:
@@ -78,22 +73,31 @@ def _canonical_order(groups: ScoreGroups, items: Items) -> tuple[Ints, Ints]:
 
 @kernel
 def _redraw(
-    start: Ints, score: Ints, mass: Floats, chances: Floats, order: Ints, cells: Ints, seed: int
-) -> Floats:
-    """Draws patterns at each group's ability, and keeps those that have its raw score."""
+    start: Ints,
+    score: Ints,
+    mass: Floats,
+    chances: Floats,
+    row: Ints,
+    order: Ints,
+    cells: Ints,
+    seed: int,
+    totals: Floats,
+) -> None:
+    """Draws patterns at each group's ability, and keeps those that have its raw score. Counts them
+    in `totals`, (rows, categories, replicates), from the second replicate on."""
     np.random.seed(seed)
-    counts, pattern = np.zeros(chances.shape), np.empty(len(chances), np.int64)
+    pattern = np.empty(len(chances), np.int64)
     for group in order:
         n_kept = 0
-        while n_kept < mass[group]:
+        while n_kept < mass[group] * (totals.shape[2] - 1):
             points = 0
             for at in range(start[group], start[group + 1]):
-                x, left = 0, np.random.random() - chances[cells[at], 0]
-                while left > 0 and x < chances.shape[1] - 1:
-                    x, left = x + 1, left - chances[cells[at], x + 1]
+                x, left, own = 0, np.random.random(), chances[cells[at]]
+                for below in range(len(own) - 1):
+                    left -= own[below]
+                    x += left > 0
                 pattern[at], points = x, points + x
             if points == score[group]:
-                n_kept += 1
                 for at in range(start[group], start[group + 1]):
-                    counts[cells[at], pattern[at]] += 1
-    return counts
+                    totals[row[cells[at]], pattern[at], 1 + int(n_kept // mass[group])] += 1
+                n_kept += 1

@@ -8,17 +8,22 @@ from ogive_engine.arrays import Floats, Mask
 from ogive_engine.diagnose.case import Case
 from ogive_engine.diagnose.findings import Finding, Skipped, chi_square_test
 from ogive_engine.diagnose.workings.weights import noted
+from ogive_engine.integrate.choice import integration_for
+from ogive_engine.integrate.expectation import Expectation
 from ogive_engine.items.constraints import Constraints
 from ogive_engine.items.families.base import SLOPE
 from ogive_engine.items.parameters import Items
 from ogive_engine.items.specification import Specification
 from ogive_engine.solve.clusters import squared_mass
-from ogive_engine.solve.em import Effort
-from ogive_engine.solve.fit import MarginalFit, fit
+from ogive_engine.solve.em import Effort, iterate
+from ogive_engine.solve.fit import MarginalFit
 from ogive_engine.solve.model import Model
 
 # The likelihood is flat at its maximum, so it is exact long before the estimates are.
 _EFFORT = Effort(max_iterations=100, tolerance=1e-3)
+# On a thin log some slopes grow without end, for next to no gain. So a fit also ends once these
+# last steps have added less than this, times the root of the items: 1.4% of the statistic's SD.
+_RECENT, _LEAST_GAIN = 4, 0.01
 _LEAST_MINORITY = 8
 # A slope adds about 1 + this/minority to the statistic (Bartlett's excess, found by simulation).
 _EXCESS = 1.3
@@ -38,12 +43,13 @@ def equal_slopes(case: Case) -> Finding:
         populations = populations.rescaled(populations.mean[0], 1.0)
     log_likelihood = fitted.estimate.log_likelihood
     if not _is_null_fit(case, is_free):
-        null = _refit(case, items, populations, is_free, with_slopes=False).estimate
-        items, populations, log_likelihood = null.items, null.populations, null.log_likelihood
+        null = _refit(case, items, populations, is_free, with_slopes=False)
+        items, populations = null.parameters.items, null.parameters.ability.populations
+        log_likelihood = null.log_likelihood
     if is_free.all():
         unit = populations.sd[0]
         items, populations = items.rescaled(0.0, unit), populations.rescaled(0.0, unit)
-    rival = _refit(case, items, populations, is_free, with_slopes=True).estimate
+    rival = _refit(case, items, populations, is_free, with_slopes=True)
 
     inflation, df = _design_effect(case, is_free), int(is_free.sum() - is_free.all())
     statistic = max(2 * (rival.log_likelihood - log_likelihood) / inflation, 0.0)
@@ -93,7 +99,7 @@ def _is_null_fit(case: Case, is_free: Mask) -> bool:
 
 def _refit(
     case: Case, items: Items, populations: Populations, is_free: Mask, with_slopes: bool
-) -> MarginalFit:
+) -> Expectation:
     moves = np.column_stack([np.zeros(len(items), np.bool_), items.has_step])
     moves[:, SLOPE] = with_slopes
     own: Floats = (moves & is_free[:, None])[:, None, :] * np.eye(moves.shape[1])
@@ -102,7 +108,14 @@ def _refit(
     center = float(populations.mean[0])
     given = Specification(items, constraints, held, held, unit_is_fixed, center)
     model = Model.of_groups(given, case.fitted.partition.population, start=populations)
-    return fit(model, case.responses, _EFFORT)
+    reached, least_gain = [], _LEAST_GAIN * np.sqrt(is_free.sum())
+
+    def has_stalled(found: Expectation) -> bool:
+        reached.append(found.log_likelihood)
+        return len(reached) > _RECENT and bool(reached[-1] - reached[-1 - _RECENT] < least_gain)
+
+    integration = integration_for(case.responses, model.start)
+    return iterate(model, integration, model.pack(model.start), _EFFORT, has_stalled).step.state
 
 
 def _design_effect(case: Case, is_free: Mask) -> float:

@@ -114,7 +114,7 @@ def _deviance_moments(sizes: Ints, shares: Floats) -> tuple[float, float]:
     """
     shares = shares.round(4)  # so that noise in the estimates cannot change the draws
     shares /= shares.sum(axis=1, keepdims=True)
-    rng, mean, variance = np.random.default_rng(0), 0.0, 0.0
+    rng, deviances = np.random.default_rng(0), []
     for size, own in zip(sizes[sizes > 0].tolist(), shares[sizes > 0], strict=True):
         chances = own[own > 0]
         if size < 2 * len(chances):  # quicker to draw each person than each cell
@@ -122,8 +122,8 @@ def _deviance_moments(sizes: Ints, shares: Floats) -> tuple[float, float]:
         else:
             rows = rng.multinomial(size, chances, _N_TABLES)
             deviance = 2 * np.einsum("tc,tc->t", rows, np.log(rows.clip(1) / (size * chances)))
-        mean, variance = mean + deviance.mean(), variance + deviance.var(ddof=1)
-    return mean, variance
+        deviances.append(deviance)
+    return float(np.mean(deviances, axis=1).sum()), float(np.var(deviances, axis=1, ddof=1).sum())
 
 
 @kernel

@@ -5,12 +5,12 @@ from scipy.linalg import lapack, solve_triangular
 from scipy.special import chdtrc
 
 from ogive_engine.arrays import Floats, Ints, Mask
+from ogive_engine.conditional.newton import fits_in_memory
 from ogive_engine.diagnose.case import Case
 from ogive_engine.diagnose.findings import Finding, Skipped, chi_square_test, records
 from ogive_engine.diagnose.rasch.splits import score_ranges
 from ogive_engine.diagnose.workings.parts import PartFit
 from ogive_engine.diagnose.workings.weights import noted
-from ogive_engine.solve.products import MOST_DENSE
 
 
 def wald(case: Case) -> Finding:
@@ -21,7 +21,7 @@ def wald(case: Case) -> Finding:
     items, both = pooled.fit.estimate.items, low.is_finite & high.is_finite
     if both.sum() < 2:
         raise Skipped("Fewer than two items have finite estimates in both halves of the persons.")
-    if items.values.size > 2 * MOST_DENSE:
+    if not fits_in_memory(pooled.specification):
         raise Skipped("There are too many items for the whole covariance matrix.")
     steps = items.has_step & both[:, None]
     (at_low, of_low), (at_high, of_high) = (_centred_thresholds(fit, steps) for fit in (low, high))

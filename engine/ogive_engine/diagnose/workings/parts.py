@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
@@ -24,17 +23,11 @@ from ogive_engine.models.populations import Partition
 from ogive_engine.schema.models import ItemModel, RaschModel
 from ogive_engine.solve.estimate import Estimate
 
-
-class Effort(NamedTuple):
-    # A part's counts are moved this share of the way to those expected. An item that the part
-    # passes unanimously then has a finite estimate, and a likelihood all but at its supremum.
-    smoothing: float
-    tolerance: float
-
-
-FOR_ESTIMATES = Effort(1e-5, 1e-6)
-FOR_LIKELIHOOD = Effort(1e-5, 1e-3)  # flat at its maximum, it is exact long before the estimates
-FOR_RANKING = Effort(2e-2, 3e-2)  # among replicates that are all treated alike
+# A part's counts are moved this share of the way to those expected. An item that the part passes
+# unanimously then has a finite estimate, and a likelihood all but at its supremum.
+_SMOOTHING = 1e-5
+# Tolerances. The likelihood is flat at its maximum, so it is exact long before the estimates are.
+FOR_ESTIMATES, FOR_LIKELIHOOD = 1e-6, 1e-3
 # A category that a part all but never uses has too little information to settle. At this gain, each
 # estimate is within about 1e-5 of its standard error.
 _LEAST_GAIN = 1e-10
@@ -106,9 +99,9 @@ class Pooled:
         expected = Conditional(self.groups).expected(estimate.items, self.fit.ability)[1]
         return PartFit(self.fit, estimate.log_likelihood, expected)
 
-    def part(self, chosen: Mask, effort: Effort = FOR_LIKELIHOOD) -> PartFit:
+    def part(self, chosen: Mask, tolerance: float = FOR_LIKELIHOOD) -> PartFit:
         """The fit of these score groups alone."""
-        return fit_part(self.groups.subset(chosen), self.specification, effort)
+        return fit_part(self.groups.subset(chosen), self.specification, tolerance)
 
     def likelihood_ratio(self, parts: list[PartFit]) -> tuple[float, int]:
         """Of these parts' own fits against the pooled one, and its degrees of freedom."""
@@ -133,20 +126,20 @@ def members(partition: Partition) -> list[Ints]:
 def fit_part(
     groups: ScoreGroups,
     specification: Specification,
-    effort: Effort = FOR_LIKELIHOOD,
+    tolerance: float = FOR_LIKELIHOOD,
 ) -> PartFit:
     """Starts at the pooled estimates in `specification`."""
     if not len(groups):
         raise Skipped("One of the parts to compare has nobody with a score between the extremes.")
     totals, start = groups.totals, specification.start
     expected = Conditional(groups).expected(start, expected_totals(groups, start).ability)[1]
-    smoothed = totals + effort.smoothing * (expected - totals)
+    smoothed = totals + _SMOOTHING * (expected - totals)
     fit = fit_rasch(
         groups,
         _started_near(smoothed, expected, specification),
         totals=smoothed,
         max_iterations=100,
-        tolerance=effort.tolerance,
+        tolerance=tolerance,
         least_gain=_LEAST_GAIN,
     )
     unsmoothing = float(np.vdot(totals - smoothed, log_odds(fit.estimate.items)))

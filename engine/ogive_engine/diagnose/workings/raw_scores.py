@@ -9,9 +9,9 @@ from ogive_engine.arrays import Floats
 from ogive_engine.conditional.conditional import Conditional
 from ogive_engine.conditional.groups import ScoreGroups
 from ogive_engine.conditional.joint import Profile, profile
-from ogive_engine.conditional.newton import RaschFit
+from ogive_engine.conditional.newton import RaschFit, fits_in_memory
 from ogive_engine.diagnose.findings import Skipped
-from ogive_engine.diagnose.workings.parts import FOR_ESTIMATES, PartFit, Pooled
+from ogive_engine.diagnose.workings.parts import FOR_ESTIMATES, FOR_LIKELIHOOD, PartFit, Pooled
 from ogive_engine.diagnose.workings.residuals import Residuals
 from ogive_engine.diagnose.workings.weights import with_effective_counts
 from ogive_engine.models.fitting import Fitted
@@ -72,7 +72,9 @@ class ByRawScore:
     def halves(self) -> list[PartFit]:
         """The fits of the persons up to the median score, and of those above it."""
         is_low = self.pooled.groups.score <= self.median_score
-        return [self.pooled.part(is_low, FOR_ESTIMATES), self.pooled.part(~is_low, FOR_ESTIMATES)]
+        # Only Wald's test reads the estimates, and it needs their whole covariance matrix.
+        tolerance = FOR_ESTIMATES if fits_in_memory(self.pooled.specification) else FOR_LIKELIHOOD
+        return [self.pooled.part(own, tolerance) for own in (is_low, ~is_low)]
 
     @cached_property
     def joint_fit(self) -> Profile:
