@@ -90,6 +90,15 @@ class Factors:
         gradient[scales] -= np.bincount(self.scale) / spreads[scales]
         return _BARRIER * gradient, _BARRIER * basis.pair_traces(inverse, inverse)
 
+    def wall_information(self, spreads: Floats, gradient: Floats) -> Floats:
+        """What a primal–dual method adds where the `gradient` presses toward a singular Ψ. The
+        barrier's own curvature is felt only at the last moment, and steps would jam there."""
+        root, is_variance = np.linalg.cholesky(self.matrix(spreads)), np.equal(*self.entries)
+        slopes, axes = np.linalg.eigh(root.T @ self.matrix(gradient / (2 - is_variance)) @ root)
+        back = np.linalg.solve(root.T, axes)
+        pressure = back * np.maximum(-slopes, 0) @ back.T
+        return self.basis(np.eye(len(root))).pair_traces(back @ back.T, pressure)
+
     def stepped(self, spreads: Floats, change: Floats) -> Floats:
         """In the metric of Ψ itself, the step is limited in each direction on its own."""
         root = np.linalg.cholesky(self.matrix(spreads))

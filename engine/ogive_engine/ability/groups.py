@@ -27,6 +27,10 @@ from ogive_engine.compiled import kernel
 class Groups(Ability):
     """The values are the means, then the SDs. The first group is the reference."""
 
+    # So many imaginary persons join each group, from a normal distribution that is fitted to all
+    # the groups. That is a prior which keeps their values finite, and moves with the scale.
+    imaginary: float = 0.0
+
     @classmethod
     def of(cls, populations: Populations, group: Ints | int, free: Mask | bool = False) -> "Groups":
         """`group` is each person's, or how many persons the one group has. `free`: (2, groups)."""
@@ -35,7 +39,7 @@ class Groups(Ability):
         return cls(np.concatenate(populations), estimated, members)
 
     def at(self, values: Floats) -> Self:
-        return type(self)(values, self.free, self.group)
+        return type(self)(values, self.free, self.group, self.imaginary)
 
     @cached_property
     def populations(self) -> Populations:
@@ -56,10 +60,34 @@ class Groups(Ability):
         return Populations.normal(mean, sd), np.stack([np.append(share, 0 * share), by_sd])[:, None]
 
     def maximized(self, moments: Moments, items: ScaleTerms | None, stretch: Mask) -> Expansion:
+        moments = self._with_imaginary(moments)
         origin, unit = self._scale_step(moments, items, bool(stretch[0]))
         move = np.array([origin]), np.array([unit])
         values = _matched(self.values, self.free, moments.first, moments.second, origin, unit)
         return Expansion(self.at(values), *move)
+
+    def log_prior(self) -> float:
+        """Minus the groups' Kullback–Leibler divergences from the imaginary persons."""
+        if not self.imaginary:
+            return 0.0
+        (apart, variance), sd = self._common, self.populations.sd
+        divergence = np.log(sd**2 / variance) + (variance + apart**2) / sd**2 - 1
+        return -self.imaginary * float(divergence.sum()) / 2
+
+    @cached_property
+    def _common(self) -> tuple[Floats, float]:
+        """The imaginary persons' mean, less each group's, and their variance."""
+        mean, sd = self.populations
+        return np.average(mean, weights=sd**-2) - mean, 1 / float(np.mean(sd**-2))
+
+    def _with_imaginary(self, moments: Moments) -> Moments:
+        if not self.imaginary:
+            return moments
+        (apart, variance), size = self._common, moments.size + self.imaginary
+        share, first, second = self.imaginary / size, moments.first[:, 0], moments.second[:, 0, 0]
+        first = first + share * (apart - first)
+        second = second + share * (variance + apart**2 - second)
+        return Moments(size, first[:, None], second[:, None, None])
 
     def _scale_step(
         self, moments: Moments, items: ScaleTerms | None, stretch: bool
@@ -124,6 +152,7 @@ class Groups(Ability):
         return np.column_stack([group, len(sd) + group]), np.concatenate([by_mean, by_sd], axis=1)
 
     def complete_information(self, moments: Moments) -> tuple[Floats, Floats]:
+        moments = self._with_imaginary(moments)
         size, sd = moments.size, self.populations.sd
         z, squares = moments.first[:, 0] / sd, moments.second[:, 0, 0] / sd**2
         mean_at, sd_at = np.arange(len(self.values)).reshape(2, -1)

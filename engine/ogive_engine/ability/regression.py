@@ -163,8 +163,8 @@ class Regression(Ability):
             about_means.T @ items.information.reshape(len(about_means), -1) @ about_means,
         )
 
-        def step(metric: Floats) -> tuple[Floats, Floats]:
-            information = size / 2 * basis.pair_traces(metric, metric) + barrier_information
+        def step(metric: Floats, added: Floats | float = 0.0) -> tuple[Floats, Floats]:
+            information = size / 2 * basis.pair_traces(metric, metric) + barrier_information + added
             return _expanded_step(_Quadratic(gradient, information), directions, free, of_items)
 
         def units(log_unit: Floats) -> Floats:
@@ -172,7 +172,7 @@ class Regression(Ability):
             unit[stretch] = np.sqrt(np.clip(1 + 2 * log_unit, 1 / MOST_STRETCH, MOST_STRETCH))
             return unit
 
-        log_unit, change = step(observed)
+        log_unit, change = step(observed, self.factors.wall_information(self.spreads, gradient))
         expanded = self.factors.stepped(self.spreads, directions @ log_unit + change)
         restored = np.sqrt(expanded[scales] / self.spreads[scales])
         unit = np.where(free[scales], units(log_unit), restored)

@@ -118,6 +118,12 @@ def marginal_notices(fit: MarginalFit, responses: Responses) -> list[Notice]:
             "EAP and MAP scores rest on it; WLE scores do not."
         )
         notices.append(Notice(code="population_assumed", message=message))
+    if isinstance(ability, Groups) and ability.imaginary:
+        message = (
+            "A small group's answers cannot settle its mean or SD, so each group was drawn toward "
+            "the others, as by one more person. Compare small groups with care."
+        )
+        notices.append(Notice(code="populations_shrunk", message=message))
     if (fit.estimate.populations.sd <= 1.02 * NARROWEST_SD * given.spread).any():
         message = "A population's abilities vary no more than chance would; its SD is at the floor."
         notices.append(Notice(code="no_variation", message=message))

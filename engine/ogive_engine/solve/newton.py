@@ -45,7 +45,7 @@ class Newton:
         information = ObservedInformation(model, self._integration, found)
         (likelihood, of_raters), n_items = information.complete, len(now.items)
         prior = log_prior(model.item_priors, now.items)
-        objective = found.log_likelihood + float(prior.value.sum())
+        objective = found.log_likelihood + now.ability.log_prior() + float(prior.value.sum())
         by_row = np.zeros((information.n_blocks, information.width))
         by_row[:n_items] = likelihood.gradient + prior.gradient
         if now.raters and of_raters:

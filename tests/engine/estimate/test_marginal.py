@@ -429,3 +429,38 @@ def test_all_but_equal_weights_leave_the_errors_of_thin_items_as_they_were(dense
         for own in ({}, {"weight": 1 + 1e-6 * np.arange(100)})
     )
     assert np.median(weighted / plain) == pytest.approx(1, abs=0.05)
+
+
+def test_small_groups_that_run_away_are_drawn_together_at_the_maximum_of_their_prior():
+    matrix = naive.with_gaps(simulate((900, 5, "complete"), "rasch").matrix(), 0.3)
+    responses = Responses.from_matrix(matrix, group=np.arange(900) % 50)
+    result = calibrate(responses, {"type": "rasch", "method": "mml"}, diagnostics=[])
+    assert result.converged
+    assert "populations_shrunk" in {notice.code for notice in result.warnings}
+    labels = [int(population.group) for population in result.populations]
+    truth, group = naive.truth_of(result), np.argsort(labels)[np.arange(900) % 50]
+
+    def log_posterior(point):  # the last two are the imaginary persons' mean and SD
+        (mean, sd), (center, spread) = point[:-2].reshape(2, -1), point[-2:]
+        prior = np.log(spread / sd) - (spread**2 + (mean - center) ** 2) / (2 * sd**2)
+        return naive.marginal(truth, matrix, mean[group], sd[group], 2 * COARSE).sum() + prior.sum()
+
+    mean, sd = np.array([(own.mean, own.sd) for own in result.populations]).T
+    point = np.r_[mean, sd, np.average(mean, weights=sd**-2), np.mean(sd**-2) ** -0.5]
+    assert sd.min() > 0.5  # the truth is 1
+    assert np.abs(naive.jacobian(log_posterior, point)).max() < 0.01
+
+
+def test_a_large_group_without_variation_converges_on_a_small_grid():
+    sample, rng = simulate((1500, 10, "complete"), "2pl"), np.random.default_rng(1)
+    group = np.arange(1500) % 3
+    matrix = sample.truth.matrix(sample.ability * (group < 2), rng)
+    solution = solved(Responses.from_matrix(matrix, group=group), type="2pl")
+    assert solution.estimate.converged
+    assert solution.estimate.populations.sd[2] < 0.15
+    assert solution.integration.grid.size < 100
+    mean, sd = (own[group] for own in solution.estimate.populations)
+    slopes, intercepts = solution.estimate.items.values.T
+    found = replace(sample.truth, discrimination=slopes, thresholds=np.c_[-intercepts / slopes])
+    exact = naive.marginal(found, matrix, mean, sd).sum()
+    assert solution.estimate.log_likelihood == pytest.approx(exact, abs=1e-2)
