@@ -31,7 +31,7 @@ def sandwich(
     blocks, factor, further, method = covariance
     if method != "blockwise":
         root = _any_root(whole.T @ image)
-        return Covariance(blocks, factor @ root, further @ root, "sandwich")
+        return Covariance(blocks, np.tensordot(factor, root, 1), further @ root, "sandwich")
     half = prior / 2
     if more:
         left, right = (own[: n_rows * width].reshape(n_rows, width, -1) for own in more)
@@ -42,7 +42,9 @@ def sandwich(
     across = blocks @ (image[: n_rows * width] @ mix).reshape(n_rows, width, mix.shape[1])
     own = blocks @ (half + half.transpose(0, 2, 1)) @ blocks - across @ across.transpose(0, 2, 1)
     root = middle @ mix
-    return Covariance(own, factor @ root + across, further @ root, "blockwise-sandwich")
+    return Covariance(
+        own, np.tensordot(factor, root, 1) + across, further @ root, "blockwise-sandwich"
+    )
 
 
 def _meat_times(scores: csr_array, vectors: Floats) -> Floats:
