@@ -27,6 +27,9 @@ _NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(WIDTH)
 _WEIGHTS /= _WEIGHTS.sum()
 _LEAST_VARIANCE, _LEAST_CHANCE, _FARTHEST_LOGIT = 1e-4, 1e-30, 30.0
 _FLATTENING = math.pi / 8
+_FEW_CATEGORIES = 5
+# Added to a posterior's variance, as a share of the prior's, when nodes are placed about it.
+_ROUGH_SLACK, _SLACK = 0.08, 0.003
 
 
 def shapes(layout: Layout) -> Ints:
@@ -64,13 +67,19 @@ def logistic_back(
 @bare_kernel
 def integrated(values: Floats, shape: Ints, item: int, score: int, logit: Moments) -> Told:
     """For any family, by Gauss–Hermite quadrature."""
-    sd, _, nodes, skew = _bent(logit)
-    mass = _chances(values, shape, item, score, nodes * sd + logit[0]) * load(_WEIGHTS, 0)
-    chance = total(mass)
-    mean = total(mass * nodes) / chance
-    apart = nodes - mean
-    squares = mass * apart * apart
-    variance, third = total(squares) / chance, total(squares * apart) / chance
+    normal, weights, left = load(_NODES, 0), load(_WEIGHTS, 0), _n_refinements(shape, item)
+    while True:
+        sd, _, nodes, skew = _bent(logit, normal)
+        mass = _chances(values, shape, item, score, nodes * sd + logit[0]) * weights
+        chance = total(mass)
+        mean = total(mass * nodes) / chance
+        apart = nodes - mean
+        squares = mass * apart * apart
+        variance, third = total(squares) / chance, total(squares * apart) / chance
+        if not left:
+            break
+        normal, weights = _rule_about(mean, variance + (_ROUGH_SLACK if left > 1 else _SLACK))
+        left -= 1
     return chance, mean / sd, (1 - variance) / sd**2, (third - variance**3 * skew) / sd**3
 
 
@@ -86,32 +95,51 @@ def integrated_back(
     gradient: Floats,
 ) -> Moments:
     """Likewise. It adds those by the item's intercepts and extras to the row `gradient`."""
-    (sd, bend, nodes, skew), (chance, pull, weight, twist) = _bent(logit), found
-    apart, variance = nodes - pull * sd, 1 - weight * sd**2
+    (chance, pull, weight, twist), sd = found, math.sqrt(logit[1] + _LEAST_VARIANCE)
+    normal, weights, variance = load(_NODES, 0), load(_WEIGHTS, 0), 1 - weight * sd**2
+    if _n_refinements(shape, item):  # where they stand changes the integrals next to nothing
+        normal, weights = _rule_about(pull * sd, variance + _SLACK)
+    _, bend, nodes, skew = _bent(logit, normal)
+    apart = nodes - pull * sd
     third, excess = twist * sd**3 + variance**3 * skew, apart * apart - variance
     by_mean, by_third = by[1] / sd, by[3] / sd**3
     by_variance = -by[2] / sd**2 - 3 * variance**2 * skew * by_third
     change = apart * by_mean + excess * by_variance + by[0]
     change = change + (apart * (excess - 2 * variance) - third) * by_third
-    weights, normal = load(_WEIGHTS, 0), load(_NODES, 0)
     shares = weights / chance
     chances, by_logit = _chances_back(
         values, shape, item, score, nodes * sd + logit[0], change * shares, gradient
     )
     by_nodes = (apart * (2 * by_variance) + excess * (3 * by_third) + by_mean) * chances * shares
-    by_nodes = by_nodes + by_logit * sd - weights * nodes * nodes * (3 * variance**3 * by_third)
+    by_nodes = by_nodes + by_logit * sd
     norm = 1 / math.sqrt(1 + 2 * bend * bend)
     by_bend = norm * total(by_nodes * (normal * normal - 1.0 - nodes * (2 * bend * norm)))
+    by_bend -= variance**3 * by_third * ((6 + 24 * bend**2) * norm**3 - 6 * bend * skew * norm**2)
     by_powers = by[1] * pull + 2 * by[2] * weight + 3 * (by[3] * twist + by_bend * bend)
     by_sd = total(by_logit * nodes) - by_powers / sd
     return total(by_logit), by_sd / (2 * sd), by_bend / (6 * sd**3)
 
 
 @bare
-def _bent(logit: Moments) -> tuple[float, float, Block, float]:
-    """The SD; the bend of a parabola that skews the normal's nodes (Cornish and Fisher); those
+def _n_refinements(shape: Ints, item: int) -> int:
+    """An answer in many categories is so sharp that it can fall between the prior's nodes."""
+    size = shape[item, N_CATEGORIES]
+    return 0 if size <= _FEW_CATEGORIES else 2 if size <= 3 * _FEW_CATEGORIES else 3
+
+
+@bare
+def _rule_about(mean: float, variance: float) -> tuple[Block, Block]:
+    """Nodes and weights for a standard normal, placed where a posterior has these moments."""
+    usual, sd = load(_NODES, 0), math.sqrt(variance)
+    nodes = usual * sd + mean
+    return nodes, load(_WEIGHTS, 0) * blocks.exp((usual * usual - nodes * nodes) * 0.5) * sd
+
+
+@bare
+def _bent(logit: Moments, normal: Block) -> tuple[float, float, Block, float]:
+    """The SD; the bend of a parabola that skews the `normal` nodes (Cornish and Fisher); those
     nodes, standardised; and their skewness. Unlike a series for the density, it stays positive."""
-    sd, normal = math.sqrt(logit[1] + _LEAST_VARIANCE), load(_NODES, 0)
+    sd = math.sqrt(logit[1] + _LEAST_VARIANCE)
     bend = logit[2] / (6 * sd**3)
     norm = 1 / math.sqrt(1 + 2 * bend * bend)
     nodes = (normal + (normal * normal - 1.0) * bend) * norm

@@ -25,6 +25,8 @@ _SKILLS_SHARE = 0.5  # of a vague SD: that of the skills' means, before it is le
 # to the next, or that the mean is the vague one. Were a trend counted in its own spread, it would
 # magnify the least trace that an item's answers leave in its takers' mean, and never settle.
 _AGAINST_TREND, _AT_MEAN = 1.0, 0.25
+# In vague SDs. With an answer or two an item, estimates and their spread can grow without end.
+_WIDEST = 2.0
 _FIRST_KNOT = 12  # items from either end. Each further knot is three times as far in.
 
 
@@ -60,13 +62,19 @@ class Shrinkage:
         """The doubts and, to `learn`, one scoring step as in `ItemDistribution.refined`."""
         now = self.distribution._replace(focus=found.takers)
         likelihood = Quadratic(np.empty(0), found.by_items, found.information)
-        deviation, covariance, reliability = now.posteriors(items, likelihood, self.varies)
+        posteriors = now.posteriors(items, likelihood, self.varies)
+        covariance = posteriors.covariance
         of_slope, of_both = covariance[:, SLOPE, SLOPE], covariance[:, SLOPE, LEVEL]
         apart = -of_both / np.maximum(of_slope, 1e-300)
         least = covariance[:, LEVEL, LEVEL] + apart * of_both
         doubts = np.column_stack([least, now.focus + apart, of_slope])
         if not learn:
             return replace(self, doubts=doubts)
+        if items.layout.n_steps > 1:  # whose gaps stand in for one another, so must move together
+            level = now._replace(focus=np.zeros(len(items)))
+            now = now._replace(mean=level.refined(self.vague, posteriors).mean)
+            posteriors = now.posteriors(items, likelihood, self.varies)
+        deviation, _, reliability = posteriors
         farthest = 3 * self.vague.sd[SLOPE]
         deviation[:, SLOPE] = deviation[:, SLOPE].clip(-farthest, farthest)
         trends = np.column_stack([now.focus / unit, offset, self.when])
@@ -74,23 +82,25 @@ class Shrinkage:
         bending = np.column_stack([trends, _bends(self.when)])
         mean, between = now.mean.copy(), self.between_skills.copy()
         for column in np.flatnonzero(self.varies.any(axis=0)).tolist():
-            own = deviation[:, column], reliability[:, column]
+            # For the same reason a gap's means take only the step of EM.
+            weight = reliability[:, column] if column <= LEVEL else 1.0 * self.varies[:, column]
+            own = now.mean[:, column], deviation[:, column], weight
             followed = {SLOPE: trends, LEVEL: bending}.get(column, trends[:, :0])
             mean[:, column], between[column] = self._regressed(column, *own, followed)
         sd = refined_sd(
             now.sd, self.vague.sd, deviation - reliability * (mean - now.mean), reliability
         )
-        learned = ItemDistribution(mean, sd, now.focus)
+        learned = ItemDistribution(mean, np.minimum(sd, _WIDEST * self.vague.sd), now.focus)
         return replace(self, distribution=learned, between_skills=between, doubts=doubts)
 
     def _regressed(
-        self, column: int, deviation: Floats, reliability: Floats, trends: Floats
+        self, column: int, mean: Floats, deviation: Floats, reliability: Floats, trends: Floats
     ) -> tuple[Floats, float]:
         """The items' means, and the SD of the skills' own. An item's own estimate lies
-        deviation/reliability from its present mean, and has the weight `reliability`."""
+        deviation/reliability from its present `mean`, and has the weight `reliability`."""
         sd, between = self.distribution.sd[column], self.between_skills[column]
         center, n_skills = self.vague.mean[0, column], self.skills.shape[1]
-        target = reliability * (self.distribution.mean[:, column] - center) + deviation
+        target = reliability * (mean - center) + deviation
         dense = np.column_stack([np.ones(len(trends)), trends])
         weighted = dense * reliability[:, None]
         ridge = np.append(_AT_MEAN, [_AGAINST_TREND] * len(trends.T))
