@@ -22,8 +22,7 @@ def dif(case: Case) -> Finding:
     groups = case.require_groups()
     case.require_cheap(len(groups.labels) * len(case.items), 200_000)
     grouped = GroupedItems.of(case)
-    is_large = np.array([grouped.responses.heads[own].sum() for own in grouped.rows_of])
-    is_large = is_large >= LEAST_PERSONS - 1e-6
+    is_large = groups.heads >= LEAST_PERSONS
     if not is_large[0] or is_large.sum() < 2:
         raise Skipped(f"It needs {LEAST_PERSONS} persons in the reference group and in another.")
     inflation = np.ones((len(is_large), len(grouped.items)))
@@ -35,11 +34,12 @@ def dif(case: Case) -> Finding:
                 f"It needs {LEAST_CLUSTERS} clusters in the reference group and in another."
             )
         inflation = _design_effects(case, n_clusters)[:, np.isin(case.positions, grouped.positions)]
+    usable = grouped.usable & grouped.usable[0]
+    focals = np.flatnonzero(is_large & (usable.sum(axis=1) >= _LEAST_ITEMS))[1:]
+    if not len(focals):
+        raise Skipped("No group has estimates of three items in common with the reference group.")
 
-    reference, focals = (
-        grouped.own_items(np.array([0]), inflation[:1]),
-        np.flatnonzero(is_large)[1:],
-    )
+    reference, usable = grouped.own_items(np.array([0]), inflation[:1]), usable[focals]
     work = np.bincount(groups.population, case.responses.lengths) + grouped.constraints.own.size
     batch = work[focals].cumsum() // _AT_ONCE
     columns = joined(
@@ -48,8 +48,6 @@ def dif(case: Case) -> Finding:
             for some in np.split(focals, np.flatnonzero(np.diff(batch)) + 1)
         ]
     )
-    if not (usable := columns.pop("usable")).any():
-        raise Skipped("No group has estimates of three items in common with the reference group.")
     by_item = by_item_and_group(usable, columns, groups.labels, focals)
     suspicion = _suspicion(groups.labels, focals, grouped.positions, usable, columns)
     return Finding(None, grouped.positions, {"dif": by_item}, [suspicion])
@@ -66,8 +64,7 @@ def _design_effects(case: Case, n_clusters: Ints) -> Floats:
 
 def _compared(grouped: GroupedItems, groups: Ints, focal: OwnItems, reference: OwnItems) -> Columns:
     """With effects in logits, over the focal group's abilities."""
-    items, usable = grouped.items, focal.usable & reference.usable
-    usable &= usable.sum(axis=1, keepdims=True) >= _LEAST_ITEMS
+    items, usable = grouped.items, grouped.usable[groups] & grouped.usable[0]
     gaps = focal.departure - reference.departure, focal.covariance + reference.covariance
     copies = items.take(np.tile(np.arange(len(items)), len(groups)))
     copies.slopes[:] = focal.slopes.ravel()  # since large DIF bends the pooled ones
@@ -79,7 +76,6 @@ def _compared(grouped: GroupedItems, groups: Ints, focal: OwnItems, reference: O
     contrast[..., SLOPE], contrast[..., items.steps] = -mean * to_logit, -share * to_logit
     at_mean = (share * (found.gap[..., items.steps] + (mean * slope)[..., None]) ** 2).sum(axis=2)
     return {
-        "usable": usable & np.isfinite(found.p_value),
         "statistic": found.statistic,
         "df": np.broadcast_to(grouped.constraints.n_own, usable.shape),
         "p_value": found.p_value,

@@ -53,17 +53,14 @@ class Stack(ABC):
         self.responses = replace(some, item_ids=some.item_ids * len(rows_of), **forms)  # type: ignore[arg-type]
         self._n_items = some.n_items
 
-    def not_taken(self, takers: Floats) -> Floats:
+    def not_taken(self, totals: Floats) -> Floats:
         """The share of its group that did not answer each item.
 
         An item helps to measure its own takers, and so loses information. The link allows for that
         as if they were all of the group, and this share of the loss is left to allow for.
         """
-        return 1 - takers / np.bincount(self.group, self.responses.mass).repeat(self._n_items)
-
-    @property
-    def answered(self) -> Floats:
-        return self.responses.answered
+        sizes = np.bincount(self.group, self.responses.mass).repeat(self._n_items)
+        return 1 - totals.sum(axis=1) / sizes  # type: ignore[no-any-return]
 
     @abstractmethod
     def evidence(self, items: Items) -> Evidence: ...
@@ -77,10 +74,6 @@ class ConditionalStack(Stack):
         self._groups = ScoreGroups.of(self.responses, np.tile(n_categories, len(rows_of)))
         self._ability: Floats | None = None
 
-    @property
-    def answered(self) -> Floats:
-        return self._groups.totals.sum(axis=1)  # type: ignore[no-any-return]
-
     def evidence(self, items: Items) -> Evidence:
         groups = self._groups
         self._ability, whole, left = information_blocks(groups, items, self._ability, groups.mass)
@@ -88,7 +81,7 @@ class ConditionalStack(Stack):
         expected, information = _moments_of_steps(groups.arrays, chances)
         regained = whole.sum(axis=(1, 2)) / left.sum(axis=(1, 2)) - 1
         information = _shift_scaled(
-            information, items, regained * (1 - self.not_taken(self.answered))
+            information, items, regained * (1 - self.not_taken(groups.totals))
         )
         return Evidence(steps_reached(groups.totals) - expected, information, information)
 
@@ -139,9 +132,7 @@ class MarginalStack(Stack):
         unseen = np.minimum(1 / (1 / doubt + _NARROWING * nearness), _MOST_LOST * spread)
         information[:, SLOPE, SLOPE] -= np.nan_to_num(weight * unseen)
         lost = np.minimum(doubt * items.slopes**2 * weight / n, _MOST_LOST)
-        return _shift_scaled(
-            information, items, -lost * self.not_taken(self.responses.totals.sum(axis=1))
-        )
+        return _shift_scaled(information, items, -lost * self.not_taken(self.responses.totals))
 
 
 def _shift_scaled(information: Floats, items: Items, more: Floats) -> Floats:

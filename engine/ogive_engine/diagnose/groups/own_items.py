@@ -11,11 +11,13 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
 from scipy.special import chdtri
 
 from ogive_engine.ability.base import Populations
 from ogive_engine.ability.groups import Groups
 from ogive_engine.arrays import Floats, Ints, Mask
+from ogive_engine.data.booklets import form_matrix
 from ogive_engine.data.responses import Responses
 from ogive_engine.diagnose.case import Case
 from ogive_engine.diagnose.groups.evidence import ConditionalStack, MarginalStack, Stack
@@ -42,7 +44,6 @@ _NARROWEST = 0.8  # share of a graded category's pooled width
 class OwnItems(NamedTuple):
     departure: Floats  # (groups, items, columns): from the pooled values, in items' own directions
     covariance: Floats
-    usable: Mask
     slopes: Floats  # the pooled ones, but for the items that were moved
 
 
@@ -90,6 +91,17 @@ class GroupedItems:
         return members(replace(self.case.groups, responses=self.responses))
 
     @cached_property
+    def answered(self) -> Floats:
+        """(groups, items)"""
+        responses, shape = self.responses, (len(self.rows_of), self.responses.n_forms)
+        cells = self.case.groups.population, responses.person_form
+        return (csr_array((responses.heads, cells), shape) @ form_matrix(responses)).toarray()  # type: ignore[no-any-return]
+
+    @cached_property
+    def usable(self) -> Mask:
+        return self.answered >= LEAST_PERSONS - 1e-6
+
+    @cached_property
     def scales(self) -> Populations:
         """Each group's mean and SD. CML needs none."""
         if self.case.is_conditioned:
@@ -123,16 +135,15 @@ class GroupedItems:
 
     def own_items(self, groups: Ints, inflation: Floats) -> OwnItems:
         """`inflation` is each group's design effect on each item."""
-        items, (n_items, width) = self.items, self.items.values.shape
+        items, width = self.items, self.items.layout.width
         onto_own = np.tile(np.eye(width), (len(groups), 1, 1))
         onto_own[:, items.steps, SLOPE] = self.scales.mean[groups, None]
         onto_own[:, SLOPE, SLOPE] = self.scales.sd[groups]
         pooled = items.values @ onto_own.swapaxes(1, 2) * items.layout.exists
         pending, stack = np.arange(len(groups)), self._stack(groups)
-        answered = stack.answered.reshape(-1, n_items)
-        usable = answered >= LEAST_PERSONS - 1e-6
+        usable = self.usable[groups]
         # The pooled estimates lean toward a large group, whose steps are the shorter for it.
-        share = answered / self.case.fitted.submitted.answered[self.positions]
+        share = self.answered[groups] / self.answered.sum(axis=0)
         long = chdtri(self.constraints.n_own, _LONG) * (1 - share).clip(0.5)
 
         values, estimate, is_moved = pooled.copy(), pooled.copy(), np.zeros(usable.shape, np.bool_)
@@ -154,7 +165,7 @@ class GroupedItems:
         back = self.constraints.onto_own @ np.linalg.inv(onto_own)[:, None]
         covariance = back @ covariance @ back.swapaxes(2, 3) * inflation[:, :, None, None]
         slopes = values[:, :, SLOPE] / self.scales.sd[groups, None]
-        return OwnItems(times(back, estimate - pooled), covariance, usable, slopes)
+        return OwnItems(times(back, estimate - pooled), covariance, slopes)
 
     def _scored(self, stack: Stack, values: Floats, pooled: Floats) -> _Scored:
         n_groups, n_items, width = values.shape
