@@ -61,6 +61,7 @@ LEAST_PERSONS = 20
 _TOLERANCE, _LEAST_GAIN_EACH = 1e-4, 1e-3
 # A new item with many responses is not shrunk. A prior this much wider only keeps it finite.
 _WIDE = 8.0
+_FEW_THIN = 0.02  # a share of the items that cannot bend the scale
 
 
 class _Columns(NamedTuple):
@@ -232,10 +233,11 @@ def _constant(problem: _Problem) -> tuple[_Found, _Outcome]:
 def _errors(problem: _Problem, model: Model, responses: Responses) -> ItemErrors:
     integration, start = Quadrature(responses, model.start), model.start.items
     found, thin = integration.settled(model.start), Thin.none(model)._replace(items=problem.thin)
-    # Part of what the answers tell goes to the persons; to overlook that shrinks the scale.
-    share = np.sqrt(observed_shares(model, integration, found, thin)[0])
-    complete = complete_data(found).items.information
-    information = complete * np.outer(share, share)
+    complete = information = complete_data(found).items.information
+    if problem.thin.mean() > _FEW_THIN:
+        # Part of what the answers tell goes to the persons; to overlook that shrinks the scale.
+        share = np.sqrt(observed_shares(model, integration, found, thin)[0])
+        information = complete * np.outer(share, share)
     posterior, takers = problem.posterior(information), found.takers
     shares = (posterior.covariance @ information)[:, 0]
     # The share of the slope's precision that these responses supply, at their takers' mean.
