@@ -11,10 +11,9 @@ from ogive_engine.banks.log import Log
 from ogive_engine.banks.prediction import predictor_of
 from ogive_engine.data.skills import SEPARATOR
 from ogive_engine.limits import MAX_SCORE
+from ogive_engine.predict.catalog import usual_logit_variance
 from ogive_engine.predict.state import LearnerState
 from ogive_engine.schema.banks import BankItem, Parameters
-
-_INFORMATION = 0.15  # of a typical answer about its item's logit
 
 
 class Estimate(NamedTuple):
@@ -30,7 +29,7 @@ class Estimate(NamedTuple):
     @classmethod
     def of(cls, item: BankItem) -> "Estimate":
         logit_variance = (
-            item.logit_error.sd**2 if item.logit_error else 1 / (1 + _INFORMATION * item.n)
+            item.logit_error.sd**2 if item.logit_error else usual_logit_variance(item.n)
         )
         values = item.discrimination or 0.0, item.difficulty or 0.0, item.guessing or 0.0
         return cls(item.n, *values, logit_variance, item.categories)

@@ -24,7 +24,7 @@ def is_due(window: Window) -> bool:
 
 def may_be_due(window: Window, n_responses: int) -> bool:
     """As far as the night's own persons tell, in a log of at most so many responses."""
-    intake, scale, wanted = window.intake, window.scale, window.model.ability
+    scale = window.scale
     if is_switched(window) or _has_turned_over(window):
         return True
     if n_responses < max(_GROWTH * scale.n_refitted, _AT_HAND * scale.current.n.sum()):
@@ -33,16 +33,19 @@ def may_be_due(window: Window, n_responses: int) -> bool:
     is_thin = (
         window.model.priors == "auto" and n[n < LEAST_UNSHRUNK].sum() > _MATERIALLY_THIN * n.sum()
     )
-    # Finding change means fitting every item anew, and a window lets go of what that takes.
-    may_change = wanted == "auto" and intake.begins == ticks(None) and window.log.has_order
-    return bool(scale.learning or is_thin or may_change)
+    return bool(is_thin) or _may_change(window)
+
+
+def _may_change(window: Window) -> bool:
+    """Whether ability is known to change, or a whole fit might find that it does."""
+    return bool(window.scale.learning or (window.model.ability == "auto" and window.log.has_order))
 
 
 def _has_turned_over(window: Window) -> bool:
     """A window's log does not grow, and yet the dynamics of learning must follow its learners."""
     scale, is_bounded = window.scale, window.intake.begins != ticks(None)
     n_added = scale.n_since_refit + window.n_fresh.sum()
-    return bool(scale.learning and is_bounded and n_added >= (_GROWTH - 1) * scale.n_refitted)
+    return is_bounded and n_added >= (_GROWTH - 1) * scale.n_refitted and _may_change(window)
 
 
 def out_of_window(window: Window) -> Mask:

@@ -76,7 +76,10 @@ def refitted(window: Window, update: Update, scoring: Scoring, progress: Progres
         return update
     through, held = int(before.current.through.max()), window.pinned | window.retired
     if not is_switched(window):
-        held |= out_of_window(window)
+        let_go = out_of_window(window)
+        if let_go.any() and not isinstance(fitted.solution, ChangingFit):  # it only looked
+            return update
+        held |= let_go
     scale, adopted = _adopted(update.scale, fitted, estimate_or_none, through, held)
     if not (scale.learning or before.learning) and _stretches(scale, before, adopted & link_items):
         return update

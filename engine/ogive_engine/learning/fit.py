@@ -52,6 +52,11 @@ class ChangingFit:
     def dynamics(self) -> Floats:
         return self._point[1][: self.likelihood.dynamics.size]
 
+    @property
+    def is_still(self) -> bool:
+        """Whether it found no evidence of any change."""
+        return not self.summit.climbed.free[: len(self.dynamics)].any()
+
     @cached_property
     def tables(self) -> Tables:
         return self.likelihood.tables(self._point[1])

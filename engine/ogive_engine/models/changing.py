@@ -108,6 +108,8 @@ def _chosen(
     if not shows_change(as_coded, items, groups):
         return plain
     changing = changing or _fit(responses, model, coding, log, progress)
+    if _solution(changing).is_still:  # it then differs only as one approximation from another
+        return plain
     matters = _gain(changing, as_coded, items, groups) > _MATERIAL_LOSS
     return changing if matters or _moved(plain, changing) > _MATERIAL_MOVE else plain
 

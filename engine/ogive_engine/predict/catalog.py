@@ -98,11 +98,16 @@ class Catalog(NamedTuple):
         return next(rows, len(self.values) - 1)
 
 
+def usual_logit_variance(n_responses: int) -> float:
+    """For an estimate that came without errors."""
+    return 1 / (1 + _INFORMATION * n_responses)
+
+
 def _doubts(item: ItemEstimate, mean: float, sd: float) -> tuple[float, float, float]:
     if error := item.logit_error:
         return error.sd**2, error.at, error.slope_sd**2
     if item.se is None:
-        return 1 / (1 + _INFORMATION * item.n) * (item.status != "anchored"), mean, 0.0
+        return usual_logit_variance(item.n) * (item.status != "anchored"), mean, 0.0
     of_slope, of_intercept = (item.se.discrimination or 0.0) ** 2, (item.se.intercept or 0.0) ** 2
     place, at_place = (
         item.difficulty or 0.0,

@@ -100,6 +100,17 @@ def test_a_window_goes_on_refitting_the_dynamics_and_keeps_what_it_has_let_go():
     assert column(second, "n").sum() > 0.9 * 250 * 60
 
 
+@pytest.mark.parametrize(("gain", "ability"), [(0, "constant"), (2, "changing")])
+def test_a_window_goes_on_looking_for_change(gain, ability):
+    old = practice(gain=0, n_items=30, n_persons=400)
+    first, scale = recalibrate(replace(old, batch=np.ones_like(old.batch)), MODEL)
+    new = practice(gain, n_items=30, n_persons=300)
+    new = replace(new, time=new.time + 30 * 86_400 * 10**6, batch=np.full_like(new.batch, 2))
+    second, _ = recalibrate(new, MODEL, scale, since=START + timedelta(20))
+    assert (first.model.ability, second.model.ability) == ("constant", ability)
+    assert (column(second, "n") > column(first, "n")).mean() > 0.9  # nothing is forgotten
+
+
 def test_a_refit_that_predicts_worse_gives_way_to_the_nights_fit(monkeypatch):
     platform, linked = sitting(n_persons=100), whole_fit._linked
     platform.recalibrate()
