@@ -1,6 +1,6 @@
 """Whether a bank's scale holds still, and whether drift is caught, on simulated learners.
 
-python -m benchmarks.bank_simulations [year] [thin] [sudden] [slow] [keys] [--runs N]
+python -m benchmarks.bank_simulations [year] [thin] [learning] [sudden] [slow] [keys] [--runs N]
 """
 
 import argparse
@@ -173,6 +173,42 @@ def thin(model, choice, seed, n_months=12, n_items=400):
     return monthly_errors(model, adaptive, seed, n_months, n_items, n_items, 30, by_truth)[-1]
 
 
+def practise(platform, learners, day, length=30):
+    """Two adaptive answers a day, with which a learner gains about 0.45 in all."""
+    for turn in range(length):
+        platform.test_adaptively(learners, 1, day + turn / 2, by_truth=False)
+        learners.ability = learners.ability + platform.random.normal(0.015, 0.03, len(learners.ids))
+        learners.precision = 1 / (1 / learners.precision + 0.005)
+
+
+def learning(model, seed, n_months=12, n_items=400):
+    """A thin year of learners who practise for two months. The errors are those of the last
+    version's difficulties, on the first one's scale."""
+    platform, staying = Platform(model, n_items, seed), []
+    for month in range(n_months):
+        if month:
+            leaving = platform.random.choice(n_items, n_items // 10, replace=False)
+            platform.in_use[leaving] = platform.add_items(len(leaving))
+        ability = platform.random.normal(0.05 * month, 1, n_items // 2 if month else n_items)
+        staying = [*staying[-1:], Learners(platform, ability, n_items * (1 + n_months))]
+        for learners in staying:
+            practise(platform, learners, 30 * month)
+        result = platform.recalibrate(since_day=30 * month)
+        slope, found = column(result, "discrimination"), column(result, "difficulty")
+        if not month:
+            unit = slope.mean() / platform.slope.mean()
+            origin = np.mean(unit * found - platform.difficulty)
+    used = platform.in_use[~np.isnan(found[platform.in_use])]
+    error = unit * found[used] - origin - platform.difficulty[used]
+    return {
+        "first items": error[used < n_items].mean(),
+        "new items": error[used >= n_items].mean(),
+        "slopes": slope[used].mean() / platform.slope[used].mean() / unit - 1,
+        "calibration": np.polyfit(unit * found[used], platform.difficulty[used], 1)[0] - 1,
+        "held": platform.n_held,
+    }
+
+
 def sudden(model, seed, n_items=200, length=40):
     """A tenth of the items become 0.5 easier, with 1,500 responses per item before and after."""
     platform, n_persons = Platform(model, n_items, seed), 1_500 * n_items // length
@@ -269,7 +305,8 @@ def show(title, runs):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("studies", nargs="*", default=["year", "thin", "sudden", "slow", "keys"])
+    studies = ["year", "thin", "learning", "sudden", "slow", "keys"]
+    parser.add_argument("studies", nargs="*", default=studies)
     parser.add_argument("--runs", type=int, default=5)
     options = parser.parse_args()
     seeds = range(options.runs)
@@ -280,6 +317,8 @@ def main():
         for choice in ("random", "adaptive", "all-knowing") * ("thin" in options.studies):
             title = f"{model}, a thin year, {choice} choice"
             show(title, [thin(model, choice, seed) for seed in seeds])
+        if "learning" in options.studies:
+            show(f"{model}, a thin year of learning", [learning(model, seed) for seed in seeds])
         if "sudden" in options.studies:
             show(f"{model}, sudden drift", [sudden(model, seed) for seed in seeds])
         for days in (30, 1, None) * ("slow" in options.studies):

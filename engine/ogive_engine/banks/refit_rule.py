@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from ogive_engine.arrays import Mask
+from ogive_engine.banks.by_item import slope_and_level
+from ogive_engine.banks.following import Follower
 from ogive_engine.banks.log import ticks
 from ogive_engine.banks.window import Window
 from ogive_engine.solve.shrinkage import LEAST_UNSHRUNK
@@ -14,12 +15,14 @@ _GROWTH = 1.25
 _AT_HAND = 0.9
 # Where fewer answers than this are to thin items, adding fresh responses is as good as a refit.
 _MATERIALLY_THIN = 0.02
+# The correlation of ability and difficulty over answers: 0.2 in practice logs, 0.9 if adaptive.
+_STEERED = 0.5
 
 
 def is_due(window: Window) -> bool:
     if not may_be_due(window, len(window.intake.log.item)):
         return False
-    return is_switched(window) or _has_turned_over(window) or not out_of_window(window).any()
+    return is_switched(window) or _has_turned_over(window) or not lacks_responses(window)
 
 
 def may_be_due(window: Window, n_responses: int) -> bool:
@@ -48,11 +51,26 @@ def _has_turned_over(window: Window) -> bool:
     return is_bounded and n_added >= (_GROWTH - 1) * scale.n_refitted and _may_change(window)
 
 
-def out_of_window(window: Window) -> Mask:
-    """The items whose responses are no longer at hand; none while those are few in all."""
+def lacks_responses(window: Window) -> bool:
+    """Whether many of those behind the parameters are no longer at hand."""
     log, current = window.intake.log, window.scale.current
     used = np.minimum(log.per_item(log.batch <= current.through[log.item]), current.n)
-    return (used < _AT_HAND * current.n) & (used.sum() < _AT_HAND * current.n.sum())  # type: ignore[no-any-return]
+    return bool(used.sum() < _AT_HAND * current.n.sum())
+
+
+def is_steered(window: Window) -> bool:
+    """Whether learners were given the items that the published parameters put near them.
+
+    A whole fit draws a thin item toward those who were given it. If they were given it for its own
+    estimate, as by `next-items`, its answers would count twice.
+    """
+    scale, chosen = window.scale, window.fresh & window.scale.known[window.log.item]
+    if chosen.sum() < 2:
+        return False
+    ability = np.concatenate([part.steps["mean"] for part in Follower.of(window, scale).parts()])
+    ease = slope_and_level(scale.current, scale.has_step)[0] @ [scale.newcomers[0], 1]
+    (of_ability, both), (_, of_ease) = np.cov(ability[chosen], ease[window.log.item[chosen]])
+    return bool(-both > _STEERED * np.sqrt(of_ability * of_ease))
 
 
 def is_switched(window: Window) -> bool:

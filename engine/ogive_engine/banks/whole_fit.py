@@ -14,7 +14,7 @@ from ogive_engine.banks.by_item import ItemPosterior, slope_and_level
 from ogive_engine.banks.categories import bank_remedies
 from ogive_engine.banks.intake import Intake
 from ogive_engine.banks.log import Log, highest_score
-from ogive_engine.banks.refit_rule import is_switched, out_of_window
+from ogive_engine.banks.refit_rule import is_steered, is_switched, lacks_responses
 from ogive_engine.banks.scale import Scale
 from ogive_engine.banks.update import MATURE, Update
 from ogive_engine.banks.window import Window
@@ -34,9 +34,6 @@ from ogive_engine.schema.results import Scoring
 from ogive_engine.solve.covariance import Covariance
 from ogive_engine.solve.estimate import Estimate
 from ogive_engine.solve.fit import MarginalFit
-
-# A refit stretches the items by about 1.00 after random choice, and by 1.1 after adaptive choice.
-_MOST_STRETCH = 1.03
 
 
 def first_version(intake: Intake, scoring: Scoring, through: int, progress: Progress) -> Update:
@@ -75,14 +72,12 @@ def refitted(window: Window, update: Update, scoring: Scoring, progress: Progres
     if estimate_or_none is None or not estimate.converged:
         return update
     through, held = int(before.current.through.max()), window.pinned | window.retired
-    if not is_switched(window):
-        let_go = out_of_window(window)
-        if let_go.any() and not isinstance(fitted.solution, ChangingFit):  # it only looked
+    if not is_switched(window) and (lacks_responses(window) or is_steered(window)):
+        # The nights know the items better. Only the dynamics, if any, are worth having.
+        if not isinstance(fitted.solution, ChangingFit):
             return update
-        held |= let_go
+        held |= before.known
     scale, adopted = _adopted(update.scale, fitted, estimate_or_none, through, held)
-    if not (scale.learning or before.learning) and _stretches(scale, before, adopted & link_items):
-        return update
 
     # What the refit changes is no drift, so a baseline moves along, unless it means something else.
     old = before.with_width(scale.current.values.shape[1])
@@ -99,19 +94,6 @@ def refitted(window: Window, update: Update, scoring: Scoring, progress: Progres
 def tried(scale: Scale, intake: Intake) -> Scale:
     """Whatever comes of a refit, the next one waits."""
     return replace(scale, n_refitted=len(intake.log.item), n_since_refit=0)
-
-
-def _stretches(refit: Scale, night: Scale, chosen: Mask) -> bool:
-    """Whether the items lie farther apart than the nights, which had the same answers, found.
-
-    A job draws a thin item toward those who were given it. If they were given it for its own
-    estimate, as by `next-items`, its answers count twice.
-    """
-    if chosen.sum() < 2:
-        return False
-    both = (slope_and_level(scale.current, scale.has_step)[0][chosen] for scale in (night, refit))
-    (variance, covariance), _ = np.cov([own @ [night.newcomers[0], 1] for own in both])
-    return bool(covariance > _MOST_STRETCH * variance)
 
 
 def _fit(intake: Intake, log: Log, ability: str, scoring: Scoring, progress: Progress) -> Fitted:

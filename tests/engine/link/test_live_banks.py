@@ -11,7 +11,7 @@ import polars as pl
 import pytest
 from scipy.special import expit
 
-from benchmarks.bank_simulations import START, Learners, Platform, column, keys
+from benchmarks.bank_simulations import START, Learners, Platform, column, keys, practise
 from ogive_engine import Predictor, Responses, calibrate
 from ogive_engine.banks import refit_rule, whole_fit
 from ogive_engine.banks.log import Log, ticks
@@ -87,6 +87,20 @@ def test_thin_difficulties_are_not_too_far_out(is_adaptive):
 
 def test_a_refit_does_not_stretch_items_that_were_chosen_by_their_estimates():
     assert after_a_thin_night("rasch", 600, 300, True, None) == pytest.approx(1, abs=0.05)
+
+
+def test_a_refit_renews_only_the_dynamics_where_estimates_chose_the_items(monkeypatch):
+    platform = Platform("2pl", 200, seed=0)
+    learners = Learners(platform, platform.random.normal(size=200), 200)
+    practise(platform, learners, 0)
+    model = MODEL | {"ability": "changing"}
+    first, platform.scale = recalibrate(platform.log(), model)
+    practise(platform, learners, 30)
+    refit, _ = recalibrate(platform.log(), model, platform.scale)
+    monkeypatch.setattr(refit_rule, "is_due", lambda _: False)
+    night, _ = recalibrate(platform.log(), model, platform.scale)
+    assert refit.learning.dynamics != night.learning.dynamics == first.learning.dynamics
+    assert column(refit, "difficulty") == pytest.approx(column(night, "difficulty"))
 
 
 def test_a_window_goes_on_refitting_the_dynamics_and_keeps_what_it_has_let_go():
