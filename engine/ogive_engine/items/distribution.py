@@ -110,7 +110,8 @@ class ItemDistribution(NamedTuple):
         return ItemDistribution(self.mean + shift, sd, self.focus)
 
     def toward(self, other: "ItemDistribution", share: float) -> "ItemDistribution":
-        return self._make(own + share * (new - own) for own, new in zip(self, other, strict=True))
+        pairs = zip(self, other, strict=True)
+        return ItemDistribution(*(own + share * (new - own) for own, new in pairs))
 
     def rescaled(self, origin: Floats, unit: Floats) -> "ItemDistribution":
         """On the scale (θ − origin)/unit, which is given for each item."""
