@@ -15,6 +15,7 @@ from ogive_engine.learning.filter import BY_SLOPE, CENTER, Bank, Tables
 from ogive_engine.learning.likelihood import Likelihood
 from ogive_engine.learning.log import Log
 from ogive_engine.learning.posterior import Posterior
+from ogive_engine.learning.screen import shows_change
 from ogive_engine.learning.shrinkage import Shrinkage
 from ogive_engine.learning.sweeps import mean_stages
 from ogive_engine.schema.models import ItemModel, Priors
@@ -177,10 +178,10 @@ def fit_changing(
     twice = np.flatnonzero(of_groups[:, 0] & ~groups.free.reshape(2, -1)[:, 0]).tolist()
     posterior = Posterior(likelihood, specification, priors, shrinkage, free, set_twice=twice)
     summit = climb(posterior, np.append(items.values, further), effort)
-    return ChangingFit(_still_unless_shown(summit, effort), groups)
+    return ChangingFit(_still_unless_shown(summit, groups, effort), groups)
 
 
-def _still_unless_shown(summit: Summit, effort: Effort) -> Summit:
+def _still_unless_shown(summit: Summit, groups: Groups, effort: Effort) -> Summit:
     """Without evidence of any change, none is assumed. The scale would otherwise rest on the first
     few answers, and carry their noise."""
     posterior, vector = summit.climbed, summit.point.vector.copy()
@@ -191,4 +192,8 @@ def _still_unless_shown(summit: Summit, effort: Effort) -> Summit:
         return summit
     free = posterior.free & (np.arange(len(posterior.free)) >= dynamics.size)
     still = climb(replace(posterior, free=free), vector, effort.less(summit.iterations))
+    # Thin items fit their own noise, which can hide from the likelihood what score tests see.
+    items, further = posterior.unpack(still.point.vector)
+    if shows_change(posterior.likelihood.log, items, groups.at(further[dynamics.size :])):
+        return summit
     return still._replace(iterations=summit.iterations + still.iterations)

@@ -70,6 +70,9 @@ def test_spells_are_found_in_one_class_with_many_thin_items_and_skills(spell_sd,
     score = (logit > rng.logistic(size=item.shape)).ravel()
     log = Responses.from_records(person, item.ravel(), score, time=time, skill=item.ravel() % 300)
     assert calibrate(log, RASCH, diagnostics="none").model.ability == ability
+    named = calibrate(log, RASCH | {"ability": "changing"}, diagnostics="none")
+    spell_variance = np.exp(named.learning.dynamics["form_variance"][0])
+    assert spell_variance * named.populations[0].sd ** 2 == pytest.approx(spell_sd**2, abs=0.3)
 
 
 def test_a_curriculum_of_thin_items_keeps_most_of_its_rise():
