@@ -12,6 +12,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from ogive_engine.arrays import Floats, Ints, Mask
+from ogive_engine.compiled import kernel
 from ogive_engine.schema.results import Population
 
 # Estimates beyond these, in units of the starting SD, count as infinite.
@@ -32,8 +33,7 @@ class Populations(NamedTuple):
 
     def log_density(self, nodes: Floats) -> Floats:
         """(populations, nodes)"""
-        z = (nodes - self.mean[:, None]) / self.sd[:, None]
-        return -0.5 * z * z - np.log(self.sd * np.sqrt(2 * np.pi))[:, None]  # type: ignore[no-any-return]
+        return _log_density(*map(np.ascontiguousarray, (nodes, self.mean, self.sd)))
 
     def pooled(self, sizes: Floats) -> tuple[float, float]:
         """The mean and SD of their union."""
@@ -43,6 +43,16 @@ class Populations(NamedTuple):
 
     def rescaled(self, origin: float, unit: float) -> "Populations":
         return Populations((self.mean - origin) / unit, self.sd / abs(unit))
+
+
+@kernel
+def _log_density(nodes: Floats, mean: Floats, sd: Floats) -> Floats:
+    logs = np.empty((len(mean), len(nodes)))
+    for own in range(len(mean)):
+        peak = -np.log(sd[own] * np.sqrt(2 * np.pi))
+        for node in range(len(nodes)):
+            logs[own, node] = peak - 0.5 * ((nodes[node] - mean[own]) / sd[own]) ** 2
+    return logs
 
 
 def whole_population(populations: Sequence[Population]) -> tuple[float, float]:

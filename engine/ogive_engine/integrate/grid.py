@@ -75,17 +75,7 @@ class Grid:
 
     def log_weights(self, populations: Populations) -> Floats:
         """(populations, nodes)"""
-        return _log_weights(self.nodes, self.spacing, *map(np.ascontiguousarray, populations))
-
-
-@kernel
-def _log_weights(nodes: Floats, spacing: float, mean: Floats, sd: Floats) -> Floats:
-    weights = np.empty((len(mean), len(nodes)))
-    for own in range(len(mean)):
-        peak = np.log(spacing / (sd[own] * np.sqrt(2 * np.pi)))
-        for node in range(len(nodes)):
-            weights[own, node] = peak - 0.5 * ((nodes[node] - mean[own]) / sd[own]) ** 2
-    return weights
+        return populations.log_density(self.nodes) + math.log(self.spacing)
 
 
 def _span(populations: Populations, reach: float) -> tuple[float, float]:
