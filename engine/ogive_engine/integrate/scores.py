@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ogive_engine import blocks
-from ogive_engine.arrays import Floats, Ints, Mask, any_along, matrix_root
+from ogive_engine.arrays import Floats, Ints, Mask, any_along, as_index, matrix_root
 from ogive_engine.blocks import WIDTH, filled, load, store
 from ogive_engine.compiled import bare_kernel, inline, kernel
 from ogive_engine.data.responses import Responses
@@ -271,8 +271,8 @@ def _expand(
             of_line[vector, 0], of_line[vector, 1] = blocks.total(ones), blocks.total(thetas)
         shift, first = form_start[person_form[person]] - person_start[person], size
         for at in range(person_start[person], person_start[person + 1]):
-            item = np.uint32(form_items[np.uint64(at + shift)])
-            block, score = np.uint32(table.block[item]), np.uint8(scores[np.uint64(at)])
+            item = as_index(form_items[np.uint64(at + shift)])
+            block, score = as_index(table.block[item]), as_index(scores[np.uint64(at)])
             for k in range(table.n_columns[item]):
                 column = np.uint32(table.columns[item, k])
                 is_new = entry_of[column] < first

@@ -83,7 +83,9 @@ class Shrinkage:
         mean, between = now.mean.copy(), self.between_skills.copy()
         for column in np.flatnonzero(self.varies.any(axis=0)).tolist():
             # For the same reason a gap's means take only the step of EM.
-            weight = reliability[:, column] if column <= LEVEL else 1.0 * self.varies[:, column]
+            weight = (
+                reliability[:, column] if column <= LEVEL else self.varies[:, column].astype(float)
+            )
             own = now.mean[:, column], deviation[:, column], weight
             followed = {SLOPE: trends, LEVEL: bending}.get(column, trends[:, :0])
             mean[:, column], between[column] = self._regressed(column, *own, followed)

@@ -32,13 +32,11 @@ def complete_data(found: Expectation, *, observed: bool = False) -> CompleteData
     if raters is None:
         return CompleteData(Quadratic(np.zeros(len(gradient)), gradient, information), None)
     items = found.parameters.items
-    sums = CompleteData(
-        Quadratic.zeros(*items.values.shape),
-        OfRaters(np.zeros(len(raters)), np.zeros(len(raters)), np.empty(gradient.shape)),
-    )
+    of_raters = OfRaters(np.zeros(len(raters)), np.zeros(len(raters)), np.empty(gradient.shape))
+    sums = Quadratic.zeros(*items.values.shape), of_raters
     pairs = raters.item, raters.rater, raters.layout.n_categories
     _add_pairs(*pairs, items.slopes.copy(), raters.severity, gradient, information, *sums)
-    return sums
+    return CompleteData(*sums)
 
 
 @kernel

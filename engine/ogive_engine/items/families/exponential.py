@@ -12,7 +12,7 @@ import numpy as np
 from ogive_engine import blocks
 from ogive_engine.arrays import Floats, Ints
 from ogive_engine.blocks import WIDTH, Block, add_to, filled, load, store
-from ogive_engine.compiled import in_parallel, inline, kernel, split_evenly
+from ogive_engine.compiled import bare, in_parallel, kernel, split_evenly
 from ogive_engine.items.families.base import SLOPE
 
 _ITEMS_PER_THREAD = 2_000
@@ -82,7 +82,7 @@ def sufficient_of(counts: Floats, nodes: Floats, first_row: Ints, n_categories: 
     return Sufficient(exposure, moments)
 
 
-@inline
+@bare
 def _set_ratios(items: Exponential, item: int, nodes: Floats, ratios: Floats) -> None:
     """Of each step's odds to the first's, with which one exponential serves all steps. The first
     entry says whether that is safe from overflow."""
@@ -95,7 +95,7 @@ def _set_ratios(items: Exponential, item: int, nodes: Floats, ratios: Floats) ->
     ratios[0] = reach < _SAFE_LOGIT
 
 
-@inline
+@bare
 def _odds(
     items: Exponential, item: int, ability: Block, ratios: Floats, odds: Floats
 ) -> tuple[Block, Block]:
