@@ -2,8 +2,8 @@
 
 A known item's earlier estimate is its prior, and these priors together hold the scale, so the
 population is free to move. A person's other answers enter as answers to fixed copies of the items:
-they are that person's prior, and explain why an adaptive test chose what it did. Under a constant
-ability the copies share one free shift, which is how much the learners have gained since.
+they are that person's prior, and explain why an adaptive test chose what it did. The copies share
+one free shift, which is how much the learners have gained since.
 """
 
 from dataclasses import dataclass, replace
@@ -205,18 +205,22 @@ class _Problem:
         return replace(current, values=start.values, covariance=covariance)
 
 
+def _with_gain(given: Specification, priors: list[Prior]) -> tuple[Specification, list[Prior]]:
+    """Lets the copies move as one. What learners gained since, beyond any dynamics, would
+    otherwise make tonight's items seem easier."""
+    gain = given.start.scale_directions()[0] * given.located[:, None]
+    if not gain.any():
+        return given, priors
+    shared = replace(given.constraints, shared=gain[:, :, None].copy())
+    # The gain is taken to be within about one SD, which matters only with next to no histories.
+    precision = np.eye(gain.shape[1]) / (given.spread**2 * (gain**2).sum())
+    of_gain = GaussianPrior(given.start.values, precision * given.located[:, None, None])
+    return replace(given, constraints=shared), [*priors, of_gain]
+
+
 def _constant(problem: _Problem) -> tuple[_Found, _Outcome]:
-    given, responses = problem.specification, problem.columns.responses(problem.window)
-    gain, priors = given.start.scale_directions()[0] * given.located[:, None], problem.priors
-    if gain.any():
-        shared = replace(given.constraints, shared=gain[:, :, None].copy())
-        given = replace(given, constraints=shared)
-        # The gain is taken to be within about one SD, which matters only with next to no histories.
-        precision = np.eye(gain.shape[1]) / (given.spread**2 * (gain**2).sum())
-        priors = [
-            *priors,
-            GaussianPrior(given.start.values, precision * given.located[:, None, None]),
-        ]
+    given, priors = _with_gain(problem.specification, problem.priors)
+    responses = problem.columns.responses(problem.window)
     population = Populations.normal(given.center, given.spread)
     model = Model(given, Groups.of(population, responses.n_persons, problem.is_free), priors)
     if problem.thin.any():
@@ -261,7 +265,8 @@ class _WithLogitErrors(Posterior):
 
 def _changing(problem: _Problem) -> tuple[_Found, _Outcome]:
     """The dynamics are held, and so is the SD at the start, which is their unit."""
-    window, columns, given = problem.window, problem.columns, problem.specification
+    window, columns = problem.window, problem.columns
+    given, priors = _with_gain(problem.specification, problem.priors)
     start, nobody = given.start, np.zeros(len(given.start), np.bool_)
     likelihood, further = likelihood_of(
         window, window.scale, columns.of_answers, columns.item, start.layout
@@ -277,7 +282,7 @@ def _changing(problem: _Problem) -> tuple[_Found, _Outcome]:
         likelihood.log, start, given.spread, nothing, nobody, np.zeros(len(start))
     )
     free = (np.arange(len(further)) == len(further) - 2) & problem.is_free
-    posterior = _WithLogitErrors(likelihood, given, problem.priors, unshrunk, free, errors)
+    posterior = _WithLogitErrors(likelihood, given, priors, unshrunk, free, errors)
     enough = _LEAST_GAIN_EACH * given.constraints.n_free
     summit = climb(posterior, np.append(start.values, further), problem.effort, enough)
     (items, further), found = posterior.unpack(summit.point.vector), summit.point.found

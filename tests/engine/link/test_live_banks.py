@@ -103,6 +103,20 @@ def test_a_refit_renews_only_the_dynamics_where_estimates_chose_the_items(monkey
     assert column(refit, "difficulty") == pytest.approx(column(night, "difficulty"))
 
 
+def test_a_gain_that_the_dynamics_miss_does_not_make_new_items_easier(monkeypatch):
+    platform, model = Platform("rasch", 60, seed=0), {"type": "rasch", "ability": "changing"}
+    persons, ability = platform.enrol(2_000), platform.random.normal(size=2_000)
+    order = platform.random.permuted(np.tile(np.arange(60), (2_000, 1)), axis=1)
+    platform.answer(persons, ability, order[:, :30], 0)
+    first, scale = recalibrate(platform.log(), model)
+    new = np.tile(platform.add_items(20), (2_000, 1))
+    platform.answer(persons, ability + 0.5, np.hstack([new, order[:, 30:32]]), 1)
+    monkeypatch.setattr(refit_rule, "is_due", lambda _: False)
+    error = column(recalibrate(platform.log(), model, scale)[0], "difficulty") - platform.difficulty
+    origin = (column(first, "difficulty") - platform.difficulty[:60]).mean()
+    assert error[60:].mean() == pytest.approx(origin, abs=0.08)
+
+
 def test_a_window_goes_on_refitting_the_dynamics_and_keeps_what_it_has_let_go():
     old = practice(gain=2, n_items=30, n_persons=150)
     first, scale = recalibrate(replace(old, batch=np.ones_like(old.batch)), MODEL)
