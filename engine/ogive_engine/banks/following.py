@@ -29,6 +29,7 @@ _SIGNS: dict[Need, str] = {
     "skills": "skill_variance",
     "repeats": "memory_variance",
     "clock": "pause_growth",
+    "sittings": "form_kept_by_pause",
 }
 _ANSWERS_PER_PART = 250_000  # each takes about 300 bytes while its part is worked on
 

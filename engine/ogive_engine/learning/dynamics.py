@@ -18,7 +18,7 @@ from ogive_engine.learning import filter as rows
 from ogive_engine.learning.filter import CODED, FORM, MEMORY, N_CODES, N_ROWS, NEVER, SKILL, TICK
 
 # What the data must have for a term to be in the model.
-Need = Literal["change", "skills", "repeats", "clock"]
+Need = Literal["change", "skills", "repeats", "clock", "sittings"]
 _HOUR, _DAY = 3_600 / TICK, 86_400 / TICK
 # A shorter pause is no pause. It may be the time taken to answer, which a prediction cannot know.
 _IS_PAUSE = CODED >= 2
@@ -74,7 +74,7 @@ def _terms() -> dict[str, Term]:
         at = kind * rows.ROWS_PER_KIND
         terms[f"{name}_by_pause"] = Term({need, "clock"}, at + rows.BY_PAUSE, pauses, 0, 0.3)
         terms[f"{name}_kept_by_pause"] = Term(
-            {need, "clock"},
+            {need, "sittings" if kind == FORM else "clock"},
             at + rows.KEPT_BY_PAUSE,
             of_pause,
             1,
@@ -84,7 +84,8 @@ def _terms() -> dict[str, Term]:
             _IS_PAUSE,
         )
         if kind == FORM:
-            # Form that lasts no time at all would only rescale the logits.
+            # Form that lasts no time at all would only rescale the logits. For that reason a pause
+            # ends it only where a sitting has several answers.
             floor = np.where(CODED < 2, 0.5, 0.0)
             terms["form_kept"] = Term(
                 {need}, rows.KEPT_BY_LAG, _through(1, 2), 1, 1.0, "expit", floor, 1 - floor

@@ -139,11 +139,13 @@ class Log:
     @cached_property
     def features(self) -> frozenset[Need]:
         """What there is to model. One skill for all items is no more than the level."""
+        n_steps = len(self.run.item) - self.n_learners
         has: dict[Need, bool] = {
             "change": True,
             "skills": len(self.skill_names) > 1,
             "repeats": self.order.repeats >= max(_LEAST_CASES, _RARE * len(self.run.item)),
             "clock": self.order.pauses >= _LEAST_CASES,
+            "sittings": _LEAST_CASES <= self.order.pauses <= n_steps / 2,
         }
         return frozenset(need for need, is_there in has.items() if is_there)
 

@@ -92,6 +92,17 @@ def test_a_curriculum_of_thin_items_keeps_most_of_its_rise():
     assert slope / true == pytest.approx(1, abs=0.08)
 
 
+def test_one_answer_a_day_does_not_stretch_the_scale():
+    rng = np.random.default_rng(0)
+    person, day = np.indices((3_000, 30)).reshape(2, -1)
+    item, difficulty = rng.integers(3_000, size=len(day)), rng.normal(size=3_000)
+    logit = rng.normal(size=3_000)[person] + 0.015 * day - difficulty[item]
+    score, time = logit > rng.logistic(size=len(day)), 1.7e9 + DAY * day
+    log = Responses.from_records(person, item, score, time=time)
+    result = calibrate(log, RASCH | CHANGING, diagnostics="none")
+    assert np.polyfit(by_item(result, "difficulty"), difficulty, 1)[0] == pytest.approx(1, abs=0.03)
+
+
 def test_many_skills_do_not_stretch_the_sd_of_a_few_learners():
     rng = np.random.default_rng(0)
     item, start = rng.integers(200, size=(20, 1_000)), rng.normal(size=(20, 1))

@@ -35,7 +35,7 @@ def problem(options):
     responses = Responses.from_records(**columns, skill=skill, weight=1 + columns["person"] % 3)
     coding = code_scores(responses, model)
     log = Log.of(responses, coding)
-    assert log.features == {"change", "skills", "repeats", "clock"}
+    assert log.features == {"change", "skills", "repeats", "clock", "sittings"}
     specification = specify(model, responses.item_ids, coding.n_categories, log.totals)
     start, group = specification.start, np.arange(log.n_learners) % 2
     likelihood = Likelihood(log, start.layout, log.features, group, np.arange(6) > 0)
