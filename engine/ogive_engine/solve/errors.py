@@ -113,6 +113,7 @@ def inverted(
     moves[:, information.first_of_ability :] = of_ability
     if model.raters and model.raters.n_free:
         moves = np.vstack([moves, severities])
+    moves = np.vstack([moves, _moves_of_testlets(parameters, information.size)])
     start = free.part_of(probes(moves.T))
     blocks, ability_block, image = information.blocks(start)
     return blockwise_covariance(
@@ -136,6 +137,17 @@ def _moves_of_items(model: Model, parameters: Parameters, size: int) -> Floats:
     """With each scale's origin and unit: (2 × scales, size)."""
     of_items = model.free_part(model.scale_directions(parameters.items))
     flat = of_items.reshape(len(of_items), -1)
+    return np.pad(flat, ((0, 0), (0, size - flat.shape[1])))
+
+
+def _moves_of_testlets(parameters: Parameters, size: int) -> Floats:
+    """A testlet's effects nearly absorb a move of its items, as if it had a scale of its own."""
+    testlet = parameters.ability.item_dimension
+    if testlet is None or parameters.ability.n_scales > 1:
+        return np.empty((0, size))
+    is_in = np.unique(testlet)[:, None] == testlet
+    moves = parameters.items.scale_directions()[:, None] * is_in[:, :, None]
+    flat = moves.reshape(2 * len(is_in), -1)
     return np.pad(flat, ((0, 0), (0, size - flat.shape[1])))
 
 
