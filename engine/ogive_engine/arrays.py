@@ -1,4 +1,4 @@
-"""Short names for array types."""
+"""Short names for array types, and a few helpers."""
 
 import math
 from collections.abc import Callable
@@ -15,6 +15,15 @@ Mask = NDArray[np.bool_]
 def any_along(values: NDArray[Any], axis: int = -1) -> Mask:
     """`any`, typed as the array that it gives here."""
     return cast(Mask, values.any(axis=axis))
+
+
+def renumbered(codes: Ints) -> tuple[Ints, Ints]:
+    """The codes that occur, and each entry's position among them."""
+    if codes.max(initial=0) > 8 * len(codes):  # too scattered to count
+        present, position = np.unique(codes, return_inverse=True)
+        return present.astype(np.intp), position.astype(np.int32)
+    occurs = np.bincount(codes) > 0
+    return np.flatnonzero(occurs), (occurs.cumsum() - 1).astype(np.int32)[codes]
 
 
 def aligned_zeros(*shape: int) -> Floats:

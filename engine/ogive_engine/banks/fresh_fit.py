@@ -14,7 +14,7 @@ import numpy as np
 
 from ogive_engine.ability.base import Populations
 from ogive_engine.ability.groups import Groups
-from ogive_engine.arrays import Floats, Ints, Mask
+from ogive_engine.arrays import Floats, Ints, Mask, renumbered
 from ogive_engine.banks.by_item import (
     ItemPosterior,
     RecentLikelihood,
@@ -24,7 +24,6 @@ from ogive_engine.banks.by_item import (
     slope_and_level,
 )
 from ogive_engine.banks.following import likelihood_of
-from ogive_engine.banks.log import renumbered
 from ogive_engine.banks.new_items import new_item_prior
 from ogive_engine.banks.window import Window
 from ogive_engine.data.links import linked_sets

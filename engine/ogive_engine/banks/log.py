@@ -7,7 +7,7 @@ from datetime import datetime
 import numpy as np
 import polars as pl
 
-from ogive_engine.arrays import Ints, Mask
+from ogive_engine.arrays import Ints, Mask, renumbered
 from ogive_engine.data.responses import Responses
 from ogive_engine.data.skills import SEPARATOR
 from ogive_engine.limits import MAX_SCORE
@@ -32,12 +32,6 @@ def scale_of(model: ItemModel) -> str:
 
 def highest_score(model: ItemModel) -> int | None:
     return 1 if is_binary(model) else model.max_score
-
-
-def renumbered(codes: Ints) -> tuple[Ints, Ints]:
-    """The codes that occur, and each entry's position among them."""
-    occurs = np.bincount(codes) > 0
-    return np.flatnonzero(occurs), (occurs.cumsum() - 1).astype(np.int32)[codes]
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ogive_engine import blocks
-from ogive_engine.arrays import Floats, Ints, as_index
+from ogive_engine.arrays import Floats, Ints, as_index, renumbered
 from ogive_engine.blocks import WIDTH, add_to, filled, load, store
 from ogive_engine.compiled import bare, in_parallel, inline, kernel, split_evenly
 from ogive_engine.data.responses import Responses
@@ -55,7 +55,7 @@ def sort_into_cohorts(responses: Responses, group: Ints, least: int) -> tuple[Co
     if n_groups == responses.n_forms == 1 and least <= n_persons < 2 * _PERSONS_PER_THREAD:
         everybody, first = np.arange(n_persons), np.zeros(1, np.int64)
         return Cohorts(everybody, np.array([0, n_persons]), first, first), everybody[:0]
-    key = responses.person_form.astype(np.int64) * n_groups + group
+    pairs, key = renumbered(responses.person_form.astype(np.int64) * n_groups + group)
     sizes = np.bincount(key)
     keys = np.flatnonzero(sizes >= least)
     number = np.full(len(sizes), len(keys), np.uint16 if len(keys) < 2**16 else np.int64)
@@ -67,7 +67,7 @@ def sort_into_cohorts(responses: Responses, group: Ints, least: int) -> tuple[Co
     owner = np.repeat(np.arange(len(keys)), n_pieces)
     piece = np.arange(len(owner)) - np.repeat(np.cumsum(n_pieces) - n_pieces, n_pieces)
     cuts = np.append(start[owner] + sizes[keys][owner] * piece // n_pieces[owner], start[-1])
-    form, own_group = np.divmod(keys[owner], n_groups)
+    form, own_group = np.divmod(pairs[keys[owner]], n_groups)
     return Cohorts(order[: start[-1]], cuts, form, own_group), order[start[-1] :]
 
 
