@@ -29,6 +29,7 @@ def martin_loef(case: Case) -> Finding:
     if case.responses.weight is not None:
         raise Skipped("Its sparse table of scores cannot be adjusted for sampling weights.")
     case.require_cheap(len(case.responses.scores), 2_000_000 * case.is_conditioned)
+    case.require_cheap(float(case.items.n_categories.sum()) ** 2, 1e9)  # of `_split_chances`
     pooled = case.by_raw_score.pooled
     given, responses = pooled.specification, pooled.groups.responses
     notes = ["The adjusted p-value allows for the sparse table of the two scores."]
