@@ -30,14 +30,17 @@ def estimated_bytes(size: Size, request: CalibrationRequest) -> int:
     """A calibration's peak memory, to within a factor of two. The figures are fitted to the sweep
     in the benchmarks."""
     model, width = request.model, size.n_categories
-    per_person, per_response = 400, 32
+    per_person, per_response, has_parts = 400, 32, False
     if isinstance(model, ItemModel):
         width += 4 * max(len(ITEM_TYPES[kind].extras) for kind in _types(model))
         per_person += 40 * _n_terms(size, model) + 150 * _n_parts(model)
         per_response += 16 * _may_change(size, model) + 40 * bool(size.n_raters)
+        has_parts = _n_parts(model) > 0
     # Up to some size, the information is a dense matrix, of which a few copies are about at once.
     dense = 24 * min(size.n_items * width + 2 * size.n_groups, _MOST_DENSE) ** 2
-    tables = (8_000 + 1_000 * width) * size.n_items + 2_000 * width * size.n_columns
+    # Each category has a few rows of nodes, and many categories make a steep curve and a fine grid.
+    per_category = 1_700 + 150 * size.n_categories * (8 if has_parts else 1)
+    tables = (8_000 + 1_000 * width) * size.n_items + per_category * width * size.n_columns
     return _PROCESS + dense + tables + per_person * size.n_persons + per_response * size.n_responses
 
 

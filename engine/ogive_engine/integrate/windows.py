@@ -15,6 +15,7 @@ from ogive_engine.integrate.posterior import STENCILS, Evidence
 R = TypeVar("R")
 
 _ROWS_PER_PERSON = 12  # what a posterior costs, apart from its rows
+_MANY_ROWS = 50_000  # such a table can take hundreds of megabytes
 
 
 class Windows:
@@ -56,7 +57,8 @@ class Windows:
     def chunks(self, n_rows: Ints, n_posteriors: int = 1) -> list[tuple[int, int]]:
         """For threads, of persons with these numbers of rows. Each needs a table of its own."""
         work = np.cumsum(np.append(0, n_rows + _ROWS_PER_PERSON * n_posteriors))
-        return split_evenly(work, max(30_000, 15 * self.packing.n_rows), most=4)
+        most = 2 if self.packing.n_rows > _MANY_ROWS else 4
+        return split_evenly(work, max(30_000, 15 * self.packing.n_rows), most)
 
     def counted(self, count: Callable[[int, Floats], R], n_chunks: int) -> tuple[Floats, list[R]]:
         """Has each chunk, by its number, `count` into a table of its own. Gives the sum
