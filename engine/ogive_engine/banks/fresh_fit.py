@@ -258,7 +258,7 @@ class _WithLogitErrors(Posterior):
     given: Floats
 
     @cached_property
-    def doubts(self) -> Floats:
+    def logit_errors(self) -> Floats:
         return self.given
 
 

@@ -33,7 +33,7 @@ def with_learning(
     assert isinstance(fit, ChangingFit)
     (mean, sd), log = (float(own[0]) for own in fitted.estimate.populations), fit.log
     shares = log.skill_shares if "skills" in fit.likelihood.features else np.empty(0)
-    least, center, by_slope = fit.doubts_on(mean, sd).T
+    least, center, by_slope = fit.logit_errors_on(mean, sd).T
     errors = np.column_stack([np.sqrt(np.maximum(least, 0)), center, np.sqrt(by_slope)]).round(5)
     for at, (own, where, slope) in zip(positions.tolist(), errors.tolist(), strict=True):
         items[at]["logit_error"] = {"sd": own, "at": where, "slope_sd": slope}

@@ -49,13 +49,13 @@ def backward(
     by_tables: Tables,
     by_items: Floats,
 ) -> tuple[float, float]:
-    """The learner's log likelihood, and what the items' errors cost it: ½·doubt·weight an answer.
+    """The learner's log likelihood, and what the items' errors cost it: ½·variance·weight each.
 
     Adds the gradient of their difference to `by_tables` and `by_items`, whose last column is the
     shift's. `touches` ends with the learner's last. It leaves `traces` and `by_traces` all 0.
     """
     curves, owners, unit = tables.curves, tables.owners, tables.unit[0]
-    values, shape, shift, doubts, first, slots, shares, owner, _ = bank
+    values, shape, shift, logit_errors, first, slots, shares, owner, _ = bank
     by_curves, by_owners, items, scores = by_tables.curves, by_tables.owners, run.item, run.score
     by_level = by_rate = by_of_level = by_of_both = by_of_rate = by_third = by_unit = 0.0
     log_likelihood, product, cost = 0.0, 1.0, 0.0
@@ -66,7 +66,7 @@ def backward(
         product *= step.chance
         if product < 1e-200:
             log_likelihood, product = log_likelihood + math.log(product), 1.0
-        cost += 0.5 * step.doubt * step.weight
+        cost += 0.5 * step.logit_variance * step.weight
         slope, of_level, of_both = values[item, 0], step.level_variance, step.covariance
         ability, loading = shift[item] + unit * step.mean, slope * unit
         move, gain = loading * step.pull, loading * loading * step.weight
@@ -86,7 +86,7 @@ def backward(
             by_move += by_traces[slot, MEAN] * reach
             by_gain -= by_traces[slot, VARIANCE] * reach * reach
 
-        by = mass, loading * by_move, loading * loading * by_gain - 0.5 * mass * step.doubt
+        by = mass, loading * by_move, loading * loading * by_gain - 0.5 * mass * step.logit_variance
         u, by_loading = slope * ability, step.pull * by_move + by_lever * of_level
         if shape[item, CURVE] == LOGISTIC:
             p = abs(1 - score - step.chance)
@@ -100,8 +100,8 @@ def backward(
             )
             by_third += by_skew * loading**3
             by_loading += 3 * by_skew * loading * loading * step.third
-        by_apart = -0.5 * mass * step.weight * doubts[item, BY_SLOPE]
-        by_ability = slope * by_u + 2 * by_apart * (ability - doubts[item, CENTER])
+        by_apart = -0.5 * mass * step.weight * logit_errors[item, BY_SLOPE]
+        by_ability = slope * by_u + 2 * by_apart * (ability - logit_errors[item, CENTER])
         by_loading += 2 * loading * (step.weight * by_gain + step.variance * by_v)
         by_items[item, 0] += ability * by_u + unit * by_loading
         by_items[item, last] += by_ability

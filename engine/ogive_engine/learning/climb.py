@@ -21,7 +21,7 @@ _LEAST_GAIN, _LEAST_GAIN_EACH = 0.002, 1e-4
 
 class Summit(NamedTuple):
     climbed: Posterior  # with the prior that was learned
-    doubts: Floats  # of all items, shrunk or not
+    logit_errors: Floats  # of all items, shrunk or not
     point: Point  # with the items' information
     iterations: int
     converged: bool
@@ -58,8 +58,8 @@ def climb(posterior: Posterior, start: Floats, effort: Effort, roughly: float = 
                 axis=1
             )
             moving = (moved_items >= 0.1 * moved_items.max()) & (not converged)
-            doubts = _refined(posterior, point, learn=False).shrinkage.doubts
-            return Summit(posterior, doubts, point, iterations, converged, moving)
+            logit_errors = _refined(posterior, point, learn=False).shrinkage.logit_errors
+            return Summit(posterior, logit_errors, point, iterations, converged, moving)
         effort.progress(
             "estimating", float(np.clip(np.log(enough / max(gain, enough)) / 12 + 1, 0, 1))
         )

@@ -38,7 +38,7 @@ N, TIME, LEVEL, RATE, LEVEL_VARIANCE, COVARIANCE, RATE_VARIANCE, THIRD, TOPIC = 
 # A row of their `traces`: all 0 before its first answer. MISS is the share last missed.
 MEAN, VARIANCE, COUNT, LAST_N, LAST_TIME, MISS = range(6)
 HEAD_SIZE, TRACE_SIZE = 9, 6
-# The columns of `Bank.doubts`: a logit's error has the variance LEAST + BY_SLOPE·(θ − CENTER)².
+# The columns of `Bank.logit_errors`: a logit's error has the variance LEAST + BY_SLOPE·(θ − CENTER)².
 LEAST, CENTER, BY_SLOPE = range(3)
 # A learner's other answers resolve about this share of the doubt about their ability at one answer.
 RESOLVED = 0.5
@@ -63,7 +63,7 @@ class Bank(NamedTuple):
     values: Floats
     shape: Ints
     shift: Floats
-    doubts: Floats
+    logit_errors: Floats
     first: Ints
     slots: Ints
     shares: Floats  # beside `slots`
@@ -85,7 +85,8 @@ STEP = np.dtype(
         (name, np.float64)
         for name in (
             *("level", "rate", "level_variance", "covariance", "rate_variance"),  # beforehand
-            *("mean", "variance", "third", "doubt"),  # of the standard ability; of the item's logit
+            *("mean", "variance", "third"),  # of the standard ability
+            "logit_variance",  # from the item's errors
             *("chance", "pull", "weight", "twist", "flattening"),
         )
     ]
@@ -144,7 +145,7 @@ def forward(
     bank: Bank,
     run: Run,
     span: tuple[int, int],
-    doubting: float,
+    widening: float,
     head: Floats,
     traces: Floats,
     steps: np.ndarray,
@@ -152,10 +153,10 @@ def forward(
 ) -> int:
     """Advances `head` and `traces` over a span of the run. Gives the number of touches.
 
-    With `doubting` at 1 the items' errors widen each prediction; a fit has it at 0.
+    With `widening` at 1 the items' errors widen each prediction; a fit has it at 0.
     """
     curves, owners, unit = tables.curves, tables.owners, tables.unit[0]
-    values, shape, shift, doubts, first, slots, shares, owner, topic = bank
+    values, shape, shift, logit_errors, first, slots, shares, owner, topic = bank
     items, scores, seconds = run
     n, then, last_topic = head[N], head[TIME], head[TOPIC]
     level, rate, third = head[LEVEL], head[RATE], head[THIRD]
@@ -190,17 +191,22 @@ def forward(
             touch.rows, touch.count, touch.lag, touch.pause = codes
 
         ability, loading = shift[item] + unit * mean, values[item, 0] * unit
-        apart = (ability - doubts[item, CENTER]) ** 2 + RESOLVED * unit * unit * variance
-        doubt = doubts[item, LEAST] + doubts[item, BY_SLOPE] * apart
+        apart = (ability - logit_errors[item, CENTER]) ** 2 + RESOLVED * unit * unit * variance
+        of_item = logit_errors[item, LEAST] + logit_errors[item, BY_SLOPE] * apart
         step.level, step.rate, step.stage, step.pause = new_level, rate, stage, pause
         step.level_variance, step.covariance, step.third = new_of_level, new_of_both, third
-        step.rate_variance, step.mean, step.variance, step.doubt = of_rate, mean, variance, doubt
+        step.rate_variance, step.mean, step.variance, step.logit_variance = (
+            of_rate,
+            mean,
+            variance,
+            of_item,
+        )
         if score < 0:
             n_touches = start
             continue
         u, v = values[item, 0] * ability, loading * loading * variance
-        if doubting:
-            v += doubt
+        if widening:
+            v += of_item
         if shape[item, CURVE] == LOGISTIC:
             p, k = answer.logistic(u + values[item, 1], v)
             chance, pull, weight = abs(1 - score - p), k * (score - p), k * k * p * (1 - p)

@@ -68,10 +68,10 @@ class ChangingFit:
 
     @cached_property
     def bank(self) -> Bank:
-        """On the working scale, with the doubts of all items."""
-        (items, further), doubts = self._point, self.summit.doubts
+        """On the working scale, with the logits' errors of all items."""
+        (items, further), logit_errors = self._point, self.summit.logit_errors
         return self.likelihood.bank(
-            items.values, further[len(self.dynamics)] - self._offset, doubts
+            items.values, further[len(self.dynamics)] - self._offset, logit_errors
         )
 
     @property
@@ -89,12 +89,12 @@ class ChangingFit:
         held = posterior.further_sd(self.summit.point.vector)[:size] ** -2 / information
         return float((1 - held**2).sum() / 2)
 
-    def doubts_on(self, mean: float, sd: float) -> Floats:
+    def logit_errors_on(self, mean: float, sd: float) -> Floats:
         """As in a `Bank`, on the scale where the first group starts with this mean and SD."""
-        doubts, unit = self.bank.doubts.copy(), self.tables.unit[0]
-        doubts[:, CENTER] = mean + sd * (doubts[:, CENTER] - self.bank.shift) / unit
-        doubts[:, BY_SLOPE] *= (unit / sd) ** 2
-        return doubts
+        logit_errors, unit = self.bank.logit_errors.copy(), self.tables.unit[0]
+        logit_errors[:, CENTER] = mean + sd * (logit_errors[:, CENTER] - self.bank.shift) / unit
+        logit_errors[:, BY_SLOPE] *= (unit / sd) ** 2
+        return logit_errors
 
     def estimate(self) -> Estimate:
         """At a first attempt, on the scale of the `groups`."""

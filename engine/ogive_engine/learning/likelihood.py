@@ -92,8 +92,8 @@ class Likelihood:
         starts = np.column_stack([(mean - mean[0]) / sd[0], (sd / sd[0]) ** 2])
         return Tables(*self.dynamics.tables(further), starts, sd[:1].copy())
 
-    def bank(self, values: Floats, shift: Floats, doubts: Floats) -> Bank:
-        return Bank(values, self._shapes, shift, doubts, *self._wiring)
+    def bank(self, values: Floats, shift: Floats, logit_errors: Floats) -> Bank:
+        return Bank(values, self._shapes, shift, logit_errors, *self._wiring)
 
     @cached_property
     def offsets(self) -> Offsets:
@@ -146,16 +146,16 @@ class Likelihood:
         return directions, np.sum(list(parts), axis=0)
 
     def evaluate(
-        self, values: Floats, further: Floats, doubts: Floats, informing: bool = False
+        self, values: Floats, further: Floats, logit_errors: Floats, informing: bool = False
     ) -> Evaluation:
         parts = [np.arange(*chunk) for chunk in self.chunks]
-        return self.evaluate_apart(values, further, doubts, [parts], informing)[0]
+        return self.evaluate_apart(values, further, logit_errors, [parts], informing)[0]
 
     def evaluate_apart(
         self,
         values: Floats,
         further: Floats,
-        doubts: Floats,
+        logit_errors: Floats,
         samples: Sequence[Sequence[Ints]],
         informing: bool = False,
     ) -> list[Evaluation]:
@@ -163,7 +163,7 @@ class Likelihood:
         size, (n_items, width) = self.dynamics.size, values.shape
         tables, offset = self.tables(further), self.offsets.times(further[:size])
         mean, sd = further[size:].reshape(2, -1)
-        bank = self.bank(values, mean[0] - sd[0] * offset, doubts)
+        bank = self.bank(values, mean[0] - sd[0] * offset, logit_errors)
         learners, n_informed = self.learners, n_items * informing
 
         def sweep(chosen: Ints) -> tuple[Floats, ...]:

@@ -65,8 +65,8 @@ class Posterior:
         return np.where(in_logits, sd / (slope * vector[self.unit_at]), sd)
 
     @cached_property
-    def doubts(self) -> Floats:
-        return self.shrinkage.doubts * self.shrinkage.shrunk[:, None]
+    def logit_errors(self) -> Floats:
+        return self.shrinkage.logit_errors * self.shrinkage.shrunk[:, None]
 
     @cached_property
     def _all_priors(self) -> list[Prior]:
@@ -79,7 +79,7 @@ class Posterior:
 
     def at(self, vector: Floats, informing: bool = False) -> Point:
         items, further = self.unpack(vector)
-        found = self.likelihood.evaluate(items.values, further, self.doubts, informing)
+        found = self.likelihood.evaluate(items.values, further, self.logit_errors, informing)
         prior, (mean, _, in_logits) = log_prior(self._all_priors, items), self._further_prior
         sd = self.further_sd(vector)
         z = (further - mean) / sd * self.free
@@ -96,7 +96,7 @@ class Posterior:
         sample, (items, further) = unit % n_samples, self.unpack(vector)
         parts = np.split(np.argsort(sample, kind="stable"), np.bincount(sample).cumsum()[:-1])
         samples = [[part] for part in parts if len(part)]
-        return self.likelihood.evaluate_apart(items.values, further, self.doubts, samples)
+        return self.likelihood.evaluate_apart(items.values, further, self.logit_errors, samples)
 
     def further_scores(self, vector: Floats) -> Floats:
         """A row for each sample of learners: roughly a square root of the likelihood's information,

@@ -72,8 +72,8 @@ def _score_tests(
     likelihood = Likelihood(log, items.layout, log.features, group, is_offset)
     dynamics, n_samples = likelihood.dynamics, min(n_samples, log.n_learners)
     samples = [[np.arange(first, log.n_learners, n_samples)] for first in range(n_samples)]
-    further, doubts = np.append(dynamics.still, groups.values), np.zeros((len(items), 3))
-    found = likelihood.evaluate_apart(items.values, further, doubts, samples)
+    further, logit_errors = np.append(dynamics.still, groups.values), np.zeros((len(items), 3))
+    found = likelihood.evaluate_apart(items.values, further, logit_errors, samples)
     scores = np.array([own.by_further for own in found])
     totals = {name: scores[:, place].sum(axis=1) for name, place in dynamics.places.items()}
     totals["steady_growth"] = scores[:, dynamics.places["growth"]] @ np.diff(STAGES)

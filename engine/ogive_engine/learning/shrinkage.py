@@ -39,7 +39,7 @@ class Shrinkage:
     when: Floats  # when each is met
     varies: Mask  # (items, columns)
     shrunk: Mask
-    doubts: Floats  # as in a `Bank`, of all items
+    logit_errors: Floats  # as in a `Bank`, of all items
 
     @classmethod
     def start(
@@ -48,8 +48,8 @@ class Shrinkage:
         vague, first = ItemDistribution.vague(items, spread), np.append(0, log.n_skills.cumsum())
         shares = np.repeat(1 / np.maximum(log.n_skills, 1), log.n_skills)
         skills = sparse.csr_array((shares, log.skill, first), (len(items), len(log.skill_names)))
-        between, doubts = _SKILLS_SHARE * vague.sd, np.zeros((len(items), 3))
-        return cls(vague, vague, between, skills, when, varies, shrunk, doubts)
+        between, logit_errors = _SKILLS_SHARE * vague.sd, np.zeros((len(items), 3))
+        return cls(vague, vague, between, skills, when, varies, shrunk, logit_errors)
 
     def prior(self, items: Items) -> GaussianPrior:
         own = self.distribution.prior(items, self.varies & self.shrunk[:, None])
@@ -59,7 +59,7 @@ class Shrinkage:
     def refined(
         self, items: Items, found: Evaluation, offset: Floats, unit: float, learn: bool
     ) -> "Shrinkage":
-        """The doubts and, to `learn`, one scoring step as in `ItemDistribution.refined`."""
+        """The logits' errors and, to `learn`, one scoring step as in `ItemDistribution.refined`."""
         now = self.distribution._replace(focus=found.takers)
         likelihood = Quadratic(np.empty(0), found.by_items, found.information)
         posteriors = now.posteriors(items, likelihood, self.varies)
@@ -67,9 +67,9 @@ class Shrinkage:
         of_slope, of_both = covariance[:, SLOPE, SLOPE], covariance[:, SLOPE, LEVEL]
         apart = -of_both / np.maximum(of_slope, 1e-300)
         least = covariance[:, LEVEL, LEVEL] + apart * of_both
-        doubts = np.column_stack([least, now.focus + apart, of_slope])
+        logit_errors = np.column_stack([least, now.focus + apart, of_slope])
         if not learn:
-            return replace(self, doubts=doubts)
+            return replace(self, logit_errors=logit_errors)
         if items.layout.n_steps > 1:  # whose gaps stand in for one another, so must move together
             level = now._replace(focus=np.zeros(len(items)))
             now = now._replace(mean=level.refined(self.vague, posteriors).mean)
@@ -93,7 +93,9 @@ class Shrinkage:
             now.sd, self.vague.sd, deviation - reliability * (mean - now.mean), reliability
         )
         learned = ItemDistribution(mean, np.minimum(sd, _WIDEST * self.vague.sd), now.focus)
-        return replace(self, distribution=learned, between_skills=between, doubts=doubts)
+        return replace(
+            self, distribution=learned, between_skills=between, logit_errors=logit_errors
+        )
 
     def _regressed(
         self, column: int, mean: Floats, deviation: Floats, reliability: Floats, trends: Floats

@@ -73,7 +73,7 @@ def standing(tables: Tables, head: Floats, traces: Floats, shares: Floats) -> St
 
 @kernel
 def foresee(
-    bank: Bank, item: Ints, steps: np.ndarray, unit: float, doubting: float, chances: Floats
+    bank: Bank, item: Ints, steps: np.ndarray, unit: float, widening: float, chances: Floats
 ) -> Floats:
     """Fills in the chance of each category at each step. Gives the information about ability."""
     values, shape, shift = bank.values, bank.shape, bank.shift
@@ -82,7 +82,7 @@ def foresee(
         step, own = steps[at], as_index(item[at])
         slope = values[own, 0]
         u = slope * (shift[own] + unit * step.mean)
-        v = (slope * unit) ** 2 * step.variance + doubting * step.doubt
+        v = (slope * unit) ** 2 * step.variance + widening * step.logit_variance
         if shape[own, CURVE] == LOGISTIC:
             p, k = answer.logistic(u + values[own, 1], v)
             chances[at, 0], chances[at, 1] = 1 - p, p

@@ -26,7 +26,7 @@ class Catalog(NamedTuple):
     row_of_new: dict[str, int]
     values: Floats
     shape: Ints
-    doubts: Floats
+    logit_errors: Floats
     category: Ints  # (rows, submitted scores), negative for a score that the item does not have
     scores: Floats  # (rows, categories): the submitted score of each
 
@@ -41,7 +41,7 @@ class Catalog(NamedTuple):
     ) -> "Catalog":
         """`skills` are each item's. The persons have this `mean` and `sd`."""
         items = items_from_estimates(model, known)
-        doubts = np.array([_doubts(item, mean, sd) for item in known])
+        logit_errors = np.array([_logit_error(item, mean, sd) for item in known])
         shape, category = shapes(items.layout), category_table(known, items.n_categories)
         scores = np.tile(np.arange(items.layout.n_steps + 1.0), (len(known), 1))
         for at, item in enumerate(known):
@@ -61,11 +61,13 @@ class Catalog(NamedTuple):
         for place, at in enumerate(like.tolist()):
             for name in skills.get(known[at].id, ()):
                 members.setdefault(name, []).append(place)
-        new_values, new_doubts = of_kinds(
-            items.take(like), doubts[like], list(members.values()), mean, sd
+        new_values, new_errors = of_kinds(
+            items.take(like), logit_errors[like], list(members.values()), mean, sd
         )
         # No item is more doubtful than a new one, though one without a finite estimate may seem so.
-        doubts[:, [LEAST, BY_SLOPE]] = np.minimum(doubts, 2 * new_doubts[-1])[:, [LEAST, BY_SLOPE]]
+        logit_errors[:, [LEAST, BY_SLOPE]] = np.minimum(logit_errors, 2 * new_errors[-1])[
+            :, [LEAST, BY_SLOPE]
+        ]
         own = scores[usual, : items.n_categories[usual]]
         nearest = np.abs(np.arange(category.shape[1])[:, None] - own).argmin(axis=1).astype(np.int8)
         if scores.max() <= 1:  # all items are binary
@@ -76,7 +78,7 @@ class Catalog(NamedTuple):
             {name: at for at, name in enumerate(members, len(known))},
             np.vstack([items.values, new_values]),
             np.vstack([shape, shape[copies]]),
-            np.vstack([doubts, new_doubts]),
+            np.vstack([logit_errors, new_errors]),
             np.vstack([category, np.tile(nearest, (len(copies), 1))]),
             np.vstack([scores, scores[copies]]),
         )
@@ -87,8 +89,8 @@ class Catalog(NamedTuple):
             (mean, sd), at = scales[name], self.row[name]
             self.values[at, 1 : self.shape[at, N_CATEGORIES]] += self.values[at, 0] * mean
             self.values[at, 0] *= sd
-            self.doubts[at, CENTER] = (self.doubts[at, CENTER] - mean) / sd
-            self.doubts[at, BY_SLOPE] *= sd * sd
+            self.logit_errors[at, CENTER] = (self.logit_errors[at, CENTER] - mean) / sd
+            self.logit_errors[at, BY_SLOPE] *= sd * sd
         return self
 
     def row_of(self, item: str, skills: Sequence[str]) -> int:
@@ -103,7 +105,7 @@ def usual_logit_variance(n_responses: int) -> float:
     return 1 / (1 + _INFORMATION * n_responses)
 
 
-def _doubts(item: ItemEstimate, mean: float, sd: float) -> tuple[float, float, float]:
+def _logit_error(item: ItemEstimate, mean: float, sd: float) -> tuple[float, float, float]:
     if error := item.logit_error:
         return error.sd**2, error.at, error.slope_sd**2
     if item.se is None:
@@ -121,18 +123,18 @@ def _doubts(item: ItemEstimate, mean: float, sd: float) -> tuple[float, float, f
 
 
 def of_kinds(
-    items: Items, doubts: Floats, members: list[list[int]], mean: float, sd: float
+    items: Items, logit_errors: Floats, members: list[list[int]], mean: float, sd: float
 ) -> tuple[Floats, Floats]:
-    """The mean values of the items of each skill, and of all; and their spread as a doubt."""
+    """The mean values of the items of each skill, and of all; and their spread as an error."""
     vague = ItemDistribution.vague(items, sd).sd[1]
     # Medians, so that an item without a finite estimate counts for no more than any other.
     middle = np.median(items.values, axis=0)
     level = items.intercepts.sum(axis=1) / (items.n_categories - 1) + items.slopes * mean
     level = (level - np.median(level)).clip(-3 * vague, 3 * vague)
     slope = (items.slopes - middle[0]).clip(-1.5 / sd, 1.5 / sd)
-    errors = np.minimum(doubts[:, [LEAST, BY_SLOPE]], [vague**2, 0.25 / sd**2])
+    errors = np.minimum(logit_errors[:, [LEAST, BY_SLOPE]], [vague**2, 0.25 / sd**2])
     # The curves fan out from where they lie closest together, which need not be among the learners.
-    both = np.mean((slope - slope.mean()) * level + errors[:, 1] * (mean - doubts[:, CENTER]))
+    both = np.mean((slope - slope.mean()) * level + errors[:, 1] * (mean - logit_errors[:, CENTER]))
     apart = np.clip(-both / (slope.var() + errors[:, 1].mean() + 1e-12), -2 * sd, 2 * sd)
     level, mean = level + slope * apart, mean + apart
     traits = np.column_stack([level, slope])
@@ -145,8 +147,8 @@ def of_kinds(
         squares = ((traits[own] - shift) ** 2 + errors[own]).sum(axis=0)
         moments.append((shift, (squares + _IMAGINARY_ITEMS * spread) / (size - 1)))
     shift, variance = np.transpose([*moments, (center, spread)], (1, 0, 2))
-    values, new_doubts = np.tile(middle, (len(shift), 1)), np.full((len(shift), 3), mean)
+    values, new_errors = np.tile(middle, (len(shift), 1)), np.full((len(shift), 3), mean)
     values[:, 0] += shift[:, 1]
     values[:, items.steps] += (shift[:, 0] - shift[:, 1] * mean)[:, None]
-    new_doubts[:, [LEAST, BY_SLOPE]], new_doubts[:, CENTER] = variance, mean
-    return values, new_doubts
+    new_errors[:, [LEAST, BY_SLOPE]], new_errors[:, CENTER] = variance, mean
+    return values, new_errors

@@ -259,7 +259,9 @@ class Predictor:
         )
         # A state remembers its last skill, so that too must be named alike in every selection.
         wiring = wiring._replace(topic=keys[wiring.topic].astype(np.int32))
-        bank = Bank(catalog.values[row], catalog.shape[row], shift, catalog.doubts[row], *wiring)
+        bank = Bank(
+            catalog.values[row], catalog.shape[row], shift, catalog.logit_errors[row], *wiring
+        )
         return Selection([task.item for task in tasks], row, bank, keys)
 
     def _arranged(

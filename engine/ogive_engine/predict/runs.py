@@ -76,7 +76,7 @@ def masteries(
         mean, own, _ = in_skill(tables, head, traces, 1 + skill, SKILL + skill, now)
         step = steps[skill]
         step.mean, step.variance, step.third = level + mean, variance + own, head[rows.THIRD]
-        step.doubt = typical.doubts[skill, rows.LEAST]
+        step.logit_variance = typical.logit_errors[skill, rows.LEAST]
     return steps
 
 

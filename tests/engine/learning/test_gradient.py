@@ -45,7 +45,7 @@ def problem(options):
     shrinkage = Shrinkage.start(
         log, start, 1.0, shrinkable(specification), np.arange(6) < 5, np.zeros(6)
     )
-    shrinkage = replace(shrinkage, doubts=rng.uniform(0, 0.3, (6, 3)))
+    shrinkage = replace(shrinkage, logit_errors=rng.uniform(0, 0.3, (6, 3)))
     return Posterior(likelihood, specification, [], shrinkage, np.ones(len(further), bool)), point
 
 
