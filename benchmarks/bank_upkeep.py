@@ -19,7 +19,7 @@ import numpy as np
 import polars as pl
 from scipy.special import expit
 
-from ogive_engine.read.assemble import Attempts, assemble
+from ogive_engine.read.assemble import GivenAnswers, assemble
 from ogive_store import attempts, keys, migrate
 from ogive_store.banks import appending
 from ogive_store.database import Database
@@ -50,7 +50,7 @@ class Platform:
         persons = pl.DataFrame({"id": [f"p{self.n_persons + at}" for at in range(n_persons)]})
         items = pl.DataFrame({"id": [f"q{at}" for at in range(n_items)]})
         dataset = assemble(
-            persons, items, Attempts(cells, may_repeat=False), None, [], layout="long"
+            persons, items, GivenAnswers(cells, may_repeat=False), None, [], layout="long"
         )
         appending.append(self.local.database, self.local.tenant, "algebra", dataset)
         self.n_persons += n_persons

@@ -146,7 +146,7 @@ def slope_and_level(posterior: ItemPosterior, has_step: Mask) -> tuple[Floats, F
 
 
 def logit_errors(posterior: ItemPosterior, has_step: Mask) -> Floats:
-    """(items, 3), as `Bank.logit_errors`: the logit's variance at θ is least + by_slope·(θ − center)²."""
+    """(items, 3), as in a `Bank`: the logit's variance at θ is least + by_slope·(θ − center)²."""
     (of_slope, of_both), (_, of_level) = slope_and_level(posterior, has_step)[1].transpose(1, 2, 0)
     center = -of_both / np.maximum(of_slope, 1e-300)
     return np.column_stack([np.maximum(of_level + center * of_both, 0), center, of_slope])

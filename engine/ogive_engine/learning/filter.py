@@ -38,7 +38,7 @@ N, TIME, LEVEL, RATE, LEVEL_VARIANCE, COVARIANCE, RATE_VARIANCE, THIRD, TOPIC = 
 # A row of their `traces`: all 0 before its first answer. MISS is the share last missed.
 MEAN, VARIANCE, COUNT, LAST_N, LAST_TIME, MISS = range(6)
 HEAD_SIZE, TRACE_SIZE = 9, 6
-# The columns of `Bank.logit_errors`: a logit's error has the variance LEAST + BY_SLOPE·(θ − CENTER)².
+# The columns of `Bank.logit_errors`: such an error has the variance LEAST + BY_SLOPE·(θ − CENTER)².
 LEAST, CENTER, BY_SLOPE = range(3)
 # A learner's other answers resolve about this share of the doubt about their ability at one answer.
 RESOLVED = 0.5

@@ -33,7 +33,7 @@ class Marking(NamedTuple):
 
 class Scored(NamedTuple):
     observed: Mask
-    columns: dict[str, Any]  # of `Attempts.cells`; for the observed cells only
+    columns: dict[str, Any]  # of `GivenAnswers.cells`; for the observed cells only
     passed_over: Counter[str]
     warnings: list[Notice]
 

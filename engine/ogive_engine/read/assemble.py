@@ -23,7 +23,7 @@ MOST_LISTED = 100
 
 
 @dataclass
-class Attempts:
+class GivenAnswers:
     """Every answer given, before it is settled which of them count."""
 
     # As `Dataset.cells`, without `repeat`. Where blanks are scored as wrong, `blank` marks them,
@@ -43,15 +43,17 @@ class Attempts:
             person = np.unique(person.astype(np.int64) << 32 | rater, return_inverse=True)[1]
         return find_repeats(person, self.cells["item"].to_numpy(), self.order, rule or "first")
 
-    def without(self, dropped: Mask) -> "Attempts":
+    def without(self, dropped: Mask) -> "GivenAnswers":
         order = None if self.order is None else self.order[~dropped]
-        return Attempts(self.cells.filter(~dropped), order, None, self.may_repeat, self.passed_over)
+        return GivenAnswers(
+            self.cells.filter(~dropped), order, None, self.may_repeat, self.passed_over
+        )
 
 
 def assemble(
     persons: pl.DataFrame,
     items: pl.DataFrame,
-    attempts: Attempts,
+    attempts: GivenAnswers,
     rule: Repeats | None,
     warnings: list[Notice],
     **how_read: Any,

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from ogive_engine.arrays import Ints, Mask
-from ogive_engine.read.assemble import TIME, Attempts
+from ogive_engine.read.assemble import TIME, GivenAnswers
 from ogive_engine.read.codebook import Codes, at
 from ogive_engine.read.columns import Plan
 from ogive_engine.read.options import ReadOptions
@@ -18,7 +18,7 @@ from ogive_engine.read.times import UNREADABLE
 
 
 def order_attempts(
-    attempts: Attempts,
+    attempts: GivenAnswers,
     rows: Codes | None,
     scan: Scan,
     plan: Plan,

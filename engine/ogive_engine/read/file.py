@@ -12,7 +12,7 @@ from ogive_engine.limits import MAX_FILE_BYTES
 from ogive_engine.read.answers import Answers
 from ogive_engine.read.assemble import (
     MOST_LISTED,
-    Attempts,
+    GivenAnswers,
     assemble,
     check_size,
     is_binary,
@@ -119,7 +119,7 @@ def _persons(
     )
 
 
-def _attempts(answers: Answers, scan: Scan, plan: Plan, table: Table) -> Attempts:
+def _attempts(answers: Answers, scan: Scan, plan: Plan, table: Table) -> GivenAnswers:
     row, roles = answers.row, plan.roles
     cells: dict[str, Any] = {"person": answers.person, "item": answers.item}
     cells |= answers.scored.columns
@@ -129,7 +129,7 @@ def _attempts(answers: Answers, scan: Scan, plan: Plan, table: Table) -> Attempt
         cells["rater"] = raters(scan.columns[roles["rater"]], row, roles["rater"], table)
     if not is_binary(cells["value"]):
         cells["row"] = at(np.arange(scan.n_rows, dtype=np.uint32) + table.first_row, row)
-    attempts = Attempts(pl.DataFrame(cells), passed_over=answers.scored.passed_over)
+    attempts = GivenAnswers(pl.DataFrame(cells), passed_over=answers.scored.passed_over)
     n_ids = len(answers.items if plan.layout == "items-in-rows" else answers.persons.texts)
     attempts.may_repeat = n_ids < int(answers.kept.sum())
     if "skill" in roles:

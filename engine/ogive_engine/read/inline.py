@@ -24,7 +24,7 @@ from typing_extensions import TypedDict
 from ogive_engine.arrays import Floats, Ints, Mask
 from ogive_engine.errors import InputError, name_some
 from ogive_engine.limits import MAX_ID_LENGTH
-from ogive_engine.read.assemble import TIME, Attempts, assemble, check_size, is_binary, narrow
+from ogive_engine.read.assemble import TIME, GivenAnswers, assemble, check_size, is_binary, narrow
 from ogive_engine.read.codebook import Coded, Codes, code_all
 from ogive_engine.read.dataset import COVARIATE, Dataset
 from ogive_engine.read.options import Repeats
@@ -155,7 +155,7 @@ def from_records(
                 "every score its rater.",
             )
         cells["rater"] = pl.Series(raters, dtype=pl.String)
-    attempts = Attempts(_with_rows(cells, row), passed_over=passed_over)
+    attempts = GivenAnswers(_with_rows(cells, row), passed_over=passed_over)
     if any(skills := [record.get("skill") or "" for record in scored]):
         attempts.skill = code_all(pl.Series(skills))
     kind = None
@@ -186,7 +186,7 @@ def from_matrix(
     observed, passed_over = _observed(values, missing)
     row, item = (index.astype(np.uint32) for index in np.nonzero(observed))
     cells = {"person": person[row], "item": item, "value": narrow(values[observed])}
-    attempts = Attempts(
+    attempts = GivenAnswers(
         _with_rows(cells, row), may_repeat=len(persons) < len(rows), passed_over=passed_over
     )
     persons, coded = _described(persons, person, traits or {}, missing, "row")

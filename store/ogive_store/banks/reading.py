@@ -8,7 +8,7 @@ import polars as pl
 from ogive_engine.banks.log import ticks
 from ogive_engine.costs import Size
 from ogive_engine.data.skills import SEPARATOR
-from ogive_engine.read.assemble import TIME, Attempts, assemble
+from ogive_engine.read.assemble import TIME, GivenAnswers, assemble
 from ogive_engine.read.dataset import Dataset
 from ogive_engine.schema.suitability import require_suitable
 from ogive_store import calibrations, datasets, jobs
@@ -118,5 +118,5 @@ def _dataset(database: Database, bank: Bank) -> Dataset:
     persons, kind = log.person_ids.to_frame("id"), "clock" if log.has_clock else "order"
     times = kind if has_times else None
     return assemble(
-        persons, listed, Attempts(cells, log.time), None, [], layout="long", times=times
+        persons, listed, GivenAnswers(cells, log.time), None, [], layout="long", times=times
     )
