@@ -105,6 +105,19 @@ def test_a_correction_changes_one_item_within_its_dates_and_only_once(local):
     assert (bank["n_persons"], bank["n_responses"]) == (1, 2)
 
 
+def test_a_correction_reaches_back_beyond_the_window(local):
+    local.append(sitting("old", time=in_days(-60)))
+    item = local.recalibrate()["items"][0]
+    local.configure(window_days=30)
+    local.append(sitting("new", 10, time=in_days(-1)))
+    local.recalibrate()
+    reversal = {"scores": {"0": 1, "1": 0}, "since": in_days(-2)}
+    ok(local.post(f"{BANK}/items/{item['id']}/corrections", json=reversal))
+    after = local.recalibrate()["items"][0]
+    assert after["n"] == 310
+    assert after["difficulty"] == pytest.approx(item["difficulty"], abs=0.25)
+
+
 @pytest.mark.parametrize("format", ["csv", "parquet"])
 def test_the_export_has_every_answer_with_its_skills(local, format):
     when = "2026-01-05T10:00:00Z"

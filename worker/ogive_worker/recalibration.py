@@ -35,6 +35,7 @@ def recalibrate_bank(database: Database, attempt: Attempt, progress: Progress) -
 
 def _next_version(database: Database, attempt: Attempt, progress: Progress) -> Save:
     from ogive_engine.banks.excerpt import Whole, settled_batch
+    from ogive_engine.banks.intake import read_from
     from ogive_engine.link.recalibration import recalibrate
 
     job, since = attempt.job, RecalibrationOrder.model_validate_json(attempt.request).since
@@ -52,9 +53,11 @@ def _next_version(database: Database, attempt: Attempt, progress: Progress) -> S
         slimmed = versions.slimmed(connection, bank)
         n_in_window = responses.size_since(connection, bank, ticks(since))[1] if since else None
 
+    earliest = ticks(read_from(published, since, rules))
+
     def read(after: int = 0) -> Log:
         with database.read() as connection:
-            packed = responses.packed_since(connection, bank, ticks(since), after)
+            packed = responses.packed_since(connection, bank, earliest, after)
         return responses.as_log(packed, ids, bank.n_batches, skills)
 
     after = min(settled_batch(published, since), bank.n_batches_fitted)

@@ -69,12 +69,17 @@ class _Columns(NamedTuple):
     of_answers: Ints
     item: Ints  # each one's place in the window
     is_copy: Mask
+    of_returners: Mask  # the copies for persons who have answered since the published version
 
     @classmethod
     def of(cls, window: Window) -> "_Columns":
-        n_items = len(window.items)
-        columns, of_answers = renumbered(window.log.item + n_items * ~window.fresh)
-        return cls(of_answers, columns % n_items, columns >= n_items)
+        log, n_items = window.log, len(window.items)
+        # Others are here only for an old answer to an item that starts afresh.
+        has_returned = log.of_persons_with(log.batch > window.intake.last_batch)
+        kind = np.where(window.fresh, 0, np.where(has_returned, 1, 2))
+        columns, of_answers = renumbered(log.item + n_items * kind)
+        kind, item = np.divmod(columns, n_items)
+        return cls(of_answers, item, kind > 0, kind == 1)
 
     def responses(self, window: Window) -> Responses:
         ids = [window.log.item_ids[at] for at in self.item.tolist()]
@@ -204,21 +209,22 @@ class _Problem:
         return replace(current, values=start.values, covariance=covariance)
 
 
-def _with_gain(given: Specification, priors: list[Prior]) -> tuple[Specification, list[Prior]]:
-    """Lets the copies move as one. What learners gained since, beyond any dynamics, would
+def _with_gain(problem: _Problem) -> tuple[Specification, list[Prior]]:
+    """Lets the returners' copies move as one. What they gained since, beyond any dynamics, would
     otherwise make tonight's items seem easier."""
-    gain = given.start.scale_directions()[0] * given.located[:, None]
+    given, priors, moving = problem.specification, problem.priors, problem.columns.of_returners
+    gain = given.start.scale_directions()[0] * moving[:, None]
     if not gain.any():
         return given, priors
     shared = replace(given.constraints, shared=gain[:, :, None].copy())
     # The gain is taken to be within about one SD, which matters only with next to no histories.
     precision = np.eye(gain.shape[1]) / (given.spread**2 * (gain**2).sum())
-    of_gain = GaussianPrior(given.start.values, precision * given.located[:, None, None])
+    of_gain = GaussianPrior(given.start.values, precision * moving[:, None, None])
     return replace(given, constraints=shared), [*priors, of_gain]
 
 
 def _constant(problem: _Problem) -> tuple[_Found, _Outcome]:
-    given, priors = _with_gain(problem.specification, problem.priors)
+    given, priors = _with_gain(problem)
     responses = problem.columns.responses(problem.window)
     population = Populations.normal(given.center, given.spread)
     model = Model(given, Groups.of(population, responses.n_persons, problem.is_free), priors)
@@ -265,7 +271,7 @@ class _WithLogitErrors(Posterior):
 def _changing(problem: _Problem) -> tuple[_Found, _Outcome]:
     """The dynamics are held, and so is the SD at the start, which is their unit."""
     window, columns = problem.window, problem.columns
-    given, priors = _with_gain(problem.specification, problem.priors)
+    given, priors = _with_gain(problem)
     start, nobody = given.start, np.zeros(len(given.start), np.bool_)
     likelihood, further = likelihood_of(
         window, window.scale, columns.of_answers, columns.item, start.layout

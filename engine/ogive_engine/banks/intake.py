@@ -17,7 +17,8 @@ from ogive_engine.schema.models import ItemModel
 
 @dataclass(frozen=True, eq=False)
 class Intake:
-    """The whole histories of the persons who answered in the window. Items are the scale's."""
+    """The whole histories of the persons who answered in the window, or a corrected item. Items are
+    the scale's."""
 
     model: ItemModel
     scale: Scale  # under the owner's rules
@@ -65,9 +66,10 @@ def take_in(
         pinned[at], provisional[at] = rule.state == "pinned", rule.difficulty
         corrected[at] = ticks(rule.corrected_at) if rule.corrected_at else 0
         skills[at] = skills[at] if rule.skills is None else rule.skills
-    # A pinned item's correction waits until it is with_vague_prior.
+    # A pinned item's correction waits until it is released.
     corrected[pinned] = scale.marks.corrected[pinned]
-    scale = scale.forgetting((edited != scale.edited) | (corrected != scale.marks.corrected))
+    is_corrected = corrected != scale.marks.corrected
+    scale = scale.forgetting((edited != scale.edited) | is_corrected)
     marks = replace(scale.marks, corrected=corrected, retired=retired)
     scale = replace(scale, edited=edited, marks=marks, skills=skills)
 
@@ -80,12 +82,29 @@ def take_in(
         passed["retired"] = n_before - log.n_after(last_batch)
     intake = Intake(model, scale, log, ticks(since), pinned, provisional, last_batch, passed)
     if since or retired.any():
-        kept = log.of_persons_with(inside := intake.inside(log))
+        # A corrected item starts afresh, so it needs its responses from before the window too.
+        inside = intake.inside(log)
+        kept = log.of_persons_with(inside | (is_corrected & ~retired)[log.item])
         unused = ~inside & (log.batch > last_batch) & (~kept | scale.known[log.item])
         passed["before_window"] = int(np.count_nonzero(unused))
         intake = replace(intake, log=log.where(kept))
     require_responses(len(intake.log.item) > 0, intake)
     return intake
+
+
+def read_from(
+    published: Scale | None, since: datetime | None, rules: Mapping[str, ItemRule]
+) -> datetime | None:
+    """`take_in` needs the persons who have answered since then."""
+    if published is None:
+        return since
+    done = dict(zip(published.item_ids, published.marks.corrected.tolist(), strict=True))
+    is_waiting = (
+        rule.corrected_at and rule.state != "pinned" and ticks(rule.corrected_at) != done[name]
+        for name, rule in rules.items()
+        if name in done
+    )
+    return None if any(is_waiting) else since
 
 
 def require_responses(are_there: bool | np.bool_, intake: Intake) -> None:

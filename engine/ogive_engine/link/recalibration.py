@@ -60,8 +60,8 @@ def recalibrate(
 ) -> tuple[Recalibration, Scale]:
     """The result, and the scale to pass as `published` once this version is.
 
-    `log` needs the whole history of each person who has answered from `since` on. Given the
-    `whole`, it is an excerpt, which is all that most nights read.
+    `log` needs the whole history of each person who has answered from `since` on, or an item
+    that was corrected. Given the `whole`, it is an excerpt, which is all that most nights read.
     """
     model, rules, gate = _MODEL.validate_python(model), rules or {}, gate or Gate()
     with quiet_blas(), without_collections():

@@ -207,6 +207,20 @@ def test_a_correction_refits_the_item_and_clears_its_flag():
     assert again.items[3].change == "kept"
 
 
+@pytest.mark.parametrize("since", [None, START + timedelta(30)])
+def test_a_corrected_item_keeps_its_old_responses_and_its_place_when_abler_learners_come(since):
+    platform = Platform("rasch", 20, seed=0)
+    platform.test_at_random(platform.random.normal(size=3_000), 20, 0)
+    first = platform.recalibrate()
+    platform.test_at_random(platform.random.normal(1, 1, 500), 20, 60)
+    rules = {"3": ItemRule(corrected_at=START + timedelta(61))}
+    mended, _ = recalibrate(
+        platform.log(), {"type": "rasch"}, platform.scale, since=since, rules=rules
+    )
+    assert (mended.published, mended.items[3].n) == (True, 3_500)
+    assert column(mended, "difficulty") == pytest.approx(column(first, "difficulty"), abs=0.06)
+
+
 def test_a_provisional_difficulty_stands_until_responses_move_it():
     platform = sitting()
     rules = {"20": ItemRule(difficulty=2.5, skills=["sums"])}
