@@ -1,19 +1,21 @@
 """Every answer of a log, repeats included, with its time and its item's skills."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike
 
-from ogive_engine.arrays import Floats, Ints
+from ogive_engine.arrays import Floats, Ints, Mask
 from ogive_engine.data import intake
 from ogive_engine.data.forms import NOT_OBSERVED
 from ogive_engine.data.skills import copies_for_skills, skills_of_items
 from ogive_engine.errors import InputError
 
 Times = Literal["clock", "order"]
+_TOLD_APART = 0.95  # the share of answers with a time of their own, in a log of exact times
 NO_SCORE = np.int8(NOT_OBSERVED)
 # In seconds since 1970. A smaller number only gives the order, and a larger is in milliseconds.
 FIRST_CLOCK_TIME, FIRST_IN_MILLISECONDS = 1e8, 1e11
@@ -60,6 +62,24 @@ class Attempts:
     def if_needed(self, n_repeats: int) -> "Attempts | None":
         """None if they say no more than the first attempts do, which stand in the order of rows."""
         return self if n_repeats or self.times or self.skills is not None else None
+
+    @cached_property
+    def logged_twice(self) -> Mask:
+        """The rows that give an earlier one again, time and all. Where many answers to different
+        items share a time, as under mere dates, such a row may well be another attempt."""
+        twice = np.zeros(len(self.person), np.bool_)
+        if self.time is None:
+            return twice
+        rows = pl.DataFrame({"person": self.person, "item": self.item, "value": self.value})
+        rows = rows.with_columns(time=self.time)
+        if np.diff(np.sort(rows.hash_rows().to_numpy())).all():  # much the quickest way to tell
+            return twice
+        counts = (self.value >= 0) & self.time.is_not_null().to_numpy()
+        rows = rows.filter(counts)
+        is_first = rows.to_struct().is_first_distinct()
+        if rows.n_unique(["person", "time"]) >= _TOLD_APART * np.count_nonzero(is_first):
+            twice[counts] = ~is_first.to_numpy()
+        return twice
 
     def cells(self, order: Ints | slice = slice(None)) -> tuple[Ints, Ints, Ints, pl.Series | None]:
         """Persons, items, scores and raters."""

@@ -178,12 +178,14 @@ class Log:
 
 
 def attempts_of(submitted: Responses) -> Attempts:
-    """With checked scores, and −1 for those of excluded persons and items."""
+    """With checked scores, and −1 for those of excluded persons and items or logged twice."""
     attempts = submitted.attempts or Attempts(*submitted.cells(), submitted.scores)
     person, item, values = attempts.person, attempts.item, attempts.value
     for excluded, index in (submitted.excluded_persons, person), (submitted.excluded_items, item):
         if excluded is not None and excluded.any():
             values = np.where(excluded[index], np.int8(-1), values)
+    if len(values) > len(submitted.scores) and attempts.logged_twice.any():
+        values = np.where(attempts.logged_twice, np.int8(-1), values)
     scores, _ = intake.checked_scores(
         intake.as_numbers(values, "scores"), lambda at: _place(submitted, person[at], item[at])
     )

@@ -142,5 +142,5 @@ def _repeats_notice(n_repeats: int, rule: Repeats | None, timed: bool) -> Notice
         code="repeats",
         message=f"Repeated answers of a person to one item: {n_repeats:,}. Under a constant "
         f"ability only the {counts} answer counts, by {order}; `repeats={other}` takes the "
-        f"{other}.",
+        f"{other}. Under a changing ability each attempt counts.",
     )

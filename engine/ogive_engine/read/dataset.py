@@ -17,6 +17,7 @@ from ogive_engine.schema.base import Notice, Record
 
 # `data` is imported where it is used, since it loads numba, which reading does not need.
 if TYPE_CHECKING:
+    from ogive_engine.data.attempts import Attempts
     from ogive_engine.data.responses import Responses
 
 Format = Literal["csv", "xlsx", "xls", "sav", "parquet", "jsonl", "inline"]
@@ -129,7 +130,6 @@ class Dataset:
     def responses(
         self, exclude_items: Collection[str] = (), exclude_persons: Collection[str] = ()
     ) -> "Responses":
-        from ogive_engine.data.attempts import Attempts
         from ogive_engine.data.responses import Responses
 
         cells = self.counted(*(c for c in ("person", "item", "value", "rater") if c in self.cells))
@@ -151,8 +151,13 @@ class Dataset:
             rater=cells.get_column("rater", default=None),
             locate=self.locate,
         )
+        return replace(counted, attempts=self.attempts().if_needed(self.summary.n_repeats))
+
+    def attempts(self) -> "Attempts":
+        from ogive_engine.data.attempts import Attempts
+
         person, item, value = (self.cells[c].to_numpy() for c in ("person", "item", "value"))
-        attempts = Attempts(
+        return Attempts(
             person,
             item,
             value,
@@ -161,7 +166,6 @@ class Dataset:
             self.items.get_column("skills", default=None),
             self.summary.repeats_named,
         )
-        return replace(counted, attempts=attempts.if_needed(self.summary.n_repeats))
 
     def observations(
         self, exclude_items: Collection[str] = (), exclude_persons: Collection[str] = ()

@@ -103,6 +103,19 @@ def test_one_answer_a_day_does_not_stretch_the_scale():
     assert np.polyfit(by_item(result, "difficulty"), difficulty, 1)[0] == pytest.approx(1, abs=0.03)
 
 
+@pytest.mark.parametrize(("is_exact", "n_counted"), [(True, 9_000), (False, 9_900)])
+def test_an_answer_logged_twice_counts_once_where_times_tell_answers_apart(is_exact, n_counted):
+    columns = course(300, 30, 30, order="random").columns
+    columns = columns | {"time": columns["time"] // (1 if is_exact else 10)}
+    rows = np.append(np.arange(9_000), np.arange(0, 9_000, 10))
+    clean, doubled = (
+        calibrate(Responses.from_records(**own), RASCH | CHANGING)
+        for own in (columns, {name: own[rows] for name, own in columns.items()})
+    )
+    assert doubled.persons["n"].sum() == n_counted
+    assert doubled.persons.equals(clean.persons) == is_exact
+
+
 def test_many_skills_do_not_stretch_the_sd_of_a_few_learners():
     rng = np.random.default_rng(0)
     item, start = rng.integers(200, size=(20, 1_000)), rng.normal(size=(20, 1))
