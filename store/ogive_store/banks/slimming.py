@@ -6,7 +6,6 @@ stored field by field, which compresses well. Parameters stay exact; errors keep
 
 import zlib
 from operator import attrgetter
-from typing import Any
 
 import msgspec
 import polars as pl
@@ -23,12 +22,13 @@ _KEPT = [
     for name in estimates.Estimate.__struct_fields__
     if name not in ("id", "intercept", *_IN_HISTORY)
 ]
+_ROUNDING = msgspec.json.Decoder(float_hook=lambda text: float(f"{float(text):.2g}"))
 
 
 def reduced(document: bytes, history: pl.DataFrame) -> tuple[bytes, pl.DataFrame]:
     others, items = estimates.split(document)
     fields = {name: list(map(attrgetter(name), items)) for name in _KEPT}
-    fields |= {name: _rounded(msgspec.to_builtins(fields[name])) for name in _ERRORS}
+    fields |= {name: _ROUNDING.decode(msgspec.json.encode(fields[name])) for name in _ERRORS}
     rounded = history.with_columns(pl.col("se", "shift").round_sig_figs(2))
     return msgspec.json.encode(others | {"items": fields}), rounded
 
@@ -65,11 +65,3 @@ def remainder_of(stored: bytes) -> bytes:
 def is_whole(result: bytes) -> bool:
     """A whole result is plain JSON."""
     return result.startswith(b"{")
-
-
-def _rounded(value: Any) -> Any:
-    if isinstance(value, float):
-        return float(f"{value:.2g}")
-    if isinstance(value, dict):
-        return {name: _rounded(part) for name, part in value.items()}
-    return [_rounded(part) for part in value] if isinstance(value, list) else value
