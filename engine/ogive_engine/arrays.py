@@ -26,6 +26,13 @@ def renumbered(codes: Ints) -> tuple[Ints, Ints]:
     return np.flatnonzero(occurs), (occurs.cumsum() - 1).astype(np.int32)[codes]
 
 
+def read_only(array: Any) -> Any:
+    """A view that is like a dataset's columns, so that a kernel is compiled once for both."""
+    view = np.ascontiguousarray(array).view()
+    view.flags.writeable = False
+    return view
+
+
 def aligned_zeros(*shape: int) -> Floats:
     """They start on a cache line, so that a SIMD block lies on one and not two."""
     buffer = np.zeros(math.prod(shape) + 8)

@@ -53,11 +53,16 @@ def warm_up() -> None:
     calibrate(few, {"type": "rasch", "method": "mml", "max_iterations": 2}, diagnostics=[])
     calibrate(few, {"type": "3pl", "max_iterations": 2}, diagnostics=[])
     calibrate(gaps[:, :8], {"type": "2pl-mixture", "classes": 1}, diagnostics="none")
+    essay, criterion = np.divmod(np.arange(600), 3)
+    marks = Responses.from_records(essay // 2, criterion, scores.ravel()[:600], rater=essay % 5)
+    calibrate(marks, {"type": "rasch"}, diagnostics=[])
     cells = np.arange(4_200)  # a log of very many items
     log = Responses.from_records(cells % 11, cells // 2, scores.ravel()[cells % scores.size])
     calibrate(log, {"type": "2pl", "max_iterations": 2}, diagnostics="none")
     for kind in "grm", "gpcm":
         calibrate(scores + scores[:, ::-1] + scores[::-1], {"type": kind}, diagnostics=[])
+    twins = np.tile(scores, (13, 1))
+    calibrate(twins, {"type": "3pl", "max_iterations": 2}, diagnostics="none")
     scores[:200, 0] = scores[200:, 1] = -1  # two booklets
     weighted = Responses.from_matrix(scores, weight=1 + np.arange(400) % 3)
     calibrate(weighted, {"type": "rasch"})

@@ -256,7 +256,7 @@ def _errors(problem: _Problem, model: Model, responses: Responses) -> ItemErrors
     errors = item_errors(start, complete, posteriors, np.zeros(len(start)), takers, problem.thin)
     # A doubtful slope costs least where the item is best known. Under adaptive choice that is
     # nearer the middle than tonight's takers are, and to overlook it stretches the scale.
-    return errors._replace(center=logit_errors(posterior, start.has_step)[:, CENTER])
+    return errors._replace(center=logit_errors(posterior, start.has_step)[:, CENTER].copy())
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
-from ogive_engine.arrays import Floats, Ints, Mask
+from ogive_engine.arrays import Floats, Ints, Mask, read_only
 from ogive_engine.compiled import in_parallel, split_evenly
 from ogive_engine.data import intake
 from ogive_engine.data.attempts import Attempts
@@ -56,7 +56,8 @@ class Container:
     ) -> Self:
         if not len(person_ids):
             raise InputError("no_responses", "The data hold no responses.")
-        start, items, scores = sort_by_person(person, item, score, len(person_ids))
+        given = read_only(person), read_only(item), read_only(score)
+        start, items, scores = sort_by_person(*given, len(person_ids))
         person_form, form_start = gather_forms(start, items, scores, len(item_ids))
         items = items[: form_start[-1]]
         layout = start, person_form, form_start, items.copy() if len(items) < 1e6 else items

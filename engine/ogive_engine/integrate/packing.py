@@ -73,7 +73,7 @@ class Packing:
 
     def table(self, by_category: Floats) -> Floats:
         """From a row for each category, as `Layout` orders them, to one for each pattern too."""
-        return _table(by_category, self.n_rows, self.categories, self.members)
+        return _table(np.ascontiguousarray(by_category), self.n_rows, self.categories, self.members)
 
     def fold(self, by_row: Floats) -> Floats:
         """The transpose of `table`: credits each pattern to its categories. Spoils `by_row`."""

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from ogive_engine.arrays import Floats, Ints
+from ogive_engine.arrays import Floats, Ints, read_only
 from ogive_engine.compiled import in_parallel, kernel, split_evenly
 from ogive_engine.data import intake
 from ogive_engine.data.attempts import Attempts
@@ -97,8 +97,8 @@ class Log:
             np.empty(0) if seconds is None else seconds,
         )
         start, run = _by_learner(
-            _frozen(attempts.person.view(np.int32)),
-            Run(*map(_frozen, given)),
+            read_only(attempts.person.view(np.int32)),
+            Run(*map(read_only, given)),
             learner,
             row,
             category,
@@ -198,7 +198,7 @@ def code_attempts(submitted: Responses, model: ItemModel, coding: Coding) -> Cod
         return coding
     attempts = attempts_of(submitted)
     first, totals = _first_of_each_score(
-        _frozen(attempts.item.view(np.int32)), _frozen(attempts.value), submitted.n_items
+        read_only(attempts.item.view(np.int32)), read_only(attempts.value), submitted.n_items
     )
     seen = np.zeros_like(totals, np.bool_)
     seen[:, : submitted.totals.shape[1]] = submitted.totals > 0
@@ -229,13 +229,6 @@ def _numbered_skills(skills: pl.Series | None, fitted: Ints) -> tuple[list[str],
     numbers = lists.list.len(), flat.cast(pl.Enum(names)).to_physical()
     sizes, skill = (own.to_numpy().astype(np.int32) for own in numbers)
     return names.to_list(), sizes, skill
-
-
-def _frozen(array: Any) -> Any:
-    """A read-only view, as a dataset's columns are, so that a kernel is compiled once."""
-    view = np.ascontiguousarray(array).view()
-    view.flags.writeable = False
-    return view
 
 
 def _place(submitted: Responses, person: int, item: int) -> str:
