@@ -19,6 +19,7 @@ class Size(NamedTuple):
     n_raters: int = 0
     has_order: bool = False  # so that ability may change
     n_groups: int = 0
+    is_sampled: bool = False  # with weights or clusters, whose sandwich holds every person's scores
 
     @property
     def n_columns(self) -> int:
@@ -35,6 +36,7 @@ def estimated_bytes(size: Size, request: CalibrationRequest) -> int:
         width += 4 * max(len(ITEM_TYPES[kind].extras) for kind in _types(model))
         per_person += 40 * _n_terms(size, model) + 150 * _n_parts(model)
         per_response += 16 * _may_change(size, model) + 40 * bool(size.n_raters)
+        per_response += 25 * (size.n_categories - 1) * size.is_sampled
         has_parts = _n_parts(model) > 0
     # Up to some size, the information is a dense matrix, of which a few copies are about at once.
     dense = 24 * min(size.n_items * width + 2 * size.n_groups, _MOST_DENSE) ** 2

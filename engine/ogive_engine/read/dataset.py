@@ -81,7 +81,8 @@ class DatasetSummary(Record):
     def size(self) -> Size:
         n_categories = min(max(self.n_values, 2), MAX_CATEGORIES)
         counts = self.n_persons, self.n_items, self.n_responses + self.n_repeats, n_categories
-        return Size(*counts, self.n_raters, self.times is not None, self.n_groups)
+        is_sampled = "weight" in self.columns or "cluster" in self.columns
+        return Size(*counts, self.n_raters, self.times is not None, self.n_groups, is_sampled)
 
 
 class Observations(NamedTuple):
