@@ -1,5 +1,6 @@
 """The job that makes a bank's next version."""
 
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import sqlalchemy as sa
@@ -50,7 +51,6 @@ def _next_version(database: Database, attempt: Attempt, progress: Progress) -> S
             published = versions.scale(connection, bank, based_on).with_skills(skills)
         history = versions.history(connection, bank, _HISTORY, columns=DRAWN)
         n_late = responses.n_passed_over(connection, bank, ticks(since)) if since else 0
-        slimmed = versions.slimmed(connection, bank)
         n_in_window = responses.size_since(connection, bank, ticks(since))[1] if since else None
 
     earliest = ticks(read_from(published, since, rules))
@@ -78,7 +78,11 @@ def _next_version(database: Database, attempt: Attempt, progress: Progress) -> S
     )
     progress("storing", 0)
     assert result.history is not None
-    version, shown = versions.encode(result, scale), flags.shown_by(result.items)
+    with ThreadPoolExecutor(1) as pool:  # most of encoding lets go of the GIL
+        encoded = pool.submit(versions.encode, result, scale)
+        with database.read() as connection:
+            slimmed = versions.slimmed(connection, bank)
+    version, shown = encoded.result(), flags.shown_by(result.items)
     drawn, warnings = for_report(history, result.history), [*result.warnings, *_late(n_late)]
     result = result.model_copy(update={"history": drawn, "warnings": warnings})
     # A night's items are written once, in its version, and its job reads them from there.
