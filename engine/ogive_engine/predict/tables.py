@@ -33,9 +33,10 @@ def counted_records(
     dataset = dataset.reached()
     persons, items = dataset.persons["id"], dataset.items["id"]
     is_kept = ~persons.is_in(exclude_persons) & (person is None or persons == person)
-    cells = dataset.counted(*dataset.cells.columns)
     if predictor.allows_change and dataset.summary.n_repeats:
         cells = dataset.cells.filter(~dataset.attempts().logged_twice)
+    else:
+        cells = dataset.counted(*dataset.cells.columns)
     cells = cells.filter(
         is_kept.gather(cells["person"]) & ~items.is_in(exclude_items).gather(cells["item"])
     ).sort("person", maintain_order=True)
