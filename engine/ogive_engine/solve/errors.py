@@ -135,9 +135,7 @@ def _free_directions(model: Model) -> Free:
 
 def _moves_of_items(model: Model, parameters: Parameters, size: int) -> Floats:
     """With each scale's origin and unit: (2 × scales, size)."""
-    of_items = model.free_part(model.scale_directions(parameters.items))
-    flat = of_items.reshape(len(of_items), -1)
-    return np.pad(flat, ((0, 0), (0, size - flat.shape[1])))
+    return _in_all_coordinates(model.free_part(model.scale_directions(parameters.items)), size)
 
 
 def _moves_of_testlets(parameters: Parameters, size: int) -> Floats:
@@ -147,7 +145,12 @@ def _moves_of_testlets(parameters: Parameters, size: int) -> Floats:
         return np.empty((0, size))
     is_in = np.unique(testlet)[:, None] == testlet
     moves = parameters.items.scale_directions()[:, None] * is_in[:, :, None]
-    flat = moves.reshape(2 * len(is_in), -1)
+    return _in_all_coordinates(np.concatenate(moves), size)
+
+
+def _in_all_coordinates(moves: Floats, size: int) -> Floats:
+    """From (moves, items, columns), with 0 for the raters and the ability."""
+    flat = moves.reshape(len(moves), -1)
     return np.pad(flat, ((0, 0), (0, size - flat.shape[1])))
 
 
