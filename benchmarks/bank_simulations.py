@@ -130,7 +130,7 @@ def monthly_errors(model, adaptive, seed, n_months, n_items, n_persons, length, 
             platform.in_use[leaving] = platform.add_items(len(leaving))
         ability = platform.random.normal(0.1 * month, 1, n_persons // (1 + adaptive))
         if adaptive:
-            if not (month or by_truth):  # or else the first month has half the answers
+            if not month:  # or else the first month has half the answers
                 others = platform.random.normal(0, 1, len(ability))
                 staying = [Learners(platform, others, n_items * (1 + n_months))]
             staying = [*staying[-1:], Learners(platform, ability, n_items * (1 + n_months))]
