@@ -35,6 +35,7 @@ _MOST_ROUNDS = 40
 # they would by chance. That needs the observed information, which is worked out in this round.
 _LOOK_CLOSER = 3
 _TARGETED = 0.04  # about 0.4 in an adaptive test, 0 where items are drawn at random
+_LEFT_BY_TAKERS = 1 / 3  # of the vague SD: a targeted item lies near its takers
 # The SD of intercepts in a nearly free fit, and where that fit stops.
 _WIDE_SD, _ROUGHLY, _MOST_FREE_ITERATIONS = 10.0, 1e-4, 200
 _VAGUE_SEVERITY_SD = 0.7
@@ -120,6 +121,7 @@ def learn_priors(
         found, spent = reached.step.state, reached.iterations
         size, first, _ = found.takers
         focused = ItemDistribution.vague(found.parameters.items, given.spread, first / size)
+        focused.sd[LEVEL] *= _LEFT_BY_TAKERS
         vague = replace(vague, items=focused)
 
     learned, most_rounds = vague, min(_MOST_ROUNDS, effort.less(spent).max_iterations)
