@@ -13,11 +13,12 @@ from ogive_engine.arrays import Ints, Mask
 from ogive_engine.banks.by_item import ItemPosterior, slope_and_level
 from ogive_engine.banks.categories import bank_remedies
 from ogive_engine.banks.intake import Intake
+from ogive_engine.banks.learners import fit_learners
 from ogive_engine.banks.log import Log, highest_score
 from ogive_engine.banks.refit_rule import is_steered, is_switched, lacks_responses
 from ogive_engine.banks.scale import Scale
 from ogive_engine.banks.update import MATURE, Update
-from ogive_engine.banks.window import Window
+from ogive_engine.banks.window import Window, open_window
 from ogive_engine.course.result import described_skills
 from ogive_engine.data.attempts import Attempts, kind_of_times
 from ogive_engine.data.marks import unused_between
@@ -72,12 +73,18 @@ def refitted(window: Window, update: Update, scoring: Scoring, progress: Progres
     if estimate_or_none is None or not estimate.converged:
         return update
     through, held = int(before.current.through.max()), window.pinned | window.retired
-    if not is_switched(window) and (lacks_responses(window) or is_steered(window)):
+    was_steered = not is_switched(window) and is_steered(window)
+    if was_steered or (lacks_responses(window) and not is_switched(window)):
         # The nights know the items better. Only the dynamics, if any, are worth having.
         if not isinstance(fitted.solution, ChangingFit):
             return update
         held |= before.known
     scale, adopted = _adopted(update.scale, fitted, estimate_or_none, through, held)
+    if was_steered:  # the refit's dynamics go with its own items, which are stretched
+        everyone = open_window(replace(intake, log=log), scale, everyone=True)
+        learners = fit_learners(everyone, progress)
+        mean, sd = (float(own[0]) for own in learners.held_still[1].populations)
+        scale = replace(scale, newcomers=(mean, sd), learning=_learning(learners, sd))
 
     # What the refit changes is no drift, so a baseline moves along, unless it means something else.
     old = before.with_width(scale.current.values.shape[1])
@@ -146,6 +153,15 @@ def _linked(estimate: Estimate, at: Ints, window: Window, link_items: Mask) -> E
     return estimate.rescaled((old_level - level) / slope, old_slope / slope)
 
 
+def _learning(fit: ChangingFit, sd: float) -> Learning:
+    shares = fit.log.skill_shares if "skills" in fit.likelihood.features else np.empty(0)
+    return Learning(
+        log_loss=-fit.summit.point.found.log_likelihood / fit.log.n_answers,
+        dynamics=fit.likelihood.dynamics.named(fit.dynamics),
+        skills=described_skills(fit, shares, sd, None),
+    )
+
+
 def _adopted(
     scale: Scale, fitted: Fitted, estimate: Estimate, through: int, held: Mask
 ) -> tuple[Scale, Mask]:
@@ -155,16 +171,7 @@ def _adopted(
     mean, sd = (float(own[0]) for own in estimate.populations)
     totals = fitted.responses.totals
     if isinstance(solution, ChangingFit):
-        log, dynamics = solution.log, solution.likelihood.dynamics
-        shares = log.skill_shares if "skills" in solution.likelihood.features else np.empty(0)
-        totals, learning = (
-            log.totals,
-            Learning(
-                log_loss=-estimate.log_likelihood / log.n_answers,
-                dynamics=dynamics.named(solution.dynamics),
-                skills=described_skills(solution, shares, sd, None),
-            ),
-        )
+        totals, learning = solution.log.totals, _learning(solution, sd)
     n_items, width = len(scale.item_ids), estimate.items.values.shape[1]
     found, scores = ItemPosterior.none(n_items, width), np.zeros_like(scale.scores)
     found.values[at], found.covariance[at] = estimate.items.values, estimate.covariance.blocks

@@ -109,3 +109,30 @@ class Posterior:
     def further_information(self, vector: Floats) -> Floats:
         """Roughly, and only the diagonal."""
         return (self.further_scores(vector) ** 2).sum(axis=0) + self.further_sd(vector) ** -2  # type: ignore[no-any-return]
+
+
+@dataclass(frozen=True, eq=False)
+class KnownPriors(Posterior):
+    """For items whose priors and errors are given, and not learned."""
+
+    given: Floats
+
+    @classmethod
+    def of(
+        cls,
+        likelihood: Likelihood,
+        specification: Specification,
+        priors: Sequence[Prior],
+        free: Mask,
+        logit_errors: Floats,
+    ) -> "KnownPriors":
+        start = specification.start
+        nothing, when = np.zeros(start.values.shape, np.bool_), np.zeros(len(start))
+        unshrunk = Shrinkage.start(
+            likelihood.log, start, specification.spread, nothing, nothing[:, 0], when
+        )
+        return cls(likelihood, specification, priors, unshrunk, free, logit_errors)
+
+    @cached_property
+    def logit_errors(self) -> Floats:
+        return self.given
