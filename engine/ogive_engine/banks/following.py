@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from ogive_engine.arrays import Floats, Ints
+from ogive_engine.arrays import Floats, Ints, Mask
 from ogive_engine.banks.by_item import logit_errors
 from ogive_engine.banks.new_items import with_new_items
 from ogive_engine.banks.scale import Scale
@@ -114,6 +114,21 @@ class Follower:
             follow_all(self.tables, self.bank, some, own, everyone, steps)
             yield Part(answers, own, steps)
 
+    def parts_in_hindsight(self) -> Iterator[Part]:
+        """A constant ability is known from a learner's later answers too."""
+        loadings = self.bank.values[:, 0] * self.tables.unit[0]
+        for part in self.parts():
+            if self.scale.learning is None:
+                _from_all_other_answers(part, loadings[self.window.log.item[part.answers]])
+            yield part
+
+    def takers(self, chosen: Mask) -> Floats:
+        """For each item, the mean ability at the `chosen` answers, as the other answers show it."""
+        log, (mean, sd) = self.window.log, self.scale.newcomers
+        standard = np.concatenate([part.steps["mean"] for part in self.parts_in_hindsight()])
+        sums = np.bincount(log.item, standard * chosen, len(log.item_ids))
+        return mean + sd * sums / np.maximum(log.per_item(chosen), 1)  # type: ignore[no-any-return]
+
     def fresh_losses(self) -> Floats:
         """Each learner's −log chance of their fresh answers."""
         fresh = self.window.fresh
@@ -139,3 +154,21 @@ class Follower:
             n=np.bincount(self.window.log.person, minlength=len(found)),
             gain=pl.Series(found[:, 2], nan_to_null=True),
         )
+
+
+def _from_all_other_answers(part: Part, loading: Floats) -> None:
+    """Divides each answer's own factor out of the learner's last normal. In place.
+
+    Normal factors multiply by adding their precisions, and their precision-weighted means.
+    """
+    steps = part.steps
+    mean, variance = steps["mean"], steps["variance"]
+    after = variance * np.maximum(1 - variance * loading**2 * steps["weight"], 0.01)
+    precision = 1 / after - 1 / variance
+    weighted_mean = (mean + variance * loading * steps["pull"]) / after - mean / variance
+    in_all, weighted_in_all = (
+        np.add.reduceat(own, part.start[:-1]).repeat(np.diff(part.start))
+        for own in (precision, weighted_mean)
+    )
+    steps["variance"] = 1 / np.maximum(1 + in_all - precision, 0.5)
+    steps["mean"] = (weighted_in_all - weighted_mean) * steps["variance"]

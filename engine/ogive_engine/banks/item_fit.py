@@ -6,7 +6,7 @@ import numpy as np
 
 from ogive_engine.arrays import Floats, Mask
 from ogive_engine.banks.by_item import FitSums
-from ogive_engine.banks.following import Follower, Part
+from ogive_engine.banks.following import Follower
 from ogive_engine.banks.scale import Scale
 from ogive_engine.diagnose.findings import Suspicion
 from ogive_engine.diagnose.flags import Raised, raise_flags
@@ -27,10 +27,8 @@ def with_fit_sums(follower: Follower, chosen: Mask) -> Scale:
     scale, bank, run = follower.scale, follower.bank, follower.likelihood.log.run
     sums, n_items = np.zeros((9, len(bank.values))), len(bank.values)
     scores = np.arange(follower.window.items.layout.n_steps + 1.0)
-    for part in follower.parts():
+    for part in follower.parts_in_hindsight():
         at = np.flatnonzero(chosen[part.answers])
-        if scale.learning is None:
-            _from_all_other_answers(part, bank.values[run.item[part.answers], 0], follower)
         steps, item, score = part.steps[at], run.item[part.answers][at], run.score[part.answers][at]
         chances = np.zeros((len(at), len(scores)))
         foresee(bank, item, steps, follower.tables.unit[0], 1.0, chances)
@@ -81,22 +79,3 @@ def _slopes(sums: FitSums, active: Mask) -> tuple[Suspicion, ...]:
     kept = se < _LARGEST_ERROR
     negative, low = weak_slopes(at[kept], slope[kept] / typical, se[kept])
     return negative._replace(message=lambda _: WRONG_KEY), low
-
-
-def _from_all_other_answers(part: Part, slopes: Floats, follower: Follower) -> None:
-    """A constant ability is known from later answers too: each answer's own factor is divided out
-    of the learner's last normal. In place.
-
-    Normal factors multiply by adding their precisions, and their precision-weighted means.
-    """
-    steps, loading = part.steps, slopes * follower.tables.unit[0]
-    mean, variance = steps["mean"], steps["variance"]
-    after = variance * np.maximum(1 - variance * loading**2 * steps["weight"], 0.01)
-    precision = 1 / after - 1 / variance
-    weighted_mean = (mean + variance * loading * steps["pull"]) / after - mean / variance
-    in_all, weighted_in_all = (
-        np.add.reduceat(own, part.start[:-1]).repeat(np.diff(part.start))
-        for own in (precision, weighted_mean)
-    )
-    steps["variance"] = 1 / np.maximum(1 + in_all - precision, 0.5)
-    steps["mean"] = (weighted_in_all - weighted_mean) * steps["variance"]
