@@ -125,15 +125,20 @@ class Marks(ByItem):
 
 
 @dataclass(frozen=True, eq=False)
-class PriorGradient(ByItem):
+class SlopePrior(ByItem):
     """The gradient that `slope_prior.py` has added to each item's log prior."""
 
     slope: Floats
     level: Floats
+    focus: Floats  # the ability at which that prior took the logit to be independent of the slope
 
     @classmethod
     def none(cls, n_items: int, width: int = 0) -> Self:
-        return cls(*np.zeros((2, n_items)))
+        return cls(*np.zeros((3, n_items)))
+
+    def about(self, focus: Floats, chosen: Mask) -> "SlopePrior":
+        """The `chosen` items have just been estimated, under a plain prior with this focus."""
+        return self.replaced(chosen, SlopePrior(0 * focus, 0 * focus, focus))
 
 
 def slope_and_level(posterior: ItemPosterior, has_step: Mask) -> tuple[Floats, Floats]:

@@ -15,6 +15,7 @@ from scipy.stats import false_discovery_control
 from ogive_engine.arrays import Floats, Mask
 from ogive_engine.banks.by_item import ItemPosterior, RecentLikelihood, inverse
 from ogive_engine.banks.fresh_fit import WindowFit, fit_fresh
+from ogive_engine.banks.new_items import NewItems
 from ogive_engine.banks.window import Window
 from ogive_engine.progress import Progress
 
@@ -147,7 +148,7 @@ def with_vague_prior(window: Window, prior: ItemPosterior, drifted: Mask) -> Ite
     return replace(prior, covariance=prior.covariance + added)
 
 
-def find_drift(window: Window, progress: Progress) -> DriftTests:
+def find_drift(window: Window, expected: NewItems, progress: Progress) -> DriftTests:
     """Tests recent responses against the baselines, refitting until the flags settle."""
     baseline, common = window.scale.baseline, window.scale.known & (window.n_fresh > 0)
     enough = np.clip(baseline.n / 2, LEAST_TESTED, _ALWAYS_TESTED)
@@ -156,7 +157,7 @@ def find_drift(window: Window, progress: Progress) -> DriftTests:
     tests = DriftTests.none(len(common))
     for _ in range(_MOST_FITS if tested.any() else 0):
         dropped = tests.flagged
-        fit = fit_fresh(window, with_vague_prior(window, baseline, dropped), progress)
+        fit = fit_fresh(window, with_vague_prior(window, baseline, dropped), expected, progress)
         differences = Differences.of(fit, baseline, with_fresh(fit).variance_adjusted())
         tests = differences.purified(tested, common, dropped)
         if (tests.flagged == dropped).all():

@@ -24,7 +24,7 @@ from ogive_engine.banks.by_item import (
     slope_and_level,
 )
 from ogive_engine.banks.following import likelihood_of
-from ogive_engine.banks.new_items import new_item_prior
+from ogive_engine.banks.new_items import NewItems
 from ogive_engine.banks.window import Window
 from ogive_engine.data.links import linked_sets
 from ogive_engine.data.responses import Responses
@@ -44,8 +44,7 @@ from ogive_engine.items.specification import Specification
 from ogive_engine.items.unused import held_gap_covariance, still_unused, tie_own
 from ogive_engine.learning.climb import climb
 from ogive_engine.learning.filter import CENTER
-from ogive_engine.learning.posterior import Posterior
-from ogive_engine.learning.shrinkage import Shrinkage
+from ogive_engine.learning.posterior import KnownPriors
 from ogive_engine.progress import Progress
 from ogive_engine.solve.averaging import item_errors
 from ogive_engine.solve.complete_data import complete_data
@@ -131,8 +130,10 @@ class WindowFit:
         return unlinked
 
 
-def fit_fresh(window: Window, earlier: ItemPosterior, progress: Progress) -> WindowFit:
-    """The posterior mode, with `earlier` as the known items' prior.
+def fit_fresh(
+    window: Window, earlier: ItemPosterior, expected: NewItems, progress: Progress
+) -> WindowFit:
+    """The posterior mode, with `earlier` as the known items' prior and `expected` as the rest's.
 
     The responses' own information is the posterior's precision less the prior's.
     """
@@ -155,7 +156,7 @@ def fit_fresh(window: Window, earlier: ItemPosterior, progress: Progress) -> Win
     precision = inverse(earlier.covariance[blocks] * is_known[:, None, None])
     priors: list[Prior] = [GaussianPrior(start.values.copy(), precision)]
     if is_new.any():
-        priors += _of_new_items(window, item, is_new, width)
+        priors += _of_new_items(window, expected, item, is_new, width)
     constraints = Constraints(own, own[:, :, :0].copy())
     specification = Specification(start, constraints, is_copy, is_copy, True, *scale.population)
     is_free = bool(is_known.any() and window.log.n_persons >= LEAST_PERSONS)
@@ -259,20 +260,11 @@ def _errors(problem: _Problem, model: Model, responses: Responses) -> ItemErrors
     return errors._replace(center=logit_errors(posterior, start.has_step)[:, CENTER].copy())
 
 
-@dataclass(frozen=True, eq=False)
-class _WithLogitErrors(Posterior):
-    given: Floats
-
-    @cached_property
-    def logit_errors(self) -> Floats:
-        return self.given
-
-
 def _changing(problem: _Problem) -> tuple[_Found, _Outcome]:
     """The dynamics are held, and so is the SD at the start, which is their unit."""
     window, columns = problem.window, problem.columns
     given, priors = _with_gain(problem)
-    start, nobody = given.start, np.zeros(len(given.start), np.bool_)
+    start = given.start
     likelihood, further = likelihood_of(
         window, window.scale, columns.of_answers, columns.item, start.layout
     )
@@ -282,12 +274,8 @@ def _changing(problem: _Problem) -> tuple[_Found, _Outcome]:
         errors = (
             logit_errors(problem.posterior(information), start.has_step) * problem.thin[:, None]
         )
-    nothing = np.zeros(start.values.shape, np.bool_)
-    unshrunk = Shrinkage.start(
-        likelihood.log, start, given.spread, nothing, nobody, np.zeros(len(start))
-    )
     free = (np.arange(len(further)) == len(further) - 2) & problem.is_free
-    posterior = _WithLogitErrors(likelihood, given, priors, unshrunk, free, errors)
+    posterior = KnownPriors.of(likelihood, given, priors, free, errors)
     enough = _LEAST_GAIN_EACH * given.constraints.n_free
     summit = climb(posterior, np.append(start.values, further), problem.effort, enough)
     (items, further), found = posterior.unpack(summit.point.vector), summit.point.found
@@ -306,12 +294,14 @@ def _changing(problem: _Problem) -> tuple[_Found, _Outcome]:
     )
 
 
-def _of_new_items(window: Window, item: Ints, is_new: Mask, width: int) -> list[Prior]:
+def _of_new_items(
+    window: Window, expected: NewItems, item: Ints, is_new: Mask, width: int
+) -> list[Prior]:
     """A known item's estimate has these priors in it already."""
     named = OnlyOn(is_new, named_priors(window.model, window.items.layout.extras))
     if window.model.priors != "auto":
         return [named]
-    prior = new_item_prior(window, window.scale, window.intake.provisional)
+    prior = expected.prior()
     weight = is_new / np.where(window.n_fresh[item] < LEAST_UNSHRUNK, 1.0, _WIDE**2)
     precision = prior.precision[item, :width, :width] * weight[:, None, None]
     return [named, GaussianPrior(prior.mean[item, :width], precision)]

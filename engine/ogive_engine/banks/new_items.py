@@ -1,6 +1,6 @@
 """The prior of an item without responses of its own: that it is like the others of its skill."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -22,33 +22,51 @@ _LEAST_EXAMPLES = 5
 _LEAST_SPREAD = 0.2
 
 
-def new_item_prior(window: Window, scale: Scale, provisional: Floats | None) -> GaussianPrior:
-    """For every item, as if it were new. A `provisional` difficulty replaces its skill's mean."""
-    items, (mean, sd) = window.items, scale.newcomers
-    examples = scale.known & ~scale.marks.retired
-    items = items.at(np.where(examples[:, None], scale.current.values, items.values))
-    focus = np.full(len(items), mean)
-    vague = ItemDistribution.vague(items, sd, focus)
-    traits, spread = vague.mean.copy(), np.tile(vague.sd, (len(items), 1))
-    if examples.sum() >= _LEAST_EXAMPLES:
-        values, errors = _by_skill(scale, examples, items.has_step)
-        focus = errors[:, CENTER]
-        traits[:, SLOPE], traits[:, LEVEL] = values[:, 0], values[:, 1] + focus * values[:, 0]
-        spread[:, [SLOPE, LEVEL]] = np.sqrt(errors[:, [BY_SLOPE, LEAST]])
-        spread = np.maximum(spread, _LEAST_SPREAD * vague.sd)
-    if provisional is not None:
-        given = ~np.isnan(provisional)
-        traits[given, LEVEL] = (traits[:, SLOPE] * (focus - provisional))[given]
-    applies = items.layout.exists.copy()
-    applies[:, items.steps.stop :] = False
-    return vague._replace(mean=traits, focus=focus).prior(items, applies * (vague.sd / spread) ** 2)
+@dataclass(frozen=True, eq=False)
+class NewItems:
+    """What is expected of every item, as if it were new."""
+
+    items: Items
+    vague: ItemDistribution
+    traits: Floats  # as in an `ItemDistribution`,
+    spread: Floats  # but each item has SDs of its own
+    focus: Floats
+
+    @classmethod
+    def of(cls, window: Window, scale: Scale, provisional: Floats | None) -> "NewItems":
+        """A `provisional` difficulty replaces its skill's mean."""
+        items, (mean, sd) = window.items, scale.newcomers
+        examples = scale.known & ~scale.marks.retired
+        items = items.at(np.where(examples[:, None], scale.current.values, items.values))
+        focus = np.full(len(items), mean)
+        vague = ItemDistribution.vague(items, sd, focus)
+        traits, spread = vague.mean.copy(), np.tile(vague.sd, (len(items), 1))
+        if examples.sum() >= _LEAST_EXAMPLES:
+            values, errors = _by_skill(scale, examples, items.has_step)
+            focus = errors[:, CENTER]
+            traits[:, SLOPE], traits[:, LEVEL] = values[:, 0], values[:, 1] + focus * values[:, 0]
+            spread[:, [SLOPE, LEVEL]] = np.sqrt(errors[:, [BY_SLOPE, LEAST]])
+            spread = np.maximum(spread, _LEAST_SPREAD * vague.sd)
+        if provisional is not None:
+            given = ~np.isnan(provisional)
+            traits[given, LEVEL] = (traits[:, SLOPE] * (focus - provisional))[given]
+        return cls(items, vague, traits, spread, focus)
+
+    def logits_at(self, ability: Floats | float) -> Floats:
+        return self.traits[:, LEVEL] + self.traits[:, SLOPE] * (ability - self.focus)
+
+    def prior(self) -> GaussianPrior:
+        applies = self.items.layout.exists.copy()
+        applies[:, self.items.steps.stop :] = False
+        distribution = self.vague._replace(mean=self.traits, focus=self.focus)
+        return distribution.prior(self.items, applies * (self.vague.sd / self.spread) ** 2)
 
 
 def with_new_items(window: Window, scale: Scale) -> ItemPosterior:
     """The scale's parameters and, for an item that has none, those that are to be expected."""
     if scale.known.all():
         return scale.current
-    prior, start = new_item_prior(window, scale, window.intake.provisional), window.items
+    prior, start = NewItems.of(window, scale, window.intake.provisional).prior(), window.items
     # Asymptotes stay at their starting values.
     extras = np.diag(np.arange(start.values.shape[1]) >= start.steps.stop)
     free = Constraints(window.directions, window.directions[:, :, :0].copy())
@@ -64,7 +82,7 @@ def toward_provisional(window: Window, scale: Scale, chosen: Mask) -> Scale:
     provisional = np.where(chosen, window.intake.provisional, np.nan)
     if np.isnan(provisional).all():
         return scale
-    plain, own = (new_item_prior(window, scale, given) for given in (None, provisional))
+    plain, own = (NewItems.of(window, scale, given).prior() for given in (None, provisional))
     step = np.einsum("jab,jb->ja", scale.current.covariance @ own.precision, own.mean - plain.mean)
     current, baseline = (
         replace(k, values=k.values + step) for k in (scale.current, scale.baseline)

@@ -2,21 +2,21 @@
 
 import json
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from io import BytesIO
-from typing import Any
+from typing import Any, NamedTuple
 from zipfile import ZIP_DEFLATED, ZipFile
 
 import numpy as np
 
-from ogive_engine.arrays import Ints, Mask
+from ogive_engine.arrays import Floats, Ints, Mask
 from ogive_engine.banks.by_item import (
     ByItem,
     FitSums,
     ItemPosterior,
     Marks,
-    PriorGradient,
     RecentLikelihood,
+    SlopePrior,
 )
 from ogive_engine.limits import MAX_SCORE
 from ogive_engine.read.repeats import NO_TIME
@@ -29,9 +29,23 @@ _PARTS: dict[str, type[ByItem]] = {
     "fit_sums": FitSums,
     "latest_fit_sums": FitSums,
     "marks": Marks,
-    "prior_gradient": PriorGradient,
+    "slope_prior": SlopePrior,
 }
 _COUNTS = "n_refitted", "n_since_refit", "settled", "settled_from"
+
+
+class Debuts(NamedTuple):
+    """What `targeting.py` learns from: the latest new items' first nights, oldest first."""
+
+    for_takers: Floats  # the logit of a usual item of its skill, for its takers
+    for_everyone: Floats
+    found: Floats  # how much higher its own seemed for them,
+    error: Floats  # with this variance
+    spread: Floats  # the SD of usual items' logits
+
+    @classmethod
+    def none(cls) -> "Debuts":
+        return cls(*np.empty((5, 0)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,12 +59,13 @@ class Scale:
     fit_sums: FitSums  # for its item fit,
     latest_fit_sums: FitSums  # and the same from its last few answers
     marks: Marks
-    prior_gradient: PriorGradient
+    slope_prior: SlopePrior
     skills: list[Sequence[str]]
     prior: tuple[float, float]  # the mean and SD of ability at the first version
     population: tuple[float, float]  # and among this one's fresh responses
     newcomers: tuple[float, float]  # and where a prediction starts
     learning: Learning | None = None  # None where ability is constant
+    debuts: Debuts = field(default_factory=Debuts.none)
     n_refitted: int = 0  # the answers that were last fitted as a whole
     n_since_refit: int = 0  # and those that nights have added
     # It has used every answer up to the batch `settled` that is dated `settled_from` or later.
@@ -107,6 +122,7 @@ class Scale:
         buffer, learning = BytesIO(), self.learning and self.learning.model_dump()
         further: dict[str, Any] = {"skills": self.skills, "newcomers": self.newcomers}
         further |= {"learning": learning} | {name: getattr(self, name) for name in _COUNTS}
+        further["debuts"] = [own.tolist() for own in self.debuts]
         plain = json.dumps([self.item_ids, self.prior, self.population, further]).encode()
         arrays = [array for name in _PARTS for array in getattr(self, name)]
         arrays = [np.frombuffer(plain, np.uint8), self.scores, self.edited, *arrays]
@@ -137,5 +153,6 @@ class Scale:
             population=tuple(population),
             newcomers=tuple(further.get("newcomers", population)),
             learning=learning and Learning.model_validate(learning),
+            debuts=Debuts(*np.array(further.get("debuts", Debuts.none()))),
             **{name: further[name] for name in _COUNTS if name in further},
         )

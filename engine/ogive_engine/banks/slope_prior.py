@@ -11,7 +11,8 @@ from dataclasses import replace
 import numpy as np
 
 from ogive_engine.arrays import Floats, Mask
-from ogive_engine.banks.by_item import PriorGradient, slope_and_level
+from ogive_engine.banks.by_item import SlopePrior, slope_and_level
+from ogive_engine.banks.following import Follower
 from ogive_engine.banks.scale import Scale
 from ogive_engine.banks.window import Window
 from ogive_engine.solve.shrinkage import LEAST_UNSHRUNK
@@ -29,16 +30,17 @@ def with_slope_prior(window: Window, scale: Scale, chosen: Mask) -> Scale:
     A change g in the gradient of its log prior moves an item's mode by covariance · g.
     """
     current, examples = scale.current, scale.known & ~scale.marks.retired
-    chosen = chosen & ((current.n < LEAST_UNSHRUNK) | (scale.prior_gradient.slope != 0))
+    chosen = chosen & ((current.n < LEAST_UNSHRUNK) | (scale.slope_prior.slope != 0))
     is_learned = window.model.priors == "auto" and window.directions[:, 0].any()
     if not (is_learned and chosen.any()) or examples.sum() < _LEAST_ITEMS:
         return scale
-    items, old = window.items, np.column_stack(list(scale.prior_gradient))
+    items, (*parts, focus) = window.items, scale.slope_prior
+    old = np.column_stack(parts)
     values, covariance = slope_and_level(current, items.has_step)
     plain = values - np.einsum("jab,jb->ja", covariance, old)
     if plain[examples, 0].mean() <= 0:
         return scale
-    new = np.where(chosen[:, None], _prior_gradients(plain, covariance, examples), old)
+    new = np.where(chosen[:, None], _prior_gradients(plain, covariance, focus, examples), old)
 
     gradient, shares = (
         np.zeros_like(current.values),
@@ -48,7 +50,16 @@ def with_slope_prior(window: Window, scale: Scale, chosen: Mask) -> Scale:
     moved = items.at(current.values + np.einsum("jab,jb->ja", current.covariance, gradient))
     current = current.replaced(chosen, replace(current, values=moved.admissible().values))
     baseline = scale.baseline.replaced(chosen & (scale.baseline.n == current.n), current)
-    return replace(scale, current=current, baseline=baseline, prior_gradient=PriorGradient(*new.T))
+    added = SlopePrior(new[:, 0], new[:, 1], focus)
+    return replace(scale, current=current, baseline=baseline, slope_prior=added)
+
+
+def about_takers(window: Window, scale: Scale, chosen: Mask) -> Scale:
+    """Notes where a whole fit has just centred the priors of the `chosen` items."""
+    if not window.directions[:, 0].any():
+        return scale
+    takers = Follower.of(window, scale).takers(np.ones(len(window.log.item), np.bool_))
+    return replace(scale, slope_prior=scale.slope_prior.about(takers, chosen))
 
 
 def under_slope_prior(window: Window) -> Window:
@@ -61,21 +72,25 @@ def under_slope_prior(window: Window) -> Window:
     return replace(window, scale=scale, items=window.items.at(values))
 
 
-def _prior_gradients(values: Floats, covariance: Floats, examples: Mask) -> Floats:
+def _prior_gradients(values: Floats, covariance: Floats, focus: Floats, examples: Mask) -> Floats:
     """The gradient of that term by slope and mean intercept, over each item's posterior.
 
     `values` and the result are (items, 2), and `covariance` is (items, 2, 2).
     """
-    mean = values[examples].mean(axis=0)
-    # The level is the logit at the ability for which the average item is neither easy nor hard.
-    onto = np.array([[1, 0], [-mean[1] / mean[0], 1]])
-    deviation = (values - mean) @ onto.T
-    errors = np.einsum("ab,jbc,ac->ja", onto, covariance, onto)
-    onto /= np.sqrt((deviation**2 + errors)[examples].mean(axis=0))[:, None]
-    y, z = ((values - mean) @ onto.T).clip(-_FARTHEST, _FARTHEST).T
-    _, (of_both, of_level) = (onto @ covariance @ onto.T).clip(-1, 1).transpose(1, 2, 0)
+    onto = np.tile(np.eye(2), (len(values), 1, 1))
+    onto[:, 1, 0] = focus
+    traits = np.einsum("jab,jb->ja", onto, values)
+    deviation = traits - traits[examples].mean(axis=0)
+    # Where items are targeted, the level follows a trend in the focus.
+    apart = focus - focus[examples].mean()
+    deviation[:, 1] -= apart * (apart @ (deviation[:, 1] * examples)) / (apart**2 @ examples + 1)
+    errors = np.einsum("jab,jbc,jac->ja", onto, covariance, onto)
+    sd = np.sqrt((deviation**2 + errors)[examples].mean(axis=0))
+    onto, (y, z) = onto / sd[:, None], (deviation / sd).clip(-_FARTHEST, _FARTHEST).T
+    standard = onto @ covariance @ onto.transpose(0, 2, 1)
+    _, (of_both, of_level) = standard.clip(-1, 1).transpose(1, 2, 0)
     farness = z * z + of_level - 1
     # One scoring step from β = 0 on the items' marginal likelihood.
     scores = (y * farness + 2 * z * of_both)[examples]
     beta = np.clip(scores.sum() / (scores @ scores + _USUAL**-2), -_MOST, _MOST)
-    return beta * np.column_stack([farness, 2 * (y * z + of_both)]) @ onto  # type: ignore[no-any-return]
+    return beta * np.einsum("aj,jab->jb", [farness, 2 * (y * z + of_both)], onto)  # type: ignore[no-any-return]

@@ -10,6 +10,7 @@ from ogive_engine.banks.drift import DriftTests, find_drift, prior_for_fresh, wi
 from ogive_engine.banks.fresh_fit import fit_fresh
 from ogive_engine.banks.linking import link_of, not_linked
 from ogive_engine.banks.scale import Scale
+from ogive_engine.banks.targeting import first_look
 from ogive_engine.banks.window import Window
 from ogive_engine.progress import Progress
 from ogive_engine.schema.banks import Link
@@ -41,10 +42,12 @@ class Update:
 
 def updated(window: Window, through: int, progress: Progress) -> Update:
     """Tests for drift, then fits the responses up to the batch `through`."""
-    before, used, tests = window.scale, window.n_fresh, find_drift(window, progress)
+    window, targeting = first_look(window, progress)
+    before, used = window.scale, window.n_fresh
+    tests = find_drift(window, targeting.expected, progress)
     drifted = tests.flagged
     prior = prior_for_fresh(window, drifted)
-    fit = fit_fresh(window, prior, progress)
+    fit = fit_fresh(window, prior, targeting.expected, progress)
     changed = (used > 0) & ~window.pinned & ~fit.unbounded
     found = ItemPosterior(fit.values, fit.covariance, prior.n + used, np.full(len(used), through))
     # A pinned item's responses are spent too, on its recent likelihood.
@@ -67,8 +70,11 @@ def updated(window: Window, through: int, progress: Progress) -> Update:
             before.marks,
             changed_after=np.where(changed & drifted, began, before.marks.changed_after),
         ),
-        prior_gradient=before.prior_gradient.without(changed & drifted),
+        slope_prior=before.slope_prior.without(changed & drifted).about(
+            targeting.expected.focus, ~before.known
+        ),
         population=fit.population,
+        debuts=targeting.after(fit).debuts(),
         newcomers=(mean, sd),
         n_since_refit=before.n_since_refit + int(used.sum()),
     )

@@ -185,7 +185,6 @@ def _adopted(
         scale,
         scores=np.where(adopted[:, None], scores, scale.scores),
         current=scale.current.replaced(adopted, found.resized(n_items, width)),
-        prior_gradient=scale.prior_gradient.without(adopted),
         newcomers=(mean, sd),
         learning=learning,
     ), adopted

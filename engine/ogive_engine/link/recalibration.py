@@ -21,7 +21,7 @@ from ogive_engine.banks.log import Log
 from ogive_engine.banks.new_items import toward_provisional
 from ogive_engine.banks.scale import Scale
 from ogive_engine.banks.scoring import BankScorer
-from ogive_engine.banks.slope_prior import under_slope_prior, with_slope_prior
+from ogive_engine.banks.slope_prior import about_takers, under_slope_prior, with_slope_prior
 from ogive_engine.banks.update import Update, updated
 from ogive_engine.banks.window import Window, open_window
 from ogive_engine.compiled import quiet_blas, without_collections
@@ -125,7 +125,8 @@ def _first(
 ) -> _Version:
     update = whole_fit.first_version(intake, scoring, through, progress)
     window = open_window(intake, update.scale, everyone=True)
-    scale = _tidied(window, window.scale, window.scale.known)
+    known = window.scale.known
+    scale = _tidied(window, about_takers(window, window.scale, known), known)
     scale = with_fit_sums(Follower.of(window, scale), np.ones(len(window.log.item), np.bool_))
     held = gating.reasons_to_wait(gate, update.converged, window.log.n_persons)
     return _Version(window, intake.scale, replace(update, scale=scale), held=held)
@@ -163,9 +164,8 @@ def _refitted(night: _Version, gate: Gate, scoring: Scoring, progress: Progress)
         return replace(night, update=update)
     everyone = open_window(window.intake, update.scale, everyone=True)
     everyone = replace(everyone, passed_over=window.passed_over)
-    scale = _tidied(
-        everyone, with_slope_prior(everyone, everyone.scale, update.refitted), update.refitted
-    )
+    scale = about_takers(everyone, everyone.scale, update.refitted)
+    scale = _tidied(everyone, with_slope_prior(everyone, scale, update.refitted), update.refitted)
     # Under another kind of ability, or with other categories, other answers count.
     is_alike = bool(scale.learning) == bool(night.before.learning)
     if trial and is_alike and (scale.scores == night.before.scores).all():
