@@ -121,7 +121,8 @@ def learn_priors(
         found, spent = reached.step.state, reached.iterations
         size, first, _ = found.takers
         focused = ItemDistribution.vague(found.parameters.items, given.spread, first / size)
-        focused.sd[LEVEL] *= _LEFT_BY_TAKERS
+        # Where few are thin, they are the extreme ones, which were given for want of nearer ones.
+        focused.sd[LEVEL] *= _LEFT_BY_TAKERS ** shrunk.items.mean()
         vague = replace(vague, items=focused)
 
     learned, most_rounds = vague, min(_MOST_ROUNDS, effort.less(spent).max_iterations)
