@@ -28,6 +28,7 @@ _AGAINST_TREND, _AT_MEAN = 1.0, 0.25
 # In vague SDs. With an answer or two an item, estimates and their spread can grow without end.
 _WIDEST = 2.0
 _FIRST_KNOT = 12  # items from either end. Each further knot is three times as far in.
+_REACH = 2.0  # of the slopes' trends, in SDs of the items that show them
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,6 +81,7 @@ class Shrinkage:
         trends = np.column_stack([now.focus / unit, offset, self.when])
         trends -= trends.mean(axis=0)
         bending = np.column_stack([trends, _bends(self.when)])
+        bounded = _within_evidence(trends, reliability[:, SLOPE])
         mean, between = now.mean.copy(), self.between_skills.copy()
         for column in np.flatnonzero(self.varies.any(axis=0)).tolist():
             # For the same reason a gap's means take only the step of EM.
@@ -87,7 +89,7 @@ class Shrinkage:
                 reliability[:, column] if column <= LEVEL else self.varies[:, column].astype(float)
             )
             own = now.mean[:, column], deviation[:, column], weight
-            followed = {SLOPE: trends, LEVEL: bending}.get(column, trends[:, :0])
+            followed = {SLOPE: bounded, LEVEL: bending}.get(column, trends[:, :0])
             mean[:, column], between[column] = self._regressed(column, *own, followed)
         sd = refined_sd(
             now.sd, self.vague.sd, deviation - reliability * (mean - now.mean), reliability
@@ -134,6 +136,15 @@ class Shrinkage:
         return float(
             (np.maximum(mean, abs(now.sd - then.sd)) / np.maximum(now.sd, self.vague.sd / 2)).max()
         )
+
+
+def _within_evidence(trends: Floats, reliability: Floats) -> Floats:
+    """An item whose only taker is far abler than any item's takers on average would follow a
+    straight line to a slope of 0, and beyond."""
+    shares = (reliability + 1e-9) / (reliability + 1e-9).sum()
+    middle = shares @ trends
+    reach = _REACH * np.sqrt(shares @ (trends - middle) ** 2)
+    return trends.clip(middle - reach, middle + reach)
 
 
 def _bends(when: Floats) -> Floats:

@@ -92,6 +92,21 @@ def test_a_curriculum_of_thin_items_keeps_most_of_its_rise():
     assert slope / true == pytest.approx(1, abs=0.08)
 
 
+def test_an_item_that_only_a_far_abler_learner_met_gets_a_usual_slope():
+    """The harder items, which abler learners get, are flatter: from about 2 down to 0.5."""
+    rng = np.random.default_rng(0)
+    ability, place = np.append(rng.normal(size=595), [5] * 5), rng.normal(size=305)
+    aim = ability[:, None] / 3 + rng.normal(size=(600, 300))
+    item = np.abs(aim - place[:300]).argsort(axis=1)[:, :40]
+    item[-5:, -1] = lonely = np.arange(300, 305)
+    person, time = np.indices(item.shape).reshape(2, -1)
+    item = item.ravel()
+    logit = np.exp(-0.4 * place[item]) * (ability[person] + time / 40 - place[item])
+    log = Responses.from_records(person, item, logit > rng.logistic(size=len(item)), time=time)
+    result = calibrate(log, {"type": "2pl"} | CHANGING, diagnostics="none")
+    assert by_item(result, "discrimination")[lonely].min() > 0.4
+
+
 def test_one_answer_a_day_does_not_stretch_the_scale():
     rng = np.random.default_rng(0)
     person, day = np.indices((3_000, 30)).reshape(2, -1)
