@@ -30,6 +30,7 @@ _REMEMBERED, _LEAST_WORTH = 80, 0.1
 _USUAL = np.array([0.5, 0.25, 0.7, 0.3])
 _USUAL_NARROWING = 0.5
 _STEPS = 12
+_LEAST_ERROR = 0.25  # of a debut's own
 _EVIDENCE = 4.0  # the logarithm of a Bayes factor
 
 
@@ -93,8 +94,12 @@ class Targeting:
         information = np.maximum(of_new - of_old, 1e-3)
         own = new + (new - old) * of_old / information
         spread = self.usual.spread[chosen, LEVEL]
+        # Items' spread shows only in how an item's answers agree, so one answer's worth is missing.
+        # Else items with an answer or two would seem all alike, and get far too narrow a prior.
+        missing = spread**2 / fit.window.n_fresh[chosen]
+        error = np.maximum(1 / information - missing, _LEAST_ERROR / information)
         for_takers, for_everyone = self._covariates[chosen].T
-        return replace(self, tonight=Debuts(for_takers, for_everyone, own, 1 / information, spread))
+        return replace(self, tonight=Debuts(for_takers, for_everyone, own, error, spread))
 
 
 def first_look(window: Window, progress: Progress) -> tuple[Window, Targeting]:
@@ -131,9 +136,9 @@ def _regression(debuts: Debuts, n_tonight: int) -> tuple[Floats, float]:
         precision = weighted @ design + np.eye(len(_USUAL))
         coefficients = np.linalg.solve(precision, weighted @ own)
         residual, reliability = own - design @ coefficients, variance / (variance + error)
-        narrowing = refined_sd(
-            narrowing, np.array(_USUAL_NARROWING), reliability * residual / spread, reliability
-        )
+        deviation = reliability * residual / spread
+        narrowing = refined_sd(narrowing, np.array(_USUAL_NARROWING), deviation, reliability)
+        narrowing = np.minimum(narrowing, 1.0)
 
     def deviance(residual: Floats, variance: Floats) -> float:
         return float(np.sum(residual**2 / variance + np.log(variance)))

@@ -57,6 +57,22 @@ def test_they_do_under_other_models(kind):
     assert np.std((column(result, "difficulty") - place)[100:]) < 0.5
 
 
+def test_new_items_with_one_answer_each_do_not_seem_all_alike():
+    """They are harder than the old ones, which is evidence for a prior of their own."""
+    platform = Platform("rasch", N_OLD, seed=0)
+    platform.test_at_random(platform.random.normal(size=1_500), 30, 0)
+    platform.recalibrate()
+    new = platform.add_items(900)
+    platform.difficulty[new] += 0.6
+    old = platform.random.permuted(np.tile(platform.in_use, (180, 1)), axis=1)[:, :20]
+    items = np.column_stack([old, new.reshape(180, 5)])
+    platform.answer(platform.enrol(180), platform.random.normal(size=180), items, 1)
+    result = platform.recalibrate(since_day=1)
+    error = column(result, "difficulty") - platform.difficulty
+    se = np.array([item.se.difficulty for item in result.items])
+    assert np.mean((np.abs(error - error[:N_OLD].mean()) < 1.96 * se)[new]) > 0.92
+
+
 def test_a_stored_scale_remembers_how_new_items_were_given_out():
     platform = with_new_items("rasch", is_targeted=True)
     platform.recalibrate(since_day=1)
