@@ -123,6 +123,7 @@ def test_an_old_version_is_slimmed_and_still_scores_and_rolls_back(local):
     refused(local.post(f"{BANK}/scores", json={"persons": ["a"], "version": 4}), 404)
     fifth = local.recalibrate()
     assert (fifth["version"], {item["n"] for item in fifth["items"]}) == (5, {600})
+    assert ok(local.get(f"{BANK}/versions/5"))["based_on"] == 1  # since the second is slim
 
 
 def test_a_version_has_the_log_loss_of_its_own_predictions(local):

@@ -45,9 +45,9 @@ def _next_version(database: Database, attempt: Attempt, progress: Progress) -> S
     with database.read() as connection:
         bank = catalog.get(connection, job.tenant, job.name)
         ids, skills = items.ids_by_number(connection, bank), items.skills(connection, bank)
-        rules, based_on = items.rules(connection, bank), bank.published_version
-        published = None
-        if based_on is not None:
+        rules, based_on, published = items.rules(connection, bank), None, None
+        if bank.published_version is not None:
+            based_on = versions.base(connection, bank, bank.published_version)
             published = versions.scale(connection, bank, based_on).with_skills(skills)
         history = versions.history(connection, bank, _HISTORY, columns=DRAWN)
         n_late = responses.n_passed_over(connection, bank, ticks(since)) if since else 0
@@ -93,7 +93,7 @@ def _next_version(database: Database, attempt: Attempt, progress: Progress) -> S
 
     def save(connection: sa.Connection) -> None:
         current, (version, save_result) = catalog.held(connection, bank), ready
-        if current.published_version != based_on:
+        if current.published_version != bank.published_version:
             held = result.model_copy(
                 update={"published": False, "held": [*result.held, _OVERTAKEN]}
             )

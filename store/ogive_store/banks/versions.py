@@ -39,7 +39,7 @@ class VersionSummary(Record):
     version: int
     published: bool = Field(description="Whether it is the one that scores use now.")
     job_id: str | None = Field(description="Null for given parameters.")
-    based_on: int | None = Field(description="The version that it was linked to.")
+    based_on: int | None = Field(description="The version that it was built on.")
     held: list[Notice] = Field(description="Why the gate did not publish it.")
     created_at: datetime
     published_at: datetime | None = Field(description="When it was last published, if ever.")
@@ -171,10 +171,10 @@ def _joined(first: bytes, second: bytes) -> bytes:
 
 def scale(connection: sa.Connection, bank: Bank, version: int) -> Scale:
     """What the next version builds on, while this one is published."""
-    return Scale.from_bytes(_row(connection, bank, _base(connection, bank, version), "scale").scale)
+    return Scale.from_bytes(_row(connection, bank, base(connection, bank, version), "scale").scale)
 
 
-def _base(connection: sa.Connection, bank: Bank, version: int) -> int:
+def base(connection: sa.Connection, bank: Bank, version: int) -> int:
     """Itself, or the nearest that has kept its scale, by preference one published earlier."""
     number = _column.version
     query = sa.select(number).where(bank.owns(bank_versions), sa.func.length(_column.scale) > 0)
@@ -249,7 +249,7 @@ def delete(database: Database, tenant: str, name: str, version: int) -> None:
     with database.write() as connection:
         bank = catalog.get(connection, tenant, name, hold=True)
         job_id, in_use = summary(connection, bank, version).job_id, bank.published_version
-        if in_use is not None and version in (in_use, _base(connection, bank, in_use)):
+        if in_use is not None and version in (in_use, base(connection, bank, in_use)):
             raise Conflict(
                 "version_in_use",
                 f"Version {version} is published, or the published one builds on it. Publish "
