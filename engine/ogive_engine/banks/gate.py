@@ -86,8 +86,8 @@ def set_aside(reasons: list[Notice]) -> Notice:
 def _weakness(gate: Gate, link: Link, n_known: int, prior_sd: float) -> str | None:
     needed = max(min(gate.min_link_items, n_known - link.n_drifted), 1)
     if link.n_items < needed or link.se_intercept is None:
-        return f"Only {link.n_items} common items carry the scale, and the gate asks for {needed}."
+        return f"The scale rests on {link.n_items} of the {needed} items that a sound link needs."
     error = max(link.se_intercept / prior_sd, (link.se_slope or 0) / link.slope)
     if error > gate.max_link_error:
-        return f"The link's error is {error:.3f}, and the gate allows {gate.max_link_error:g}."
+        return f"The link's error is {error:.3f}; a sound one's is under {gate.max_link_error:g}."
     return None
