@@ -57,7 +57,9 @@ def updated(window: Window, through: int, progress: Progress) -> Update:
     rebased = changed & (drifted | has_outgrown | ~before.known)
     is_whole = before.current.n - before.baseline.n <= RECENT  # nothing has faded yet
     began = np.where(is_whole, before.baseline.through, before.current.through)
-    share = window.log.n_persons / (window.log.n_persons + _EARLIER_PERSONS)
+    # Those who are here only for old answers, as to a corrected item, are no sample of newcomers.
+    n_present = len(np.unique(window.log.person[window.log.batch > window.intake.last_batch]))
+    share = n_present / (n_present + _EARLIER_PERSONS)
     mean, sd = (
         old + share * (new - old) for old, new in zip(before.newcomers, fit.population, strict=True)
     )

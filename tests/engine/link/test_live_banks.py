@@ -207,6 +207,16 @@ def test_a_correction_refits_the_item_and_clears_its_flag():
     assert again.items[3].change == "kept"
 
 
+def test_the_old_answers_to_a_revived_item_leave_the_newcomers_as_they_were():
+    platform = sitting()
+    platform.recalibrate()
+    platform.test_at_random(platform.random.normal(size=80), 20, 1)
+    log, rules = platform.log(), {"3": ItemRule(state="retired")}
+    without, scale = recalibrate(log, MODEL, platform.scale, rules=rules)
+    revived, _ = recalibrate(log, MODEL, scale)
+    assert (revived.items[3].n_fresh, revived.newcomers) == (80, without.newcomers)
+
+
 @pytest.mark.parametrize("since", [None, START + timedelta(30)])
 def test_a_corrected_item_keeps_its_old_responses_and_its_place_when_abler_learners_come(since):
     platform = Platform("rasch", 20, seed=0)
