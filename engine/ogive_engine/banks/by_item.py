@@ -4,7 +4,7 @@ The columns are those of `Items.values`: the slope, the intercepts, then any asy
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
 import numpy as np
@@ -95,9 +95,11 @@ class FitSums(ByItem):
     xx: Floats
     xy: Floats
     yy: Floats
+    r: Floats
     rr: Floats
     w: Floats
     rr_by_w: Floats
+    of_r: Floats  # the variance of Σr: ΣW under the squared weights
 
     @classmethod
     def none(cls, n_items: int, width: int = 0) -> Self:
@@ -106,7 +108,8 @@ class FitSums(ByItem):
     def followed_by(self, fresh: "FitSums", most: int) -> "FitSums":
         """The earlier answers fade, so that with the fresh ones they come to `most`."""
         kept = np.where(fresh.n > 0, np.clip((most - fresh.n) / np.maximum(self.n, 1), 0, 1), 1)
-        return FitSums(*(old * kept + new for old, new in zip(self, fresh, strict=True)))
+        earlier = replace(self, of_r=self.of_r * kept)
+        return FitSums(*(old * kept + new for old, new in zip(earlier, fresh, strict=True)))
 
 
 @dataclass(frozen=True, eq=False)

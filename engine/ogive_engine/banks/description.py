@@ -35,6 +35,7 @@ _WARNINGS: dict[FlagCode, str] = {
     "drift": "These items have drifted from their baselines: {}.",
     "negative_discrimination": "Abler persons score lower on these items: {}. Check their keys.",
     "low_discrimination": "These items hardly tell abler persons from weaker ones: {}.",
+    "misfit": "The latest answers to these items are far from what was foreseen: {}.",
 }
 
 

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy.special import chdtrc
 
 from ogive_engine.arrays import Floats, Mask
 from ogive_engine.banks.by_item import FitSums
@@ -17,6 +18,7 @@ from ogive_engine.learning.standing import foresee
 _LONG_RUN, _LATEST = 2_000, 100
 # As a share of the typical slope. A test with a larger error could only weaken the others.
 _LARGEST_ERROR = 0.7
+_FAR_OFF = 0.5  # in logits. Smaller changes are left to the drift test.
 _LEAST_ITEMS, _LEAST_ANSWERS = 3, 10
 # A job's advice names the option `reverse`, which a bank does not have.
 WRONG_KEY = "Abler persons score lower. Check its key; `corrections` mends the logged scores."
@@ -25,7 +27,7 @@ WRONG_KEY = "Abler persons score lower. Check its key; `corrections` mends the l
 def with_fit_sums(follower: Follower, chosen: Mask) -> Scale:
     """The follower's scale, with the `chosen` answers of its window taken in."""
     scale, bank, run = follower.scale, follower.bank, follower.likelihood.log.run
-    sums, n_items = np.zeros((9, len(bank.values))), len(bank.values)
+    sums, n_items = np.zeros((11, len(bank.values))), len(bank.values)
     scores = np.arange(follower.window.items.layout.n_steps + 1.0)
     for part in follower.parts_in_hindsight():
         at = np.flatnonzero(chosen[part.answers])
@@ -34,8 +36,8 @@ def with_fit_sums(follower: Follower, chosen: Mask) -> Scale:
         foresee(bank, item, steps, follower.tables.unit[0], 1.0, chances)
         x = scale.newcomers[0] + scale.newcomers[1] * steps["mean"]
         y, expected = score.astype(np.float64), chances @ scores
-        squared, variance = (y - expected) ** 2, np.maximum(chances @ scores**2 - expected**2, 1e-6)
-        terms = None, x, y, x * x, x * y, y * y, squared, variance, squared / variance
+        r, w = y - expected, np.maximum(chances @ scores**2 - expected**2, 1e-6)
+        terms = None, x, y, x * x, x * y, y * y, r, r * r, w, r * r / w, w
         for total, term in zip(sums, terms, strict=True):
             total += np.bincount(item, term, n_items)
     fresh = FitSums(*sums).without(~scale.known)
@@ -54,11 +56,25 @@ def mean_squares(sums: FitSums) -> tuple[Floats, Floats]:
 
 def fit_flags(scale: Scale) -> Raised:
     active = ~scale.marks.retired
-    return raise_flags(
-        suspicion
-        for own in (scale.fit_sums, scale.latest_fit_sums)
-        for suspicion in _slopes(own, active)
-    )
+    long_run, latest = scale.fit_sums, scale.latest_fit_sums
+    return raise_flags([*_slopes(long_run, active), *_slopes(latest, active), _off(latest, active)])
+
+
+def _off(sums: FitSums, active: Mask) -> Suspicion:
+    """A score test of the latest answers' level. Where learners get the items that suit them, they
+    are too alike to show a slope, and the drift test's longer run is slow to see a broken key."""
+    at = np.flatnonzero(active & (sums.n >= _LEAST_ANSWERS))
+    r, w, n = sums.r[at], sums.w[at], sums.n[at]
+
+    def message(check: int) -> str:
+        return (
+            f"Its latest answers score {abs(r[check]) / n[check]:.2f} "
+            f"{'more' if r[check] > 0 else 'less'} on average than its parameters foresee. Check "
+            "whether its key or wording was changed."
+        )
+
+    p_value = chdtrc(1, r * r / sums.of_r[at])
+    return Suspicion("misfit", at, p_value, np.abs(r) > _FAR_OFF * w, message)
 
 
 def _slopes(sums: FitSums, active: Mask) -> tuple[Suspicion, ...]:

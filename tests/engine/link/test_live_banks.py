@@ -177,6 +177,24 @@ def test_wrong_keys_of_young_items_are_flagged(kind):
     assert outcome["false"] < 0.02
 
 
+def test_a_known_items_key_that_breaks_is_flagged_though_its_takers_are_alike():
+    """It goes to ten learners a night whose other answers give them a chance near 0.7. Its key
+    breaks after 1,000 answers, and 80 follow."""
+    platform = Platform("rasch", 30, seed=0)
+    platform.difficulty[0] = -0.85
+    platform.test_at_random(platform.random.normal(size=700), 30, 0)
+    platform.recalibrate()
+    for day in range(1, 39):
+        ability, persons = platform.random.normal(size=60), platform.enrol(60)
+        right = platform.answer(persons, ability, np.tile(np.arange(1, 30), (60, 1)), day).sum(1)
+        middle = np.abs(right - np.median(right)).argsort()[:10]
+        platform.answer(persons[middle], ability[middle], np.zeros((10, 1), int), day)
+        platform.batches[-1][2] ^= day > 30
+        result = platform.recalibrate()
+        assert day > 30 or not any(item.flags for item in result.items)
+    assert [flag.code for flag in result.items[0].flags] == ["misfit"]
+
+
 def sitting(n_persons=400, n_items=20):
     platform = Platform("2pl", n_items, seed=1)
     platform.test_at_random(platform.random.normal(size=n_persons), n_items, 0)
