@@ -12,7 +12,6 @@ import numpy as np
 
 from ogive_engine.arrays import Floats, Mask
 from ogive_engine.banks.by_item import SlopePrior, slope_and_level
-from ogive_engine.banks.following import Follower
 from ogive_engine.banks.scale import Scale
 from ogive_engine.banks.window import Window
 from ogive_engine.solve.shrinkage import LEAST_UNSHRUNK
@@ -54,11 +53,12 @@ def with_slope_prior(window: Window, scale: Scale, chosen: Mask) -> Scale:
     return replace(scale, current=current, baseline=baseline, slope_prior=added)
 
 
-def about_takers(window: Window, scale: Scale, chosen: Mask) -> Scale:
+def about_takers(scale: Scale, chosen: Mask) -> Scale:
     """Notes where a whole fit has just centred the priors of the `chosen` items."""
-    if not window.directions[:, 0].any():
-        return scale
-    takers = Follower.of(window, scale).takers(np.ones(len(window.log.item), np.bool_))
+    sums = scale.fit_sums
+    takers = np.divide(
+        sums.x, sums.n, out=np.full(len(sums.n), scale.newcomers[0]), where=sums.n > 0
+    )
     return replace(scale, slope_prior=scale.slope_prior.about(takers, chosen))
 
 

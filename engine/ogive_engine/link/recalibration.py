@@ -125,9 +125,9 @@ def _first(
 ) -> _Version:
     update = whole_fit.first_version(intake, scoring, through, progress)
     window = open_window(intake, update.scale, everyone=True)
-    known = window.scale.known
-    scale = _tidied(window, about_takers(window, window.scale, known), known)
+    scale = _tidied(window, window.scale, window.scale.known)
     scale = with_fit_sums(Follower.of(window, scale), np.ones(len(window.log.item), np.bool_))
+    scale = about_takers(scale, scale.known)
     held = gating.reasons_to_wait(gate, update.converged, window.log.n_persons)
     return _Version(window, intake.scale, replace(update, scale=scale), held=held)
 
@@ -164,7 +164,7 @@ def _refitted(night: _Version, gate: Gate, scoring: Scoring, progress: Progress)
         return replace(night, update=update)
     everyone = open_window(window.intake, update.scale, everyone=True)
     everyone = replace(everyone, passed_over=window.passed_over)
-    scale = about_takers(everyone, everyone.scale, update.refitted)
+    scale = about_takers(everyone.scale, update.refitted)
     scale = _tidied(everyone, with_slope_prior(everyone, scale, update.refitted), update.refitted)
     # Under another kind of ability, or with other categories, other answers count.
     is_alike = bool(scale.learning) == bool(night.before.learning)
