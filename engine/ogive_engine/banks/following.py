@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from ogive_engine.arrays import Floats, Ints, Mask
+from ogive_engine.arrays import Floats, Ints
 from ogive_engine.banks.by_item import logit_errors
 from ogive_engine.banks.new_items import with_new_items
 from ogive_engine.banks.scale import Scale
@@ -122,12 +122,12 @@ class Follower:
                 _from_all_other_answers(part, loadings[self.window.log.item[part.answers]])
             yield part
 
-    def takers(self, chosen: Mask) -> Floats:
-        """For each item, the mean ability at the `chosen` answers, as the other answers show it."""
-        log, (mean, sd) = self.window.log, self.scale.newcomers
+    def fresh_takers(self) -> Floats:
+        """For each item, the mean ability at its fresh answers, as the other answers show it."""
+        window, (mean, sd) = self.window, self.scale.newcomers
         standard = np.concatenate([part.steps["mean"] for part in self.parts_in_hindsight()])
-        sums = np.bincount(log.item, standard * chosen, len(log.item_ids))
-        return mean + sd * sums / np.maximum(log.per_item(chosen), 1)  # type: ignore[no-any-return]
+        sums = np.bincount(window.log.item, standard * window.fresh, len(window.items))
+        return mean + sd * sums / np.maximum(window.n_fresh, 1)  # type: ignore[no-any-return]
 
     def fresh_losses(self) -> Floats:
         """Each learner's −log chance of their fresh answers."""

@@ -116,7 +116,7 @@ def first_look(window: Window, progress: Progress) -> tuple[Window, Targeting]:
     if not is_thin.any():
         return window, targeting
     some = replace(window, log=log.where(log.of_persons_with(window.fresh & is_thin[log.item])))
-    targeting = replace(targeting, takers=Follower.of(some, scale).takers(some.fresh))
+    targeting = replace(targeting, takers=Follower.of(some, scale).fresh_takers())
     fit = fit_fresh(some, scale.current, targeting.expected, progress)
     start = window.items.at(np.where(is_thin[:, None], fit.values, window.items.values))
     return replace(window, items=start), targeting.after(fit)
