@@ -99,7 +99,7 @@ class FitSums(ByItem):
     rr: Floats
     w: Floats
     rr_by_w: Floats
-    of_r: Floats  # the variance of Σr: ΣW under the squared weights
+    r_variance: Floats  # of Σr, which is ΣW under the squared weights
 
     @classmethod
     def none(cls, n_items: int, width: int = 0) -> Self:
@@ -108,7 +108,7 @@ class FitSums(ByItem):
     def followed_by(self, fresh: "FitSums", most: int) -> "FitSums":
         """The earlier answers fade, so that with the fresh ones they come to `most`."""
         kept = np.where(fresh.n > 0, np.clip((most - fresh.n) / np.maximum(self.n, 1), 0, 1), 1)
-        earlier = replace(self, of_r=self.of_r * kept)
+        earlier = replace(self, r_variance=self.r_variance * kept)
         return FitSums(*(old * kept + new for old, new in zip(earlier, fresh, strict=True)))
 
 

@@ -57,10 +57,12 @@ def mean_squares(sums: FitSums) -> tuple[Floats, Floats]:
 def fit_flags(scale: Scale) -> Raised:
     active = ~scale.marks.retired
     long_run, latest = scale.fit_sums, scale.latest_fit_sums
-    return raise_flags([*_slopes(long_run, active), *_slopes(latest, active), _off(latest, active)])
+    return raise_flags(
+        [*_slopes(long_run, active), *_slopes(latest, active), _level_test(latest, active)]
+    )
 
 
-def _off(sums: FitSums, active: Mask) -> Suspicion:
+def _level_test(sums: FitSums, active: Mask) -> Suspicion:
     """A score test of the latest answers' level. Where learners get the items that suit them, they
     are too alike to show a slope, and the drift test's longer run is slow to see a broken key."""
     at = np.flatnonzero(active & (sums.n >= _LEAST_ANSWERS))
@@ -73,7 +75,7 @@ def _off(sums: FitSums, active: Mask) -> Suspicion:
             "whether its key or wording was changed."
         )
 
-    p_value = chdtrc(1, r * r / sums.of_r[at])
+    p_value = chdtrc(1, r * r / sums.r_variance[at])
     return Suspicion("misfit", at, p_value, np.abs(r) > _FAR_OFF * w, message)
 
 
